@@ -1,0 +1,9 @@
+"""What can go wrong with an engine. Each message names the cause and the mend."""
+
+
+class Unavailable(Exception):
+    """An engine can't be had on this machine, and trying again now won't help."""
+
+
+class StartFailed(Exception):
+    """An engine did not come up this time. Another attempt may succeed."""

@@ -1,0 +1,212 @@
+"""Everything that differs between Windows, macOS and Linux."""
+
+import contextlib
+import os
+import platform
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import IO, Literal
+
+Os = Literal["windows", "macos", "linux"]
+
+OS: Os = "windows" if sys.platform == "win32" else "macos" if sys.platform == "darwin" else "linux"
+EXECUTABLE = "engine.exe" if OS == "windows" else "engine"
+_FIRST_WINDOWS_11_BUILD = 22000
+
+
+def python_command() -> tuple[str, dict[str, str]]:
+    """This interpreter and the variables that it needs, such that `Popen.pid` is Python's own."""
+    base = getattr(sys, "_base_executable", sys.executable)
+    if OS == "windows" and base != sys.executable:
+        # A venv's python.exe is a launcher. Step over it, as `multiprocessing` does.
+        return base, {"__PYVENV_LAUNCHER__": sys.executable}
+    return sys.executable, {}
+
+
+def windows_name(version: str) -> str:
+    """Windows 11 calls itself 10.0, and only its build number tells."""
+    build = version.rpartition(".")[2]
+    eleven = build.isdecimal() and int(build) >= _FIRST_WINDOWS_11_BUILD
+    return f"Windows {11 if eleven else 10} ({version})"
+
+
+def quote_command(arguments: Sequence[str]) -> str:
+    """A command as one would type it into this OS's shell."""
+    import shlex
+
+    return subprocess.list2cmdline(arguments) if OS == "windows" else shlex.join(arguments)
+
+
+if sys.platform == "win32":
+    import ctypes
+    import functools
+    import winreg
+    from ctypes import wintypes
+
+    STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGBREAK)
+
+    _kernel32 = ctypes.WinDLL("kernel32", use_last_error=True)
+    _kernel32.CreateJobObjectW.restype = wintypes.HANDLE
+    _ntdll = ctypes.WinDLL("ntdll")
+    _CREATE_SUSPENDED = 0x4
+    _KILL_ON_JOB_CLOSE = 0x2000
+    _EXTENDED_LIMIT_INFORMATION = 9
+    _THIS_PROCESS = wintypes.HANDLE(-1)
+
+    class _JobLimits(ctypes.Structure):
+        """JOBOBJECT_EXTENDED_LIMIT_INFORMATION, of which we set one field."""
+
+        _fields_ = (
+            ("times", ctypes.c_int64 * 2),
+            ("flags", wintypes.DWORD),
+            ("working_set", ctypes.c_size_t * 2),
+            ("processes", wintypes.DWORD),
+            ("affinity", ctypes.c_size_t),
+            ("classes", wintypes.DWORD * 2),
+            ("io", ctypes.c_uint64 * 6),
+            ("memory", ctypes.c_size_t * 4),
+        )
+
+    def _new_job() -> wintypes.HANDLE:
+        job = wintypes.HANDLE(_kernel32.CreateJobObjectW(None, None))
+        limits = _JobLimits(flags=_KILL_ON_JOB_CLOSE)
+        if not _kernel32.SetInformationJobObject(
+            job, _EXTENDED_LIMIT_INFORMATION, ctypes.byref(limits), ctypes.sizeof(limits)
+        ):
+            raise ctypes.WinError(ctypes.get_last_error())
+        return job
+
+    @functools.cache
+    def _enclose_this_process() -> None:
+        """Cover the instant between creating a child and putting it in a job of its own."""
+        _kernel32.AssignProcessToJobObject(_new_job(), _THIS_PROCESS)
+
+    class Enclosure:
+        """A Job Object: its processes die when it is closed, or when we die."""
+
+        def __init__(self) -> None:
+            _enclose_this_process()
+            self._job = _new_job()
+
+        def spawn(
+            self, command: Sequence[str], cwd: Path, env: Mapping[str, str], log: IO[bytes] | int
+        ) -> "subprocess.Popen[bytes]":
+            # Suspended, so that it starts nothing outside the job; in a group of its own, so
+            # that Ctrl-C reaches us alone.
+            flags = _CREATE_SUSPENDED | subprocess.CREATE_NEW_PROCESS_GROUP
+            process = _popen(command, cwd, env, log, creationflags=flags)
+            handle = wintypes.HANDLE(process._handle)  # type: ignore[attr-defined]
+            if not _kernel32.AssignProcessToJobObject(self._job, handle):
+                error = ctypes.WinError(ctypes.get_last_error())
+                process.kill()
+                raise error
+            _ntdll.NtResumeProcess(handle)
+            return process
+
+        def close(self) -> None:
+            _kernel32.TerminateJobObject(self._job, 1)
+            _kernel32.CloseHandle(self._job)
+
+    def bind_as_server(probe: socket.socket, address: tuple[str, int]) -> None:
+        """Bind as a server would. Windows' SO_REUSEADDR would steal a busy port, so omit it."""
+        probe.bind(address)
+
+    def under_wine() -> bool:
+        return hasattr(_ntdll, "wine_get_version")
+
+    def os_name() -> str:
+        name = windows_name(platform.version())
+        return f"Wine, posing as {name}" if under_wine() else name
+
+    def cpu_name() -> str:
+        path = r"HARDWARE\DESCRIPTION\System\CentralProcessor\0"
+        with contextlib.suppress(OSError), winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, path) as key:
+            return str(winreg.QueryValueEx(key, "ProcessorNameString")[0]).strip()
+        return platform.processor()
+
+    def load_average() -> float | None:
+        """Windows keeps none."""
+        return None
+
+else:
+    STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+    _WARDEN = "import os; os.read(0, 1); os.killpg(0, 9)"
+
+    class Enclosure:
+        """A process group whose leader kills it as soon as we die.
+
+        The leader waits on a pipe from us. We reap it last, so the group's id can't be reused
+        while we may still signal it.
+        """
+
+        def __init__(self) -> None:
+            self._warden = subprocess.Popen(
+                [sys.executable, "-I", "-S", "-c", _WARDEN],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                process_group=0,
+            )
+
+        def spawn(
+            self, command: Sequence[str], cwd: Path, env: Mapping[str, str], log: IO[bytes] | int
+        ) -> "subprocess.Popen[bytes]":
+            return _popen(command, cwd, env, log, process_group=self._warden.pid)
+
+        def close(self) -> None:
+            # macOS answers EPERM for a group that holds only zombies.
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._warden.pid, signal.SIGKILL)
+            self._warden.communicate()
+
+    def bind_as_server(probe: socket.socket, address: tuple[str, int]) -> None:
+        """Bind as a server would: a port whose last connections still linger is free."""
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        probe.bind(address)
+
+    def under_wine() -> bool:
+        return False
+
+    def os_name() -> str:
+        if OS == "macos":
+            return f"macOS {platform.mac_ver()[0]}"
+        with contextlib.suppress(OSError):
+            return platform.freedesktop_os_release()["PRETTY_NAME"]
+        return f"{platform.system()} {platform.release()}"
+
+    def cpu_name() -> str:
+        with contextlib.suppress(OSError, subprocess.SubprocessError):
+            if OS == "macos":
+                query = ["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"]
+                return subprocess.check_output(query, encoding="utf-8", timeout=10).strip()
+            for line in Path("/proc/cpuinfo").read_text(encoding="utf-8").splitlines():
+                if line.startswith("model name"):
+                    return line.partition(":")[2].strip()
+        return platform.machine()
+
+    def load_average() -> float | None:
+        return round(os.getloadavg()[0], 2)
+
+
+def _popen(
+    command: Sequence[str], cwd: Path, env: Mapping[str, str], log: IO[bytes] | int, **group: int
+) -> "subprocess.Popen[bytes]":
+    # The engine exits when stdin hangs up, and spins a core if stdin is not a pipe.
+    return subprocess.Popen(  # type: ignore[call-overload, no-any-return]
+        command, cwd=cwd, env=env, stdin=subprocess.PIPE, stdout=log, stderr=log, **group
+    )
+
+
+def memory_bytes() -> int:
+    """The machine's memory, or a Linux container's share of it."""
+    import psutil
+
+    total = int(psutil.virtual_memory().total)
+    with contextlib.suppress(OSError, ValueError):
+        return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text(encoding="ascii")))
+    return total
