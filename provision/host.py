@@ -18,6 +18,14 @@ EXECUTABLE = "engine.exe" if OS == "windows" else "engine"
 _FIRST_WINDOWS_11_BUILD = 22000
 
 
+def architecture() -> str:
+    """`x64`, `arm64`, or the OS's own word for another processor."""
+    if OS == "macos" and "ARM64" in platform.version():
+        return "arm64"  # An Intel Python under Rosetta can still start an arm64 engine.
+    name = platform.machine().lower()
+    return {"amd64": "x64", "x86_64": "x64", "aarch64": "arm64"}.get(name, name)
+
+
 def python_command() -> tuple[str, dict[str, str]]:
     """This interpreter and the variables that it needs, such that `Popen.pid` is Python's own."""
     base = getattr(sys, "_base_executable", sys.executable)

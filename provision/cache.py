@@ -1,0 +1,62 @@
+"""The folder that all runs on this machine share, and the locks that guard it."""
+
+import contextlib
+import errno
+import os
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import filelock
+import platformdirs
+
+from provision.errors import Unavailable
+
+VARIABLE = "RRMATRIX_CACHE"
+_PATIENCE_S = 3600  # The holder may be fetching 200 MB over a slow line.
+
+
+def root() -> Path:
+    """Where the cache is. It may not exist yet."""
+    if chosen := os.environ.get(VARIABLE):
+        return Path(chosen).expanduser().resolve()
+    # No author and no "Cache" level: a bundle's own paths come close to Windows' limit.
+    return platformdirs.user_cache_path("rrmatrix", appauthor=False, opinion=False)
+
+
+@contextlib.contextmanager
+def locked(name: str, say: Callable[[str], None]) -> Iterator[None]:
+    """Hold the lock called `name` against other processes. It is released if we die."""
+    path = root() / "locks" / (re.sub(r"[^\w.-]", "_", name) + ".lock")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(path)
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            say(f"Waiting for another rrmatrix process, which holds {path}")
+            lock.acquire(timeout=_PATIENCE_S)
+    except filelock.Timeout:
+        raise Unavailable(
+            f"Another process has held {path} for {_PATIENCE_S // 60} minutes. "
+            f"End that process, or set {VARIABLE} to another folder."
+        ) from None
+    except OSError as error:
+        raise unwritable(error) from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def unwritable(error: OSError) -> Unavailable:
+    """What to tell the user when writing to the cache has failed."""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return Unavailable(
+            f"The disk that holds the cache, {root()}, is full. "
+            f"Free some space, or set {VARIABLE} to a folder on another disk."
+        )
+    return Unavailable(
+        f"Can't write to the cache, {root()}: {error}. "
+        f"Set {VARIABLE} to a folder with a short path that you can write to."
+    )

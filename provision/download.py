@@ -1,0 +1,168 @@
+"""Fetch one large file over HTTP, with progress and bounded retries."""
+
+import contextlib
+import ipaddress
+import ssl
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import httpx
+import tenacity
+from rich import progress
+from rich.console import Console
+
+from provision.errors import Unavailable
+
+_TIMEOUT = httpx.Timeout(30, connect=10)
+_ATTEMPTS = 4
+_ATTEMPTS_TO_CONNECT = 2  # An offline machine should get its answer in seconds.
+_FIRST_PAUSE_S = 0.5
+_BYTES_A_LINE = 25_000_000
+_OTHER_SOURCES = "set `url` to a mirror, or fetch the file yourself and give it as `archive`"
+
+
+def download(address: str, target: Path, console: Console) -> None:
+    """Write all that is at `address` to `target`, or leave no `target`.
+
+    Raises `Unavailable` for trouble with the server, and `OSError` for trouble with the disk.
+    """
+    shown = _without_secrets(address)
+
+    def announce_retry(state: tenacity.RetryCallState) -> None:
+        assert state.outcome is not None
+        cause = _cause(state.outcome.exception())
+        console.out(f"The download failed ({cause}). Trying again.", highlight=False)
+
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception(_may_pass),
+        stop=_tried_enough,
+        wait=tenacity.wait_exponential(multiplier=_FIRST_PAUSE_S),
+        before_sleep=announce_retry,
+        reraise=True,
+    )
+    console.out(f"Downloading {shown}", highlight=False)
+    try:
+        with _client(address) as client:
+            retrying(_fetch, client, address, target, console)
+    except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+        # Not chained: httpx's own message may hold the whole address.
+        raise Unavailable(f"Can't download {shown}: {_cause(error)}. {_mend(error)}") from None
+
+
+def _fetch(client: httpx.Client, address: str, target: Path, console: Console) -> None:
+    with client.stream("GET", address) as response:
+        response.raise_for_status()
+        length = response.headers.get("Content-Length", "")
+        total = int(length) if length.isdecimal() else None
+        try:
+            with target.open("wb") as file, _progress(total, console) as advance:
+                # Raw, because some servers label a .tar.gz as gzip-encoded.
+                for chunk in response.iter_raw():
+                    advance(file.write(chunk))
+        except BaseException:
+            target.unlink(missing_ok=True)
+            raise
+
+
+def _client(address: str) -> httpx.Client:
+    try:
+        return httpx.Client(
+            follow_redirects=True,
+            headers={"Accept-Encoding": "identity"},
+            timeout=_TIMEOUT,
+            trust_env=not _is_loopback(address),  # A proxy's loopback is not ours.
+            verify=_trust(),
+        )
+    except (ImportError, ValueError, httpx.InvalidURL):
+        raise Unavailable(
+            "The proxy settings can't be used. Set HTTPS_PROXY and ALL_PROXY to an http:// "
+            "address or unset them, and check NO_PROXY."
+        ) from None
+
+
+def _trust() -> ssl.SSLContext:
+    """certifi's roots, which a new Windows or macOS may lack; the system's; and SSL_CERT_FILE."""
+    context = httpx.create_ssl_context(trust_env=False)
+    context.load_default_certs()
+    return context
+
+
+def _is_loopback(address: str) -> bool:
+    name = urlsplit(address).hostname or ""
+    try:
+        return ipaddress.ip_address(name).is_loopback
+    except ValueError:
+        return name.rstrip(".").rpartition(".")[2] == "localhost"
+
+
+def _without_secrets(address: str) -> str:
+    parts = urlsplit(address)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def _may_pass(error: BaseException) -> bool:
+    if isinstance(error, httpx.HTTPStatusError):
+        return error.response.is_server_error
+    return isinstance(error, httpx.TimeoutException | httpx.NetworkError | httpx.ProtocolError)
+
+
+def _tried_enough(state: tenacity.RetryCallState) -> bool:
+    assert state.outcome is not None
+    unreachable = isinstance(state.outcome.exception(), httpx.ConnectError | httpx.ConnectTimeout)
+    return state.attempt_number >= (_ATTEMPTS_TO_CONNECT if unreachable else _ATTEMPTS)
+
+
+def _cause(error: BaseException | None) -> str:
+    """In our words wherever httpx's might quote an address."""
+    match error:
+        case httpx.HTTPStatusError(response=response):
+            status = response.status_code
+            return f"the server answered {status} {httpx.codes.get_reason_phrase(status)}".strip()
+        case httpx.ConnectError() | httpx.ProxyError():
+            return f"no connection: {str(error).rstrip('.')}"
+        case httpx.TimeoutException():
+            return "the server did not answer in time"
+        case httpx.NetworkError() | httpx.ProtocolError():
+            return "the transfer was cut short"
+        case httpx.TooManyRedirects():
+            return "it redirects without end"
+    return "the address, or one that it redirects to, is not valid"
+
+
+def _mend(error: Exception) -> str:
+    status = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else None
+    if status == httpx.codes.NOT_FOUND:
+        return "Check `release`, and that any `url` is the folder in which the assets lie."
+    if status in (httpx.codes.UNAUTHORIZED, httpx.codes.FORBIDDEN):
+        return f"Check the credentials in any `url`, {_OTHER_SOURCES}."
+    if "CERTIFICATE_VERIFY_FAILED" in str(error):
+        return "If you trust the certificate's issuer, name its PEM file in SSL_CERT_FILE."
+    return f"Check the network and any proxy, {_OTHER_SOURCES}."
+
+
+@contextlib.contextmanager
+def _progress(total: int | None, console: Console) -> Iterator[Callable[[int], None]]:
+    """A bar on a terminal, and an occasional line in a log."""
+    if console.is_terminal and not console.is_dumb_terminal:
+        with progress.Progress(
+            progress.BarColumn(),
+            progress.DownloadColumn(),
+            progress.TransferSpeedColumn(),
+            progress.TimeRemainingColumn(),
+            console=console,
+        ) as bar:
+            task = bar.add_task("", total=total)
+            yield lambda count: bar.advance(task, count)
+        return
+
+    done = 0
+
+    def advance(count: int) -> None:
+        nonlocal done
+        before, done = done, done + count
+        if done == total or done // _BYTES_A_LINE > before // _BYTES_A_LINE:
+            whole = f" of {total / 1e6:.1f}" if total else ""
+            console.out(f"  {done / 1e6:.1f}{whole} MB", highlight=False)
+
+    yield advance

@@ -1,0 +1,165 @@
+"""Bundles that we extract, from a release or an archive, and keep in the cache.
+
+bundles/<key>/engine/       the bundle
+bundles/<key>/data/         what the engine writes beside itself
+bundles/<key>/origin.json   what we found and changed
+bundles/new/                the one being made, which becomes <key> by a single rename
+"""
+
+import hashlib
+import json
+import shutil
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from rich.console import Console
+
+from provision import archive, cache, host, releases
+from provision.engine import Build, Bundle, EngineSpec
+from provision.errors import Unavailable
+
+_BUNDLE = "engine"
+_ORIGIN = "origin.json"
+_REQUIREMENTS = ("requirement*.txt", "ai/**/requirement*.txt", "nodes/**/requirement*.txt")
+_NEEDED_BY_BENCHES = (
+    "ai",
+    "ai/account",
+    "ai/account/oss",
+    "ai/common",
+    "ai/modules/task",
+    "ai/web",
+    "nodes",
+    "nodes/webhook",
+)
+
+
+def bundle(spec: EngineSpec, console: Console) -> Bundle:
+    """The verified bundle of a `release` or an `archive`, extracted first if it is not cached."""
+    home = cache.root() / "bundles" / _key(spec)
+    try:
+        if not _is_whole(home):
+            # One lock for all keys, so that whatever lies in the staging folder is a leftover.
+            with cache.locked("bundles", lambda line: console.out(line, highlight=False)):
+                if not _is_whole(home):
+                    _install(spec, home, console)
+    except OSError as error:
+        raise cache.unwritable(error) from error
+    return _cached(spec, home)
+
+
+def verify(executable: Path, pin: str | None) -> str:
+    """The executable's SHA-256, which must equal `pin` if there is one."""
+    digest = _sha256(executable)
+    _check_pin(digest, pin, str(executable), "get the build again")
+    return digest
+
+
+def _key(spec: EngineSpec) -> str:
+    if spec.archive is not None:
+        origin = _sha256(spec.archive)
+    else:
+        assert spec.release is not None
+        parts = urlsplit(releases.address(spec.release, spec.url))
+        # A new password does not make a new mirror.
+        origin = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+    return hashlib.sha256(f"{origin} {spec.trim}".encode()).hexdigest()[:10]
+
+
+def _is_whole(home: Path) -> bool:
+    return (home / _ORIGIN).is_file() and (home / _BUNDLE / host.EXECUTABLE).is_file()
+
+
+def _install(spec: EngineSpec, home: Path, console: Console) -> None:
+    staging = home.with_name("new")
+    for leftover in (staging, home):
+        if leftover.exists():
+            shutil.rmtree(leftover)
+    staging.mkdir(parents=True)
+    try:
+        name = _unpack(spec, staging / _BUNDLE, console)
+        executable = staging / _BUNDLE / host.EXECUTABLE
+        if not executable.is_file():
+            raise Unavailable(
+                f"{name} has no {host.EXECUTABLE} at its top or inside a single folder. "
+                f"Use an engine bundle that was built for {host.OS}."
+            )
+        digest = _sha256(executable)
+        _check_pin(digest, releases.pin(spec), f"{executable.name} in {name}", "check its source")
+        if not executable.stat().st_mode & 0o100:
+            executable.chmod(0o755)  # A zip that was made on Windows has no modes.
+        set_aside = _set_aside_requirements(staging / _BUNDLE) if spec.trim else []
+        origin = json.dumps({"from": name, "sha256": digest, "set_aside": set_aside}, indent=2)
+        (staging / _ORIGIN).write_text(origin, encoding="utf-8")
+        archive.move(staging, home)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)  # The next provision clears what remains.
+
+
+def _unpack(spec: EngineSpec, folder: Path, console: Console) -> str:
+    """Fill `folder`, and return the name by which the user knows the archive."""
+    if spec.archive is not None:
+        packed, name, mend = spec.archive, str(spec.archive), "Get or build the archive again."
+    else:
+        from provision.download import download  # httpx is slow to import.
+
+        assert spec.release is not None
+        packed, name = folder.with_name("download"), releases.asset(spec.release)
+        mend = "Nothing was cached. Try again, or set `url` to a mirror that has a sound copy."
+        download(releases.address(spec.release, spec.url), packed, console)
+    console.out(f"Extracting {name}", highlight=False)
+    try:
+        archive.extract(packed, folder)
+    except archive.BadArchive as error:
+        raise Unavailable(f"{name} {error}. {mend}") from error
+    if spec.archive is None:
+        packed.unlink()
+    return name
+
+
+def _set_aside_requirements(folder: Path) -> list[str]:
+    """The engine resolves all these files together, and one bad line in any of them stops it."""
+    found = (path.relative_to(folder) for pattern in _REQUIREMENTS for path in folder.glob(pattern))
+    names = sorted(p.as_posix() for p in found if p.parent.as_posix() not in _NEEDED_BY_BENCHES)
+    for name in names:
+        archive.move(folder / name, folder / f"{name}.set-aside")
+    return names
+
+
+def _cached(spec: EngineSpec, home: Path) -> Bundle:
+    executable = home / _BUNDLE / host.EXECUTABLE
+    mend = f"delete {home} to have it extracted again"
+    try:
+        origin = json.loads((home / _ORIGIN).read_text(encoding="utf-8"))
+        extracted_as, set_aside = origin["sha256"], tuple(origin["set_aside"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise Unavailable(f"The cached engine's {_ORIGIN} can't be read: {mend}.") from error
+    digest, pin = _sha256(executable), releases.pin(spec)
+    if digest != extracted_as:
+        raise Unavailable(f"The SHA-256 of {executable} has changed since it was cached: {mend}.")
+    _check_pin(digest, pin, str(executable), mend)
+    build = Build(
+        source="release" if spec.archive is None else "archive",
+        executable=executable.name,
+        sha256=digest,
+        verified=pin is not None,
+        set_aside=set_aside,
+    )
+    return Bundle(executable.parent, (str(executable),), build)
+
+
+def _check_pin(digest: str, pin: str | None, what: str, mend: str) -> None:
+    if pin and digest != pin.lower():
+        raise Unavailable(
+            f"{what} has the SHA-256 {digest}, but {pin} is pinned, so it was not run. If this is "
+            f"the build that you mean, set the engine's `sha256` for {host.OS}; if not, {mend}."
+        )
+
+
+def _sha256(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise Unavailable(
+            f"Can't read {path}: {error.strerror}. Check the path and its permissions."
+        ) from error

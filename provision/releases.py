@@ -1,0 +1,51 @@
+"""Where a release's asset for this host lies, and what its executable must hash to."""
+
+import json
+from pathlib import Path
+from urllib.parse import SplitResult, quote, urlsplit
+
+from provision import host
+from provision.engine import EngineSpec
+from provision.errors import Unavailable
+
+_PUBLISHED = json.loads(Path(__file__).with_name("releases.json").read_text(encoding="utf-8"))
+
+
+def asset(release: str) -> str:
+    """The name of the file that holds `release` for this host."""
+    suffixes = _PUBLISHED["suffixes"]
+    here = f"{host.OS} {host.architecture()}"
+    if here not in suffixes:
+        raise Unavailable(
+            f"RocketRide publishes no engine for {here}, only for {', '.join(suffixes)}, and a "
+            "`url` mirror holds the same files. Give a build of your own as `archive` or `dir` "
+            "in the matrix file, or as ENGINE_DIR; or select the reference engines, which run "
+            "anywhere."
+        )
+    return str(_PUBLISHED["asset"].format(release=release, suffix=suffixes[here]))
+
+
+def address(release: str, mirror: str | None) -> str:
+    """The asset's address. It keeps a mirror's credentials and query, so never show it."""
+    base = _parse(mirror or _PUBLISHED["base"].format(release=release))
+    path = f"{base.path.rstrip('/')}/{quote(asset(release))}"
+    return base._replace(path=path, fragment="").geturl()
+
+
+def pin(spec: EngineSpec) -> str | None:
+    """The SHA-256 that the executable must have on this OS, if one is known."""
+    shipped = _PUBLISHED["executable_sha256"].get(spec.release, {})
+    return spec.sha256.get(host.OS) or shipped.get(host.OS) or None
+
+
+def _parse(base: str) -> SplitResult:
+    try:
+        parts = urlsplit(base)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return parts
+    except ValueError:
+        pass  # Its text may quote a password.
+    raise Unavailable(
+        "The engine's `url` is not an http or https address. Write it as https://host/folder, "
+        "with any password percent-encoded, or use `archive` for a local file."
+    )
