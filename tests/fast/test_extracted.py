@@ -1,0 +1,179 @@
+import errno
+import hashlib
+import io
+import os
+import shutil
+from dataclasses import replace
+
+import pytest
+from rich.console import Console
+
+from provision import cache, download, extracted, host, releases
+from provision.engine import Build, EngineSpec
+from provision.errors import Unavailable
+from tests.support.mirror import Cut, File, Mirror, pack
+
+PROGRAM = b"a stand-in for the engine"
+DIGEST = hashlib.sha256(PROGRAM).hexdigest()
+KEPT = ["ai/account/oss/requirements.txt", "lib/x/requirements.txt", "nodes/requirements.txt"]
+UNNEEDED = ["ai/common/torch/requirements_gpu.txt", "nodes/ocr/requirements.txt"]
+
+
+@pytest.fixture(autouse=True)
+def pose_as(monkeypatch):
+    def pose(os, architecture):
+        monkeypatch.setattr(host, "OS", os)
+        monkeypatch.setattr(host, "EXECUTABLE", "engine.exe" if os == "windows" else "engine")
+        monkeypatch.setattr(host, "architecture", lambda: architecture)
+
+    pose("linux", "x64")
+    return pose
+
+
+@pytest.fixture
+def mirror(monkeypatch):
+    monkeypatch.setattr(download, "_FIRST_PAUSE_S", 0)
+    with Mirror() as mirror:
+        for release in ("3.2.1", "9.9.9"):
+            mirror.offer(releases.asset(release), packed())
+        yield mirror
+
+
+@pytest.fixture
+def spec(mirror):
+    return EngineSpec("e", release="9.9.9", url=mirror.url)
+
+
+def packed(suffix="tar.gz", program=PROGRAM):
+    return pack(suffix, {host.EXECUTABLE: File(program, 0)} | dict.fromkeys(KEPT + UNNEEDED, b""))
+
+
+def obtain(spec):
+    return extracted.bundle(spec, Console(file=io.StringIO()))
+
+
+def cached():
+    return list(cache.root().glob("bundles/*"))
+
+
+@pytest.mark.parametrize(
+    ("here", "suffix"),
+    [
+        (("windows", "x64"), "win64.zip"),
+        (("macos", "arm64"), "darwin-arm64.tar.gz"),
+        (("linux", "x64"), "linux-x64.tar.gz"),
+    ],
+)
+def test_each_kind_of_asset_is_downloaded_once(mirror, spec, pose_as, here, suffix):
+    pose_as(*here)
+    mirror.offer(f"rocketride-server-v9.9.9-{suffix}", packed(suffix))
+    spec = replace(spec, sha256={host.OS: DIGEST.upper()})
+    bundle = obtain(spec)
+    assert bundle.command == (str(bundle.folder / host.EXECUTABLE),)
+    assert os.access(bundle.command[0], os.X_OK)
+    assert bundle.build == Build(
+        source="release",
+        executable=host.EXECUTABLE,
+        sha256=DIGEST,
+        verified=True,
+        set_aside=tuple(UNNEEDED),
+    )
+    assert cached() == [bundle.folder.parent]
+    assert sorted(path.name for path in cached()[0].iterdir()) == ["engine", "origin.json"]
+    assert obtain(spec) == bundle
+    assert len(mirror.requests) == 1
+
+
+def test_an_unpinned_release_is_recorded_and_not_verified(spec):
+    build = obtain(spec).build
+    assert (build.sha256, build.verified) == (DIGEST, False)
+
+
+def test_a_mirror_is_held_to_the_shipped_pin(spec):
+    with pytest.raises(Unavailable, match=f"{DIGEST}, but cf1fbf9c"):
+        obtain(replace(spec, release="3.2.1"))
+    assert cached() == []
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        (lambda: 404, "404"),
+        (lambda: Cut(packed()), "cut short"),
+        (lambda: Cut(packed(), declared=False), "damaged or incomplete"),
+        (lambda: pack("tar.gz", {"engine": PROGRAM, "../../x": b""}), "points outside"),
+        (lambda: pack("zip", {"engine.exe": PROGRAM}), "has no engine at its top"),
+    ],
+)
+def test_a_failure_caches_nothing_and_spoils_nothing(mirror, spec, answer, cause):
+    mirror.offer(releases.asset(spec.release), answer())
+    with pytest.raises(Unavailable, match=cause):
+        obtain(spec)
+    assert cached() == []
+    mirror.offer(releases.asset(spec.release), packed())
+    assert obtain(spec).build.sha256 == DIGEST
+
+
+def test_a_full_disk_caches_nothing(spec, monkeypatch):
+    def no_space(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(shutil, "copyfileobj", no_space)
+    with pytest.raises(Unavailable, match="is full"):
+        obtain(spec)
+    assert cached() == []
+
+
+def test_every_use_checks_the_executable(spec):
+    bundle = obtain(spec)
+    with pytest.raises(Unavailable, match="is pinned"):
+        obtain(replace(spec, sha256={host.OS: "0" * 64}))
+    (bundle.folder / host.EXECUTABLE).write_bytes(b"another")
+    with pytest.raises(Unavailable, match="has changed since it was cached: delete"):
+        obtain(spec)
+
+
+def test_a_bundle_that_lost_its_executable_is_extracted_again(spec):
+    bundle = obtain(spec)
+    (bundle.folder / host.EXECUTABLE).unlink()
+    assert obtain(spec) == bundle
+
+
+@pytest.mark.parametrize("trim", [True, False])
+def test_trimming_hides_only_the_unneeded_requirements(spec, trim):
+    bundle = obtain(replace(spec, trim=trim))
+    seen = {p.relative_to(bundle.folder).as_posix() for p in bundle.folder.rglob("require*.txt")}
+    assert seen == set(KEPT if trim else KEPT + UNNEEDED)
+    assert list(bundle.build.set_aside) == (UNNEEDED if trim else [])
+
+
+def test_variants_of_one_build_share_a_folder_and_other_builds_do_not(mirror, spec):
+    for name in (f"other/{releases.asset('9.9.9')}", releases.asset("9.9.8")):
+        mirror.offer(name, packed())
+    same = [{"name": "f", "dispatch": "pinned"}, {"url": mirror.url.replace("//", "//me:pw@")}]
+    other = [{"release": "9.9.8"}, {"url": f"{mirror.url}/other"}, {"trim": False}]
+    assert len({obtain(replace(spec, **change)).folder for change in [{}, *same]}) == 1
+    assert len({obtain(replace(spec, **change)).folder for change in [{}, *other]}) == 4
+
+
+def test_a_changed_archive_is_a_new_bundle(tmp_path):
+    spec = EngineSpec("nightly", archive=tmp_path / "nightly build é")
+    spec.archive.write_bytes(packed("zip"))
+    first = obtain(spec)
+    assert (first.build.source, first.build.verified) == ("archive", False)
+    spec.archive.write_bytes(packed("zip", program=b"tomorrow's"))
+    assert obtain(spec).build.sha256 != first.build.sha256
+    assert spec.archive.exists()
+
+
+def test_a_missing_archive_is_named(tmp_path):
+    with pytest.raises(Unavailable, match=r"Can't read .*absent\.zip"):
+        obtain(EngineSpec("nightly", archive=tmp_path / "absent.zip"))
+
+
+def test_verify_returns_the_digest_or_refuses(tmp_path):
+    executable = tmp_path / "engine"
+    executable.write_bytes(PROGRAM)
+    assert extracted.verify(executable, None) == extracted.verify(executable, DIGEST) == DIGEST
+    with pytest.raises(Unavailable, match=DIGEST):
+        extracted.verify(executable, "0" * 64)
