@@ -1,0 +1,70 @@
+"""The faults that live in a pipe's process. Run as `faulty_pipe.py ROOT FAULT`."""
+
+import asyncio
+import json
+import os
+import queue
+import signal
+import sys
+import threading
+from types import SimpleNamespace
+
+STUBBORN_S = 600
+
+
+def no_crash(pipe):
+    leave = os._exit
+    engine_threads = ("MainThread", "lifeline")
+    os._exit = lambda code: threading.current_thread().name in engine_threads and leave(code)
+    pipe.main()
+
+
+def ignores_termination(pipe):
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    leave = os._exit
+    os._exit = lambda code: threading.current_thread().name == "lifeline" or leave(code)
+    threading.Timer(STUBBORN_S, leave, [1]).start()
+    pipe.main()
+
+
+def one_process(pipe):
+    """Run each pipe on a thread. Every message, either way, bears its pipe's number."""
+    tell_server = pipe._take_stdout()
+
+    def tell(message):
+        tell_server({**message, "pipe": threading.current_thread().name})
+
+    def printed(text):
+        tell({"kind": "printed", "text": text})
+
+    # A thread takes its starter's name, which is how output finds its way to the right task.
+    start = threading.Thread.start
+
+    def start_as_namesake(thread):
+        thread.name = threading.current_thread().name
+        start(thread)
+
+    def run(number, loop, inbox):
+        threading.current_thread().name = number
+        loop.run_until_complete(pipe.run(inbox.get, tell))
+
+    lines = queue.SimpleQueue()
+    pipe.lifeline.hold(lines.put)
+    threading.Thread.start = start_as_namesake
+    sys.stdout = sys.stderr = SimpleNamespace(write=printed, flush=lambda: None)
+    pipes = {}
+    while True:
+        number, _, message = lines.get().decode("ascii").partition(" ")
+        if number not in pipes:
+            pipes[number] = asyncio.new_event_loop(), asyncio.Queue()
+            threading.Thread(target=run, args=(number, *pipes[number])).start()
+        loop, inbox = pipes[number]
+        loop.call_soon_threadsafe(inbox.put_nowait, json.loads(message))
+
+
+if __name__ == "__main__":
+    sys.path.append(sys.argv[1])
+    from provision.reference import pipe
+
+    sys.path.pop()
+    globals()[sys.argv[2]](pipe)
