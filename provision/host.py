@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO, Literal
 
 Os = Literal["windows", "macos", "linux"]
+_Output = IO[bytes] | int | None  # None shares our own streams.
 
 OS: Os = "windows" if sys.platform == "win32" else "macos" if sys.platform == "darwin" else "linux"
 EXECUTABLE = "engine.exe" if OS == "windows" else "engine"
@@ -35,8 +36,10 @@ def python_command() -> tuple[str, dict[str, str]]:
     return sys.executable, {}
 
 
-def windows_name(version: str) -> str:
-    """Windows 11 calls itself 10.0, and only its build number tells."""
+def windows_name(version: str, *, server: bool = False) -> str:
+    """Windows 11 calls itself 10.0, and only its build number tells. Servers share those."""
+    if server:
+        return f"Windows Server ({version})"
     build = version.rpartition(".")[2]
     eleven = build.isdecimal() and int(build) >= _FIRST_WINDOWS_11_BUILD
     return f"Windows {11 if eleven else 10} ({version})"
@@ -52,6 +55,7 @@ def quote_command(arguments: Sequence[str]) -> str:
 if sys.platform == "win32":
     import ctypes
     import functools
+    import time
     import winreg
     from ctypes import wintypes
 
@@ -62,7 +66,10 @@ if sys.platform == "win32":
     _ntdll = ctypes.WinDLL("ntdll")
     _CREATE_SUSPENDED = 0x4
     _KILL_ON_JOB_CLOSE = 0x2000
+    _BASIC_ACCOUNTING_INFORMATION = 1
     _EXTENDED_LIMIT_INFORMATION = 9
+    _WORKSTATION = 1
+    _EMPTYING_S = 5.0
     _THIS_PROCESS = wintypes.HANDLE(-1)
 
     class _JobLimits(ctypes.Structure):
@@ -78,6 +85,24 @@ if sys.platform == "win32":
             ("io", ctypes.c_uint64 * 6),
             ("memory", ctypes.c_size_t * 4),
         )
+
+    class _JobAccounts(ctypes.Structure):
+        """JOBOBJECT_BASIC_ACCOUNTING_INFORMATION, of which we read one field."""
+
+        _fields_ = (
+            ("times", ctypes.c_int64 * 4),
+            ("page_faults", wintypes.DWORD),
+            ("total", wintypes.DWORD),
+            ("active", wintypes.DWORD),
+            ("terminated", wintypes.DWORD),
+        )
+
+    def _has_processes(job: wintypes.HANDLE) -> bool:
+        counts = _JobAccounts()
+        _kernel32.QueryInformationJobObject(
+            job, _BASIC_ACCOUNTING_INFORMATION, ctypes.byref(counts), ctypes.sizeof(counts), None
+        )
+        return bool(counts.active)
 
     def _new_job() -> wintypes.HANDLE:
         job = wintypes.HANDLE(_kernel32.CreateJobObjectW(None, None))
@@ -101,7 +126,7 @@ if sys.platform == "win32":
             self._job = _new_job()
 
         def spawn(
-            self, command: Sequence[str], cwd: Path, env: Mapping[str, str], log: IO[bytes] | int
+            self, command: Sequence[str], cwd: Path, env: Mapping[str, str], log: _Output
         ) -> "subprocess.Popen[bytes]":
             # Suspended, so that it starts nothing outside the job; in a group of its own, so
             # that Ctrl-C reaches us alone.
@@ -111,12 +136,17 @@ if sys.platform == "win32":
             if not _kernel32.AssignProcessToJobObject(self._job, handle):
                 error = ctypes.WinError(ctypes.get_last_error())
                 process.kill()
+                process.communicate()
                 raise error
             _ntdll.NtResumeProcess(handle)
             return process
 
         def close(self) -> None:
             _kernel32.TerminateJobObject(self._job, 1)
+            # That only begins their end, and their files can't be deleted until it is over.
+            deadline = time.monotonic() + _EMPTYING_S
+            while _has_processes(self._job) and time.monotonic() < deadline:
+                time.sleep(0.005)
             _kernel32.CloseHandle(self._job)
 
     def bind_as_server(probe: socket.socket, address: tuple[str, int]) -> None:
@@ -127,7 +157,8 @@ if sys.platform == "win32":
         return hasattr(_ntdll, "wine_get_version")
 
     def os_name() -> str:
-        name = windows_name(platform.version())
+        server = sys.getwindowsversion().product_type != _WORKSTATION
+        name = windows_name(platform.version(), server=server)
         return f"Wine, posing as {name}" if under_wine() else name
 
     def cpu_name() -> str:
@@ -162,7 +193,7 @@ else:
             )
 
         def spawn(
-            self, command: Sequence[str], cwd: Path, env: Mapping[str, str], log: IO[bytes] | int
+            self, command: Sequence[str], cwd: Path, env: Mapping[str, str], log: _Output
         ) -> "subprocess.Popen[bytes]":
             return _popen(command, cwd, env, log, process_group=self._warden.pid)
 
@@ -202,7 +233,7 @@ else:
 
 
 def _popen(
-    command: Sequence[str], cwd: Path, env: Mapping[str, str], log: IO[bytes] | int, **group: int
+    command: Sequence[str], cwd: Path, env: Mapping[str, str], log: _Output, **group: int
 ) -> "subprocess.Popen[bytes]":
     # The engine exits when stdin hangs up, and spins a core if stdin is not a pipe.
     return subprocess.Popen(  # type: ignore[call-overload, no-any-return]

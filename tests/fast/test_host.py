@@ -17,6 +17,10 @@ def test_windows_is_named_by_its_build(version, name):
     assert host.windows_name(version) == f"{name} ({version})"
 
 
+def test_a_server_is_not_called_windows_11():
+    assert host.windows_name("10.0.26100", server=True) == "Windows Server (10.0.26100)"
+
+
 @pytest.mark.parametrize(
     ("os_", "machine", "kernel", "architecture"),
     [

@@ -93,6 +93,7 @@ def test_an_orphan_dies_with_the_block(folder):
         process.stdin.close()
         process.wait(120)
         assert is_alive(orphan)
+    (folder / "log").unlink()
     wait_until(lambda: not is_alive(orphan), 5)
 
 
