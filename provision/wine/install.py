@@ -96,7 +96,7 @@ def _install_python(version: str) -> None:
         shutil.rmtree(home)
     create = ["micromamba", "create", "--yes", f"--root-prefix={downloads}", f"--prefix={home}"]
     source = ["--platform=win-64", "--override-channels", "--channel=conda-forge"]
-    contained = {"MAMBA_REGISTER_ENVS": "false", "XDG_CACHE_HOME": str(downloads)}
+    contained = {"XDG_CACHE_HOME": str(downloads)}
     _call([*create, *source, f"python={version}"], os.environ | contained)
     shutil.rmtree(downloads, ignore_errors=True)
     # micromamba lays pip out for Linux, and that lib/ can hide Lib/ from Wine.
