@@ -12,7 +12,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Awaitable, Callable
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from . import dispatch, lifeline, sources
 from .node import Node, describe
@@ -23,7 +23,7 @@ Tell = Callable[[Json], None]
 
 
 def main() -> NoReturn:
-    loop = asyncio.new_event_loop()
+    loop = new_loop()
     inbox: asyncio.Queue[Json] = asyncio.Queue()
     lifeline.hold(lambda line: loop.call_soon_threadsafe(inbox.put_nowait, json.loads(line)))
     loop.run_until_complete(run(inbox.get, _take_stdout()))
@@ -62,6 +62,19 @@ async def _serve(webhook: sources.Webhook, hear: Hear, tell: Tell) -> None:
     async with asyncio.TaskGroup() as answers:
         while True:
             answers.create_task(answer(await hear()))
+
+
+def new_loop() -> asyncio.AbstractEventLoop:
+    """A loop that threads wake one at a time. Under Wine, two at once can leave it asleep."""
+    loop = asyncio.new_event_loop()
+    wake, waking = loop.call_soon_threadsafe, threading.RLock()
+
+    def wake_in_turn(*arguments: Any, **options: Any) -> asyncio.Handle:
+        with waking:
+            return wake(*arguments, **options)
+
+    loop.call_soon_threadsafe = wake_in_turn  # type: ignore[assignment, method-assign]
+    return loop
 
 
 def _take_stdout() -> Tell:

@@ -56,7 +56,7 @@ def one_process(pipe):
     while True:
         number, _, message = lines.get().decode("ascii").partition(" ")
         if number not in pipes:
-            pipes[number] = asyncio.new_event_loop(), asyncio.Queue()
+            pipes[number] = pipe.new_loop(), asyncio.Queue()
             threading.Thread(target=run, args=(number, *pipes[number])).start()
         loop, inbox = pipes[number]
         loop.call_soon_threadsafe(inbox.put_nowait, json.loads(message))
