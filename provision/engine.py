@@ -1,9 +1,12 @@
 """The nouns of provisioning: what was asked for, what was found, and where it is."""
 
+import re
+import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
+from urllib.parse import urlsplit
 
 Dispatch = Literal["pinned", "pool", "rotating"]
 Source = Literal["release", "archive", "dir", "reference", "attached"]
@@ -48,6 +51,20 @@ class Build:
     packages: tuple[str, ...] = ()
     """What the engine's first start resolved, as `name==version`."""
 
+    @property
+    def identity(self) -> str:
+        return " ".join(filter(None, [self.version, self.hash, self.sha256]))
+
+    @property
+    def is_reference(self) -> bool:
+        return self.version == "reference"
+
+
+def read_version_line(text: str) -> Build | None:
+    """The build that `engine --version` names."""
+    found = re.search(r"Version: (\S+) hash: (\S+) stamp: *(.*)", text)
+    return found and Build(version=found[1], hash=found[2], stamp=found[3].strip())
+
 
 @dataclass(frozen=True)
 class Bundle:
@@ -58,3 +75,31 @@ class Bundle:
     build: Build
     env: Mapping[str, str] = field(default_factory=dict)
     """Variables that the command needs, over the caller's own."""
+
+
+@dataclass(frozen=True)
+class Server:
+    uri: str
+    key: str = field(repr=False)
+    process: "subprocess.Popen[bytes] | None" = None
+    """`None` for an engine that we attached to."""
+
+    @property
+    def port(self) -> int | None:
+        return urlsplit(self.uri).port
+
+    @property
+    def pid(self) -> int | None:
+        return self.process.pid if self.process else None
+
+
+@dataclass(frozen=True)
+class Engine:
+    """An engine that has our node, ready to be started or already running."""
+
+    build: Build
+    dispatch: Dispatch | None
+    """`None` for a real engine as it was shipped."""
+    provider: str
+    """The name by which this engine knows our node."""
+    home: Bundle | Server

@@ -7,6 +7,8 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO, Literal
@@ -153,6 +155,9 @@ if sys.platform == "win32":
         """Bind as a server would. Windows' SO_REUSEADDR would steal a busy port, so omit it."""
         probe.bind(address)
 
+    def interrupt_main_thread() -> None:
+        signal.raise_signal(signal.SIGINT)
+
     def under_wine() -> bool:
         return hasattr(_ntdll, "wine_get_version")
 
@@ -208,6 +213,10 @@ else:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         probe.bind(address)
 
+    def interrupt_main_thread() -> None:
+        """Aimed at that thread, or a blocking call in it would sleep on."""
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+
     def under_wine() -> bool:
         return False
 
@@ -249,3 +258,23 @@ def memory_bytes() -> int:
     with contextlib.suppress(OSError, ValueError):
         return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text(encoding="ascii")))
     return total
+
+
+def process_age_s() -> float:
+    import psutil
+
+    born = psutil.Process().create_time()
+    if sys.platform == "linux":
+        # There psutil counts from a boot time that it knows only to the second.
+        return time.clock_gettime(time.CLOCK_BOOTTIME) - (born - psutil.boot_time())
+    return max(0.0, time.time() - born)
+
+
+def missing_engine_libraries() -> list[str]:
+    """The Debian packages that a released Linux engine needs and this machine lacks."""
+    from ctypes.util import find_library
+
+    packages = (
+        {"c++": "libc++1", "c++abi": "libc++abi1", "gomp": "libgomp1"} if OS == "linux" else {}
+    )
+    return [package for library, package in packages.items() if not find_library(library)]

@@ -1,0 +1,1 @@
+"""One module a bench. A module here that defines `BENCH` is found by `registry`."""

@@ -1,0 +1,129 @@
+"""What an author must write, and know, to get concurrent stateful work right on each side."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from harness import shipped
+from harness.benches.bench import Bench, Settings, Variant
+from harness.benches.code_size import code_lines
+from harness.drive import langchain
+from harness.drive.pipes import Pipes, call, open_pipes
+from harness.drive.rig import Rig
+from harness.errors import Fault
+from harness.model.evidence import Evidence, Metrics
+from harness.model.trial import Cell, Trial
+
+NAME = "authoring-effort"
+_PIPE = shipped.SAMPLES / "pipe" / "workflow.pipe"
+_PROGRAMS = shipped.SAMPLES / "idioms"
+_DOCS = 4
+
+_THREAD_BOUND = "a sqlite3 connection works only on the thread that opened it"
+_THREADED = ".batch runs its inputs on a pool of threads"
+_POOL_SIZE = "max_concurrency sets how many inputs run at once"
+# What each author must know that their file does not show: model-labelled judgement.
+_HIDDEN_FACTS = {
+    None: [
+        "concurrency comes from starting M pipes, which the pipe file does not say",
+        "threads=1 does not keep a pipe on one OS thread",
+        _THREAD_BOUND,
+    ],
+    "batch": [_THREADED, _POOL_SIZE, _THREAD_BOUND],
+    "abatch": [_POOL_SIZE, "a blocking call in a coroutine stalls every other input, in silence"],
+    "seq": ["a loop of .invoke calls overlaps nothing"],
+    "per_call": [_THREADED, _POOL_SIZE, _THREAD_BOUND, "concurrent writers queue on SQLite's lock"],
+}
+
+
+def _plan(_: Settings, cell: Cell) -> Iterator[Trial]:
+    yield Trial(NAME, "engine", cell.os, cell.engine)
+    for idiom in filter(None, _HIDDEN_FACTS):
+        yield Trial(NAME, "langchain", cell.os, case=idiom, params={"docs": _DOCS})
+
+
+def _facts(idiom: str | None) -> Metrics:
+    return {"model_labelled_hidden_facts": _HIDDEN_FACTS[idiom]}
+
+
+async def _check_pipe(rig: Rig) -> None:
+    pipe = json.loads(_PIPE.read_text(encoding="utf-8"))
+    for component in pipe["components"]:
+        if component["provider"] == shipped.NODE.name:
+            component["provider"] = rig.provider
+    async with open_pipes(rig) as pipes:
+        rig.clock.enter("measured")
+        problems = await _validate(rig, pipes, pipe)
+        # Validation passes a provider that does not exist, so ask for each by name.
+        for provider in (component["provider"] for component in pipe["components"]):
+            try:
+                await call("provider", pipes.client.get_service(provider), rig.deadlines.document)
+            except Fault as fault:
+                if not isinstance(fault.__cause__, RuntimeError):
+                    raise
+                problems.append(str(fault.__cause__))
+        broken = await _validate(rig, pipes, {**pipe, "source": "nowhere"})
+    beside_pipe = (path.read_text(encoding="utf-8") for path in _PIPE.parent.glob("*.py"))
+    connections = (shipped.NODE / "connections.py").read_text(encoding="utf-8")
+    rig.metrics |= _facts(None) | {
+        "pipe_valid": not problems,
+        "problems": problems,
+        "broken_pipe_rejected": bool(broken),
+        "imperative_lines": sum(map(code_lines, beside_pipe)),
+        "node_care_lines": code_lines(connections, within="ThreadLocal"),
+    }
+
+
+async def _validate(rig: Rig, pipes: Pipes, pipe: Any) -> list[str]:
+    envelope: Any = {"pipeline": pipe}  # Up to 3.3.1 the engine finds no pipeline without it.
+    result: Any = await call("validating", pipes.client.validate(envelope), rig.deadlines.document)
+    return [str(error.get("message")) for error in result.get("errors") or []]
+
+
+def _assess_pipe(evidence: Evidence) -> None:
+    if evidence.has("broken_pipe_rejected"):
+        evidence.require(evidence.number("broken_pipe_rejected"), "a broken pipe validated too")
+    evidence.expect(evidence.number("pipe_valid"), "the engine rejected the pipe")
+
+
+async def _run_program(rig: Rig) -> None:
+    program = _PROGRAMS / f"{rig.trial.case}.py"
+    await langchain.run(
+        rig, "harness.benches.chains.observe:program", path=str(program), docs=rig.docs
+    )
+    lines = code_lines(program.read_text(encoding="utf-8"))
+    rig.metrics |= _facts(rig.trial.case) | {"imperative_lines": lines}
+
+
+def _assess_program(evidence: Evidence) -> None:
+    evidence.require(evidence.number("imperative_lines"), "the program is empty")
+    if not evidence.has("most_at_once"):
+        return  # The earlier harness counted its programs but did not run them.
+    rows, docs = evidence.number("sqlite_rows"), evidence.number("docs")
+    if error := evidence.metrics.get("error_type"):
+        outcome = "crashes"
+    else:
+        evidence.require(rows == docs, f"the program stored {rows:g} of {docs:g} documents")
+        outcome = "serialises" if evidence.number("most_at_once") == 1 else "correct"
+    evidence.metrics["outcome"] = outcome
+    evidence.expect(not error, f"the program raised {error}")
+
+
+BENCH = Bench(
+    NAME,
+    axes=("engine",),
+    settings=Settings,
+    plan=_plan,
+    variants={
+        "engine": Variant(_check_pipe, _assess_pipe),
+        "langchain": Variant(_run_program, _assess_program),
+    },
+    figures=(
+        "pipe_valid",
+        "imperative_lines",
+        "node_care_lines",
+        "outcome",
+        "model_labelled_hidden_facts",
+        "decision_points",
+    ),
+)

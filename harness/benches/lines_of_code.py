@@ -1,0 +1,58 @@
+"""One workflow as a pipe and as a LangChain program: how much is there to write?"""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness import shipped
+from harness.benches import code_size
+from harness.benches.bench import Bench, Settings, Variant
+from harness.drive.rig import Rig
+from harness.errors import BadInput, Fault
+from harness.model.evidence import Evidence
+from harness.model.section import Place
+from harness.model.trial import Cell, Trial
+
+NAME = "lines-of-code"
+
+
+class LinesOfCode(Settings):
+    builds: Place | None = None
+    """A folder with the published builds. Without it, our own pair is counted."""
+
+
+def _plan(settings: LinesOfCode, cell: Cell) -> Iterator[Trial]:
+    if settings.builds:
+        params = {"builds": str(settings.builds)}
+        yield Trial(NAME, "engine", cell.os, case="published", params=params)
+    else:
+        yield Trial(NAME, "engine", cell.os, case="sample")
+
+
+async def _count(rig: Rig) -> None:
+    rig.clock.enter("measured")
+    folder = Path(str(rig.trial.params.get("builds", shipped.SAMPLES / "builds")))
+    try:
+        rig.metrics |= code_size.measure(folder)
+    except BadInput as error:
+        raise Fault(str(error)) from error
+
+
+def _assess(evidence: Evidence) -> None:
+    evidence.require(evidence.number("builds"), "no build was counted")
+
+
+BENCH = Bench(
+    NAME,
+    axes=(),
+    settings=LinesOfCode,
+    plan=_plan,
+    variants={"engine": Variant(_count, _assess)},
+    figures=(
+        "rocketride_lines",
+        "langchain_lines",
+        "line_ratio",
+        "median_line_ratio",
+        "code_line_ratio",
+        "char_ratio",
+    ),
+)

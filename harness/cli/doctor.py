@@ -1,0 +1,113 @@
+"""rrmatrix doctor"""
+
+import argparse
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from harness.cli.console import new_console
+from harness.errors import BadInput, Error, Exit
+from harness.plan.selection import load_matrix, select
+from harness.plan.selectors import Selectors
+from harness.plan.variables import Variables
+from harness.report.table import Entry
+from harness.runner.opening import refuse_what_wont_fit
+from harness.store.provenance import installed_versions, this_host, unpinned
+from provision import cache, host, ports, releases, wine
+from provision.errors import Unavailable
+from provision.obtain import obtain
+
+_BUNDLE_GIB = 2
+
+
+def command(options: argparse.Namespace) -> Exit:
+    """✗ marks what would stop a run, and ? what only some runs need."""
+    console, machine, code = new_console(), this_host(), Exit.OK
+    console.print(
+        f"{machine.system}; {machine.cpu}; {machine.cores} cores; {machine.memory_gib} GiB"
+    )
+    checks: dict[str, Callable[[Path | None], Iterator[Entry]]] = {
+        "matrix": _matrix,
+        "versions": _versions,
+        "folders": _folders,
+        "ports": _ports,
+        "engines": _engines,
+        "wine": _wine,
+    }
+    for name, check in checks.items():
+        try:
+            for entry in check(options.matrix):
+                console.print(f"{name:9}{entry}")
+        except (Error, Unavailable) as error:
+            console.print(f"{name:9}{Entry(str(error), 'bad')}", style="red")
+            code = code or (Exit.BAD_INPUT if isinstance(error, BadInput) else Exit.NO_EVIDENCE)
+            if isinstance(error, BadInput):
+                break  # Every later check reads the same input.
+    return code
+
+
+def _matrix(given: Path | None) -> Iterator[Entry]:
+    selection = select(Selectors(given, "full" if "full" in load_matrix(given).profiles else None))
+    yield Entry(selection.describe(), "good")
+    yield from (Entry(line, "good") for line in selection.variables.announcements())
+    try:
+        refuse_what_wont_fit(selection, host.memory_bytes())
+    except BadInput as error:
+        yield Entry(str(error), "unsure")
+
+
+def _versions(given: Path | None) -> Iterator[Entry]:
+    versions = installed_versions() | {"SQLite": sqlite3.sqlite_version}
+    yield Entry(", ".join(f"{name} {version}" for name, version in versions.items()), "good")
+    yield from (Entry(line, "unsure") for line in unpinned(load_matrix(given).venv.pins))
+
+
+def _folders(_: Path | None) -> Iterator[Entry]:
+    scratch = Variables.read().scratch or Path(tempfile.gettempdir())
+    for variable, folder in {"RRMATRIX_CACHE": cache.root(), "BENCH_DB_DIR": scratch}.items():
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+        except OSError as error:
+            raise Error(f"can't write to {folder}: {error.strerror}. Set {variable}.") from error
+        free = shutil.disk_usage(folder).free / 2**30
+        mend = f" A real engine needs {_BUNDLE_GIB}: set {variable}." * (free < _BUNDLE_GIB)
+        yield Entry(f"{folder} has {free:.0f} GiB free.{mend}", "unsure" if mend else "good")
+
+
+def _ports(_: Path | None) -> Iterator[Entry]:
+    with ports.lease(ports.MAX_PIPES, Variables.read().port) as (port, base_port):
+        yield Entry(f"{port}, and the task ports from {base_port}, are free on loopback.", "good")
+
+
+def _engines(given: Path | None) -> Iterator[Entry]:
+    """Downloads nothing, and starts nothing but `engine --version`."""
+    specs = [engine.spec(name) for name, engine in load_matrix(given).engines.items()]
+    if local := Variables.read().local:
+        yield Entry(f"local is {obtain(local, new_console()).build.version}.", "good")
+    for spec in specs:
+        try:
+            if spec.release:
+                yield Entry(f"{spec.name} comes as {releases.asset(spec.release)}.", "good")
+            elif spec.archive and not spec.archive.is_file():
+                raise Unavailable(f"{spec.archive} does not exist. Correct `archive`.")
+            elif not spec.archive:
+                obtain(spec, new_console())
+                yield Entry(f"{spec.name} runs.", "good")
+        except Unavailable as error:
+            yield Entry(f"{spec.name}: {error}", "unsure")
+    if missing := host.missing_engine_libraries():
+        mend = f"sudo apt-get install {' '.join(missing)}"
+        yield Entry(f"A released engine needs libraries that are missing: `{mend}`.", "unsure")
+
+
+def _wine(_: Path | None) -> Iterator[Entry]:
+    if host.OS == "linux":
+        missing = ", ".join(wine.missing())
+        yield (
+            Entry(f"Only --wine needs: {missing}.", "unsure")
+            if missing
+            else Entry("Ready.", "good")
+        )

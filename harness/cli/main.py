@@ -1,0 +1,43 @@
+"""Parse the command line, call one command, and turn expected errors into a message."""
+
+import importlib
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from harness.cli.parser import build_parser
+from harness.errors import Error, Exit
+from provision.errors import StartFailed, Unavailable
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    use_utf8()
+    options = build_parser().parse_args(arguments)
+    try:
+        # Each command has a module, imported only now so that --help and `plan` are quick.
+        return int(importlib.import_module(f"harness.cli.{options.command}").command(options))
+    except (Error, Unavailable, StartFailed) as error:
+        if os.environ.get("RRMATRIX_TRACEBACK"):
+            raise
+        complain(error)
+        return error.exit_code if isinstance(error, Error) else Exit.NO_EVIDENCE
+    except KeyboardInterrupt:
+        return Exit.INTERRUPTED
+    except BrokenPipeError:  # As after `| head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return Exit.INTERRUPTED
+
+
+def use_utf8() -> None:
+    """On Windows a pipe is cp1252, which has no ✓."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+
+
+def complain(error: Exception) -> None:
+    from harness.text import printable
+
+    for line in str(error).splitlines():
+        print(f"rrmatrix: {printable(line)}", file=sys.stderr)

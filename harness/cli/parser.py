@@ -1,0 +1,95 @@
+"""Every command and its options. docs/commands.md is the manual."""
+
+import argparse
+from pathlib import Path
+
+from harness import __version__
+from harness.plan.selectors import add_matrix_option, add_run_options, add_selectors
+
+_ABOUT = """\
+Do the published RocketRide-versus-LangChain concurrency results reproduce on
+Windows, macOS and Linux, and where they differ, why?"""
+_EXAMPLES = """\
+examples:
+  rrmatrix run                          the quick profile, on the reference engines
+  rrmatrix run --engine v3.2.1          the real engine (a 200 MB download)
+  rrmatrix report runs/mac runs/win     the diff of two runs
+
+exit codes: 0 all as expected; 1 a gating claim failed; 2 bad input;
+            3 evidence is missing or invalid, or an engine is unavailable"""
+
+
+def build_parser() -> argparse.ArgumentParser:
+    style = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser("rrmatrix", None, _ABOUT, _EXAMPLES, formatter_class=style)
+    parser.add_argument("--version", action="version", version=f"rrmatrix {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def add(name: str, does: str, *examples: str) -> argparse.ArgumentParser:
+        lines = "".join(f"\n  rrmatrix {name} {example}".rstrip() for example in examples)
+        return commands.add_parser(
+            name,
+            help=does,
+            description=does,
+            epilog=f"examples:{lines}",
+            formatter_class=style,
+            allow_abbrev=False,
+        )
+
+    def add_json(command: argparse.ArgumentParser) -> None:
+        command.add_argument("--json", action="store_true", help="print JSON")
+
+    plan = add("plan", "list the cells of every OS", "--profile full", "--os windows --json")
+    add_selectors(plan)
+    add_json(plan)
+
+    run = add("run", "run this OS's cells and report", "", "--engine v3.2.1 --reps 3 --out runs/a")
+    add_run_options(run)
+
+    report = add("report", "summarise runs; two or more give the diff", "runs/mac runs/win.zip")
+    report.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="a run folder or a zip")
+    report.add_argument("--out", type=Path, metavar="DIR", help="default: runs/report")
+    report.add_argument("--check", action="store_true", help="exit as the runs did, not with 0")
+    report.add_argument(
+        "--baseline",
+        type=Path,
+        metavar="RUN",
+        help="also say which verdicts differ from this one's",
+    )
+    report.add_argument(
+        "--matrix", type=Path, metavar="FILE", help="judge by this file's claims, not the runs' own"
+    )
+
+    trace = add("trace", "show the thread topology of one trace", "trace.jsonl.gz --json")
+    trace.add_argument("file", type=Path, metavar="FILE", help="a trace, gzipped or plain")
+    add_json(trace)
+
+    size = add("size", "count a folder of builds", "builds --json")
+    size.add_argument("folder", type=Path, metavar="DIR", help="holds rocketride/ and langchain/")
+    add_json(size)
+
+    provision = add("provision", "get an engine ready", "v3.2.1")
+    serve = add("serve", "run an engine in the foreground", "reference-rotating --port 5566")
+    for command in (provision, serve):
+        command.add_argument("engine", metavar="ENGINE", help="its name in the matrix file")
+        add_matrix_option(command)
+    serve.add_argument("--port", type=_port, metavar="P", help="default: a free one")
+    serve.add_argument(
+        "--node", type=Path, action="append", metavar="DIR", help="install this node too"
+    )
+
+    add_matrix_option(add("doctor", "check this machine and say what to mend", ""))
+
+    step = commands.add_parser("step")  # One step of a run that nox leads. Not for people.
+    add_run_options(step)
+    step.add_argument("--only", help="a cell's id; without it, the report")
+    step.add_argument("--nox-session", required=True)
+    step.add_argument("--nox-pid", type=int, required=True)
+    step.add_argument("--venv-seconds", type=float, required=True)
+    return parser
+
+
+def _port(word: str) -> int:
+    if not (word.isdecimal() and 1 <= int(word) <= 65535):
+        raise argparse.ArgumentTypeError(f"{word!r} is not a port. Give one from 1 to 65535.")
+    return int(word)

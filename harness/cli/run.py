@@ -1,0 +1,82 @@
+"""rrmatrix run"""
+
+import argparse
+import time
+from collections.abc import Callable, Sequence
+
+from rich.console import Console
+
+from harness.cli.console import new_console
+from harness.errors import Exit
+from harness.judge import claims
+from harness.judge.summary import rule_on, summarise
+from harness.model.clock import Clock
+from harness.plan.matrix_file import claims_of
+from harness.plan.selection import Selection, select
+from harness.plan.selectors import Selectors
+from harness.runner import opening, stopping
+from harness.runner.schedule import Schedule
+from harness.store.folder import RunFolder
+from harness.store.load import load_runs
+from harness.store.provenance import unpinned
+from provision import host
+
+
+def command(options: argparse.Namespace) -> Exit:
+    selectors, console = Selectors.parsed(options), new_console()
+    selection = select(selectors, only_os=host.OS)
+    opening.refuse_what_wont_fit(selection, host.memory_bytes())
+    folder = RunFolder(options.out or opening.new_folder(), selection.variables.key)
+    for line in [*selection.variables.announcements(), *unpinned(selection.matrix.venv.pins)]:
+        console.print(line)
+    console.print(f"{selection.describe()} They go to {folder.path}.")
+    with folder.locked(), stopping.interruptible():
+        opening.declare(selection, folder)
+        schedule = Schedule(selection, folder, console, started_clock(folder))
+        again = ["rrmatrix", "run", *selectors.arguments(), "--out", str(folder.path)]
+        if interrupted(lambda: schedule.run(selection.cells), selection, folder, console, again):
+            return Exit.INTERRUPTED
+        return finish(selection, folder, console, time.time(), "rrmatrix run --engine v3.2.1")
+
+
+def started_clock(folder: RunFolder, venv_s: float = 0) -> Clock:
+    """Goes on from the folder's earlier phases, and counts this process from its birth."""
+    return Clock("startup", folder.phases(), {"venv": venv_s, "startup": host.process_age_s()})
+
+
+def interrupted(
+    work: Callable[[], None],
+    selection: Selection,
+    folder: RunFolder,
+    console: Console,
+    again: Sequence[str],
+) -> bool:
+    """Do `work`. If it is stopped, report what was finished and say how to go on."""
+    try:
+        work()
+    except KeyboardInterrupt:
+        finish(selection, folder, console, time.time())
+        console.print(f"Stopped. To resume: {host.quote_command(again)}", style="bold")
+        return True
+    return False
+
+
+def finish(
+    selection: Selection, folder: RunFolder, console: Console, since: float, real: str = ""
+) -> Exit:
+    """Report on the whole folder, and exit by the selected work alone."""
+    from harness.cli.report import publish
+    from harness.report import context, terminal
+
+    declared, out = claims_of(selection.matrix), folder.path / "report"
+    summary = summarise(load_runs([folder.path]), declared)
+    publish(summary, out, console)
+    phases = folder.phases()
+    phases["report"] = round(phases.get("report", 0) + time.time() - since, 3)
+    folder.write_phases(phases)
+    terminal.show_table(context.phases({"Time": phases}), console)
+    console.print(f"\nThe report is in {out / 'summary.html'} and summary.md beside it.")
+    if real and all(selection.engines[t.engine].reference for t in selection.trials if t.engine):
+        console.print(f"To run the real engine: `{real}`, or set ENGINE_DIR to a bundle.")
+    selected = [run.only(selection.trials) for run in summary.runs]
+    return claims.exit_code(rule_on(selected, declared), (r for run in selected for r in run.reps))

@@ -1,0 +1,55 @@
+"""rrmatrix serve"""
+
+import argparse
+import contextlib
+import tempfile
+import time
+from pathlib import Path
+
+from harness import shipped, text
+from harness.cli.console import new_console
+from harness.cli.provision import prepare
+from harness.errors import BadInput, Error, Exit
+from harness.plan.selection import load_matrix
+from harness.plan.variables import Variables
+from harness.runner import stopping
+from provision import nodes, ports
+from provision.server import CONVENTIONAL_KEY, running
+
+
+def command(options: argparse.Namespace) -> Exit:
+    console, matrix, variables = new_console(), load_matrix(options.matrix), Variables.read()
+    extra = [folder.resolve() for folder in options.node or []]
+    for folder in extra:
+        if problem := nodes.problem_with(folder):
+            raise BadInput(f"--node {folder}: {problem}")
+    with (
+        stopping.interruptible(),
+        contextlib.suppress(KeyboardInterrupt),
+        tempfile.TemporaryDirectory(prefix="rrmatrix-", ignore_cleanup_errors=True) as scratch,
+    ):
+        _, bundle = prepare(options.engine, matrix, console)
+        for folder in (shipped.NODE, *extra):
+            nodes.install_as_is(folder, bundle.folder)
+        log = Path(scratch, "engine.log")
+        with (
+            running(
+                bundle,
+                log=log,
+                scratch=Path(scratch),
+                pipes=ports.MAX_PIPES,
+                deadline_s=matrix.deadlines.first_start if extra else matrix.deadlines.start,
+                port=options.port or variables.port,
+                key=variables.key or CONVENTIONAL_KEY,
+            ) as server,
+            log.open(encoding="utf-8", errors="replace") as output,
+        ):
+            key = "that of ROCKETRIDE_APIKEY" if variables.key else CONVENTIONAL_KEY
+            console.print(f"Serving {options.engine} at {server.uri}. Its key is {key}.")
+            console.print(f"Set ROCKETRIDE_URI={server.uri} to run against it. Ctrl-C stops it.")
+            while server.process and server.process.poll() is None:
+                for line in output.readlines():
+                    console.print(text.printable(line).rstrip(), style="dim")
+                time.sleep(0.2)
+            raise Error(f"the engine exited. It last said: {output.read()[-500:]}")
+    return Exit.OK

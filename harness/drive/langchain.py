@@ -1,0 +1,93 @@
+"""Run an experiment in real LangChain, in a child process of its own."""
+
+import contextlib
+import json
+import os
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from harness.drive import langchain_child
+from harness.drive.capture import until
+from harness.drive.rig import Rig
+from harness.errors import Fault
+from provision import host
+from provision.child import child
+
+_GLANCE_S = 0.05  # Asking whether the child lives is all that we do while it times itself.
+
+
+class Experiment:
+    """A running child. Its output goes to a file, which we read only when asked."""
+
+    def __init__(self, rig: Rig, process: "subprocess.Popen[bytes]", log: Path) -> None:
+        self.process = process
+        self._rig = rig
+        self._log = log
+        self._offset = 0
+        self._said: dict[str, Any] = {}
+        self._last_line = ""
+
+    def catch_up(self) -> None:
+        """Move the whole lines written so far into the rig's capture."""
+        with self._log.open("rb") as file:
+            file.seek(self._offset)
+            fresh = file.read().rpartition(b"\n")
+        self._offset += len(fresh[0] + fresh[1])
+        for line in fresh[0].decode("utf-8", errors="replace").splitlines():
+            self._last_line = line
+            if line.startswith(langchain_child.PREFIX):
+                self._said |= json.loads(line.removeprefix(langchain_child.PREFIX))
+            body = {"category": "console", "output": line + "\n", "__id": "langchain"}
+            self._rig.capture.keep({"type": "event", "event": "output", "body": body})
+
+    async def crash_or_finish(self) -> None:
+        """Wait until the node's crash marker is out, or the child has ended."""
+
+        def over() -> bool:
+            ended = self.process.poll() is not None
+            self.catch_up()
+            return ended or bool(self._rig.capture.trace.crashes)
+
+        await until(over, self._rig.deadlines.langchain)
+
+    async def finish(self, *, may_crash: bool = False) -> None:
+        """Wait for the child, and take what it observed into the rig's metrics."""
+        deadline_s = self._rig.deadlines.langchain
+        try:
+            if not await until(lambda: self.process.poll() is not None, deadline_s, _GLANCE_S):
+                raise Fault(f"LangChain did not finish within {deadline_s:g} s")
+        finally:
+            self.catch_up()
+        self._rig.clock.enter("teardown")
+        self._rig.clock.move(self._said.get("wall_s", 0), "warm_up", "measured")
+        if self._said.pop("genuine", None) is False:
+            raise Fault(
+                "parity: the langchain_core that was imported is not the installed one. "
+                "Remove the copy that PYTHONPATH holds."
+            )
+        if "lc_version" not in self._said or (self.process.returncode and not may_crash):
+            raise Fault(f"LangChain exited with {self.process.returncode}: {self._last_line[:200]}")
+        self._rig.metrics |= self._said
+
+
+@contextlib.contextmanager
+def start(rig: Rig, experiment: str, **arguments: object) -> Iterator[Experiment]:
+    """`experiment` is `module:function`, which is called with `arguments` and returns metrics."""
+    rig.clock.enter("warm_up")
+    python, needed = host.python_command()
+    # With these set, LangChain would send traces off the machine, and time that too.
+    tracing = ("LANGCHAIN_", "LANGSMITH_")
+    env = {name: value for name, value in os.environ.items() if not name.startswith(tracing)}
+    request = rig.logs.with_name("experiment.json")
+    request.write_text(json.dumps([experiment, arguments]), encoding="utf-8")
+    command = [python, "-X", "utf8", "-P", langchain_child.__file__, str(request)]
+    log = rig.logs / "langchain.log"
+    with child(command, cwd=rig.scratch, env=env | needed, log=log) as process:
+        yield Experiment(rig, process, log)
+
+
+async def run(rig: Rig, experiment: str, **arguments: object) -> None:
+    with start(rig, experiment, **arguments) as running:
+        await running.finish()

@@ -1,0 +1,153 @@
+"""Pipes on an engine, through the real SDK, with a deadline on every call."""
+
+import asyncio
+import contextlib
+import statistics
+import time
+from collections.abc import AsyncIterator, Awaitable, Coroutine, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import psutil
+
+from harness.drive.capture import until
+from harness.drive.rig import Rig, database, warm_up_doc
+from harness.errors import Fault
+from provision import pipelines
+from provision.client import connected
+
+if TYPE_CHECKING:
+    from rocketride import RocketRideClient
+
+_T = TypeVar("_T")
+_WARM_UP_TRIES = 5
+_TERMINATE_S = 20
+
+
+class Pipes:
+    """A pipe is known by its task's token."""
+
+    def __init__(self, rig: Rig, client: "RocketRideClient") -> None:
+        self.client = client
+        self.receipts = 0
+        """How many documents the node has said that it got."""
+        self._rig = rig
+        self._tokens: list[str] = []
+
+    async def start(self, pipeline: Any, *, threads: int = 1) -> str:
+        started = self.client.use(pipeline=pipeline, threads=threads, ttl=0)
+        reply = await call("starting a pipe", started, self._rig.deadlines.pipe)
+        self._tokens.append(reply["token"])
+        return self._tokens[-1]
+
+    async def send(self, pipe: str, name: str) -> bool:
+        """Whether the node got the document. The engine reports success even when it did not."""
+        sent = self.client.send(pipe, f"text of {name}", objinfo={"name": name})
+        reply = await call(f"sending {name}", sent, self._rig.deadlines.document)
+        received = "workload" in reply and "error" not in reply
+        self.receipts += received
+        return received
+
+    async def warm(self, numbers: Iterable[int], **work: object) -> list[str]:
+        """Start a pipe for each number, and put one document through each."""
+        self._rig.clock.enter("warm_up")
+        # Starts are bound by the CPU and queue on one lock, so more at once only risk deadlines.
+        slots = asyncio.Semaphore(2 * (psutil.cpu_count() or 1))
+
+        async def one(number: int) -> str:
+            config = self._rig.work(database=database(number), **work)
+            async with slots:
+                pipe = await self.start(pipelines.webhook((self._rig.provider, config)))
+            await self._first_send(pipe, warm_up_doc(number))
+            return pipe
+
+        return await _together(map(one, numbers))
+
+    async def feed(self, pool: Sequence[str], docs: Sequence[str]) -> None:
+        """The timed window: document i goes to pipe i % M, and each pipe has one at a time."""
+        latencies: list[float] = []
+
+        async def lane(number: int) -> None:
+            for name in docs[number :: len(pool)]:
+                sent = time.perf_counter()
+                await self.send(pool[number], name)
+                latencies.append(round(1000 * (time.perf_counter() - sent), 2))
+
+        self._rig.metrics["warm_s"] = self._rig.clock.enter("measured")
+        await _together(map(lane, range(len(pool))))
+        self._rig.metrics |= {
+            "wall_s": self._rig.clock.enter("teardown"),
+            "p50_ms": round(statistics.median(latencies), 2),
+            "p99_ms": sorted(latencies)[len(latencies) * 99 // 100],
+            "latencies_ms": latencies,
+        }
+
+    async def collect(self) -> None:
+        """Wait for a marker for each receipt: output can trail the replies by seconds."""
+        self._rig.metrics["receipts"] = self.receipts
+        await self.until_markers(self.receipts, self._rig.deadlines.markers)
+
+    async def until_markers(self, due: int, deadline_s: float) -> None:
+        capture = self._rig.capture
+        await until(
+            lambda: len(capture.trace.markers) >= due or not self.client.is_connected(), deadline_s
+        )
+
+    async def terminate(self) -> None:
+        """All together, since each takes a real engine five seconds."""
+        ends = [call("terminate", self.client.terminate(t), _TERMINATE_S) for t in self._tokens]
+        await asyncio.gather(*ends, return_exceptions=True)
+
+    async def _first_send(self, pipe: str, name: str) -> None:
+        """A pipe says that it runs up to a second before it listens."""
+        from rocketride.core.exceptions import PipeException
+
+        for tries_left in reversed(range(_WARM_UP_TRIES)):
+            try:
+                if await self.send(pipe, name):
+                    return
+            except Fault as fault:
+                if not (tries_left and isinstance(fault.__cause__, PipeException)):
+                    raise
+        raise Fault(f"the node did not take {name} in {_WARM_UP_TRIES} tries")
+
+
+@contextlib.asynccontextmanager
+async def open_pipes(rig: Rig) -> AsyncIterator[Pipes]:
+    """Connect to the rig's engine, with its events going to the rig's capture."""
+    if rig.server is None:
+        raise Fault(f"{rig.trial.title} needs an engine, but its trial names none")
+    async with contextlib.AsyncExitStack() as stack:
+        connection = connected(rig.server.uri, rig.server.key, rig.capture.on_event)
+        client = await call("connecting", stack.enter_async_context(connection), None)
+        # Not `summary` or `flow`: they would chatter through the timed window.
+        monitor = client.add_monitor({"token": "*"}, ["task", "output"])
+        await call("subscribing to events", monitor, rig.deadlines.document)
+        pipes = Pipes(rig, client)
+        try:
+            yield pipes
+        finally:
+            rig.clock.enter("teardown")
+            if rig.server.process is None:  # An engine of our own ends whole, and much sooner.
+                await pipes.terminate()
+
+
+async def call(doing: str, request: Awaitable[_T], deadline_s: float | None) -> _T:
+    try:
+        return await asyncio.wait_for(request, deadline_s)
+    except TimeoutError as error:
+        raise Fault(f"{doing}: the engine did not answer in time ({deadline_s} s)") from error
+    except (AttributeError, ConnectionError) as error:  # The SDK's two words for a lost socket.
+        raise Fault(f"{doing}: the connection to the engine was lost") from error
+    except Exception as error:
+        said = str(error).strip().partition("\n")[0]
+        raise Fault(f"{doing}: {type(error).__name__}: {said}") from error
+
+
+async def _together(steps: Iterable[Coroutine[Any, Any, _T]]) -> list[_T]:
+    """Run all at once. The first fault cancels the rest."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(step) for step in steps]
+    except* Fault as faults:
+        raise faults.exceptions[0] from None
+    return [task.result() for task in tasks]

@@ -1,0 +1,39 @@
+"""The node's own source, loaded outside an engine."""
+
+import functools
+import importlib
+import sys
+import types
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
+
+from harness import shipped
+
+if TYPE_CHECKING:
+    from nodes.workload.work import Work
+
+_PACKAGE = "rrmatrix_workload"
+
+
+@functools.cache
+def _module(name: str) -> types.ModuleType:
+    # A package made by hand, since the node's `__init__` needs an engine's `rocketlib`.
+    package = sys.modules.setdefault(_PACKAGE, types.ModuleType(_PACKAGE))
+    package.__path__ = [str(shipped.NODE)]
+    return importlib.import_module(f"{_PACKAGE}.{name}")
+
+
+def node_hash() -> str:
+    """What the markers of a current node carry."""
+    return str(_module("markers").NODE_HASH)
+
+
+def new_work(params: Mapping[str, object], database: Callable[[], str] | None = None) -> "Work":
+    module = _module("work")
+    work: Work = module.Work(module.Params.read(params), database)
+    return work
+
+
+def process_alone(params: Mapping[str, object], name: str) -> bool:
+    """One document, in a process that does nothing else."""
+    return new_work(params).process(name)

@@ -1,0 +1,36 @@
+"""The errors that we expect. Each message names the cause and the mend."""
+
+import difflib
+import enum
+from collections.abc import Iterable
+
+
+class Exit(enum.IntEnum):
+    OK = 0
+    CLAIM_FAILED = 1
+    BAD_INPUT = 2
+    NO_EVIDENCE = 3
+    INTERRUPTED = 130
+
+
+class Error(Exception):
+    """Ends the command with its message and `exit_code`, and no traceback."""
+
+    exit_code = Exit.NO_EVIDENCE
+
+
+class BadInput(Error):
+    exit_code = Exit.BAD_INPUT
+
+
+class Fault(Exception):
+    """A rep's evidence is missing or not to be trusted. It is never a finding about an engine."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """The mend for a name that is not among `known`."""
+    names = sorted(known)
+    nearest = difflib.get_close_matches(name.casefold(), names, n=1)
+    if nearest:
+        return f"Did you mean {nearest[0]!r}?"
+    return f"Choose from: {', '.join(names[:20])}." if names else "There are none to choose from."

@@ -1,0 +1,1 @@
+"""From stored evidence to statuses, verdicts, a diff and a diagnosis."""

@@ -1,0 +1,195 @@
+"""From attempts to reps: which attempt stands for each rep, and which reps are missing."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from harness.judge.status import Assessment, Status, assess
+from harness.judge.topology import Topology
+from harness.model.evidence import Metrics, as_number
+from harness.model.run import Attempt, Run, Series
+from harness.model.trial import Trial
+from provision.engine import Build
+
+_SOURCE_BUILD = ".9999"
+
+
+@dataclass(frozen=True, eq=False)
+class Rep:
+    series: Series
+    number: int
+    attempt: Attempt | None
+    """`None` for a rep that was due but never begun."""
+    assessment: Assessment
+
+    @property
+    def trial(self) -> Trial:
+        return self.series.trial
+
+    @property
+    def status(self) -> Status:
+        return self.assessment.status
+
+    @property
+    def valid(self) -> bool:
+        return self.status != "invalid"
+
+    @property
+    def metrics(self) -> Metrics:
+        return self.assessment.metrics
+
+    @property
+    def topology(self) -> Topology | None:
+        return self.assessment.topology
+
+    @property
+    def unavailable(self) -> bool:
+        return self.attempt is None and self.series.unavailable is not None
+
+    @property
+    def path(self) -> str:
+        return self.attempt.path if self.attempt else self.series.path
+
+    @property
+    def trace_path(self) -> str:
+        return self.attempt.trace.path if self.attempt and self.attempt.trace else self.path
+
+    def value(self, name: str) -> float | None:
+        """A metric, a parameter or `m`, if it is a number."""
+        return as_number(self.metrics.get(name, {**self.trial.params, "m": self.trial.m}.get(name)))
+
+
+@dataclass(frozen=True, eq=False)
+class JudgedRun:
+    run: Run
+    reps: Sequence[Rep]
+    failed_attempts: Sequence[Rep]
+    """Those that a later attempt replaced."""
+    other_setups: Sequence[Attempt]
+    """Kept, but made with another node, engine build or parameters."""
+
+    @property
+    def name(self) -> str:
+        return self.run.name
+
+    @property
+    def wine(self) -> bool:
+        return any(series.setup.wine for series in self.run.series)
+
+    @property
+    def platform(self) -> str:
+        return "Wine, not Windows" if self.wine else self.run.os or "unknown OS"
+
+    @property
+    def title(self) -> str:
+        return self.name if self.name == self.platform else f"{self.name} ({self.platform})"
+
+    @property
+    def engines(self) -> list[str]:
+        return sorted({each.trial.engine for each in self.run.series if each.trial.engine})
+
+    @property
+    def columns(self) -> Sequence[str | None]:
+        """What a claim gets a verdict for: each engine, or none."""
+        return self.engines or (None,)
+
+    def only(self, trials: Iterable[Trial]) -> "JudgedRun":
+        folders = {trial.folder for trial in trials}
+        return dataclasses.replace(self, reps=[r for r in self.reps if r.trial.folder in folders])
+
+    def builds(self, engine: str | None) -> list[Build]:
+        attempts = (rep.attempt for rep in self.reps if rep.attempt and rep.trial.engine == engine)
+        return list(dict.fromkeys(filter(None, (each.provenance.engine for each in attempts))))
+
+    def labels(self, engine: str | None) -> list[str]:
+        """What a reader must know not to take this engine for a released RocketRide."""
+        labels = []
+        for setup in (each.setup for each in self.run.series if each.trial.engine == engine):
+            if setup.reference:
+                labels.append("reference engine")
+            elif setup.dispatch not in {None, "shipped"}:
+                labels.append(f"forced {setup.dispatch}")
+        for build in self.builds(engine):
+            if (build.version or "").endswith(_SOURCE_BUILD):
+                labels.append("source build")
+            if build.source == "release" and not build.verified:
+                labels.append("unpinned")
+        return list(dict.fromkeys(labels))
+
+    def engine_title(self, engine: str | None) -> str:
+        labels = self.labels(engine)
+        return f"{engine} ({', '.join(labels)})" if labels else engine or "no engine"
+
+    def valid_reps(self, bench: str, variant: str, engine: str | None) -> list[Rep]:
+        wanted = bench, variant, engine
+        valid = (rep for rep in self.reps if rep.valid)
+        return [
+            rep for rep in valid if (rep.trial.bench, rep.trial.variant, rep.trial.engine) == wanted
+        ]
+
+
+def judge_run(run: Run) -> JudgedRun:
+    reps: list[Rep] = []
+    failed: list[Rep] = []
+    others: list[Attempt] = []
+    for series in sorted(run.series, key=_order):
+        others += [attempt for attempt in series.attempts if not _is_current(attempt, series)]
+        for standing, replaced in _reps_of(series):
+            failed += replaced
+            # A failure beyond the reps that are now due is no gap in them.
+            (reps if standing.valid or standing.number <= series.reps else failed).append(standing)
+    return JudgedRun(run, reps, failed, others)
+
+
+def finished_reps(series: Series) -> set[int]:
+    return {standing.number for standing, _ in _reps_of(series) if standing.valid}
+
+
+def values(reps: Sequence[Rep], metric: str) -> list[float]:
+    return [value for rep in reps if (value := rep.value(metric)) is not None]
+
+
+def by_trial(reps: Sequence[Rep]) -> dict[Trial, list[Rep]]:
+    groups = defaultdict(list)
+    for rep in reps:
+        groups[rep.trial].append(rep)
+    return dict(groups)
+
+
+def _reps_of(series: Series) -> Iterator[tuple[Rep, list[Rep]]]:
+    attempts = defaultdict(list)
+    for attempt in series.attempts:
+        if _is_current(attempt, series):
+            attempts[attempt.rep].append(Rep(series, attempt.rep, attempt, assess(attempt)))
+    # The earlier harness's folders may count from 0, or be a selection.
+    first = min(attempts, default=1) if any(each.imported for each in series.attempts) else 1
+    for number in sorted({*attempts, *range(first, series.reps + 1)}):
+        tried = attempts[number]
+        if any(rep.valid for rep in tried) or (tried and not series.unavailable):
+            standing = next((rep for rep in tried if rep.valid), tried[-1])
+        else:
+            standing = Rep(
+                series, number, None, Assessment("invalid", series.unavailable or "not run")
+            )
+        yield standing, [rep for rep in tried if rep is not standing and not rep.valid]
+
+
+def _is_current(attempt: Attempt, series: Series) -> bool:
+    setup = attempt.setup
+    return setup is None or (attempt.trial == series.trial and setup.satisfies(series.setup))
+
+
+def _order(series: Series) -> tuple[object, ...]:
+    trial = series.trial
+    axes = trial.engine or "", trial.conn or "", trial.m or 0
+    case = len(trial.case or ""), trial.case or ""
+    return (
+        trial.bench,
+        trial.variant != "engine",
+        not trial.engine,
+        trial.variant,
+        axes,
+        case,
+        series.part,
+    )

@@ -1,0 +1,71 @@
+"""Where the time went, as ratios taken within one host. Wine's timings are left out."""
+
+import math
+import statistics
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from harness import text
+from harness.judge.claims import on_same_host
+from harness.judge.finding import Finding
+from harness.judge.reps import JudgedRun, Rep, by_trial, values
+from harness.judge.threads import BENCH
+from harness.model.trial import Trial
+
+
+@dataclass(frozen=True)
+class PoolTiming:
+    """The wall times of one warm-pool trial, and of what it is measured against."""
+
+    run: JudgedRun
+    trial: Trial
+    reps: Sequence[Rep]
+    walls: Sequence[float]
+    ideal_s: float
+    """The waits alone, spread evenly over M pipes."""
+    serial: Sequence[float]
+    langchain: Sequence[float]
+    """Under the same conn mode and concurrency."""
+
+
+def pool_timings(run: JudgedRun) -> Iterator[PoolTiming]:
+    """A failed document skips its wait, so only reps without errors are timed."""
+    if run.wine:
+        return
+    loops, chains = (
+        _clean(run.valid_reps(BENCH, variant, None)) for variant in ("seq", "langchain")
+    )
+    for engine in run.engines:
+        for trial, reps in by_trial(_clean(run.valid_reps(BENCH, "engine", engine))).items():
+            alike = [
+                rep for rep in chains if (rep.trial.conn, rep.trial.m) == (trial.conn, trial.m)
+            ]
+            rounds = math.ceil((reps[0].value("docs") or 0) / (reps[0].value("m") or 1))
+            yield PoolTiming(
+                run,
+                trial,
+                reps,
+                values(reps, "wall_s"),
+                rounds * (reps[0].value("io_s") or 0),
+                values(on_same_host(reps, loops), "wall_s"),
+                values(on_same_host(reps, alike), "wall_s"),
+            )
+
+
+def within(run: JudgedRun) -> Iterator[Finding]:
+    for engine in [] if run.wine else run.engines:
+        clean = _clean(run.valid_reps(BENCH, "engine", engine))
+        reps = [rep for rep in clean if rep.value("p50_ms") and rep.value("node_ms") is not None]
+        if not reps:
+            continue
+        inside, whole = (statistics.median(values(reps, name)) for name in ("node_ms", "p50_ms"))
+        outside = max(0, 1 - inside / whole) if whole > 0 else 0
+        words = f"On {run.engine_title(engine)}, {outside:.0%} of a document's time is outside the "
+        words += f"node: {text.figure(inside, 3)} ms inside it, of {text.figure(whole, 3)} ms "
+        words += f"(medians of {text.count(len(reps), 'rep')} with a trace)."
+        kind = "time-outside-node" if outside > 0.5 else "time-inside-node"
+        yield Finding(kind, run.name, words, [rep.trace_path for rep in reps])
+
+
+def _clean(reps: Sequence[Rep]) -> list[Rep]:
+    return [rep for rep in reps if rep.value("wall_s") and not rep.value("node_errors")]

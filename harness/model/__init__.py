@@ -1,0 +1,1 @@
+"""The nouns that the stages share. Nothing here imports from a stage."""

@@ -1,0 +1,121 @@
+"""The base of every mapping in a matrix file, and the values that recur in it.
+
+Keys and words are matched whatever their letter case, and with `-` for `_`.
+"""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    model_validator,
+)
+from pydantic_core import PydanticCustomError
+
+from harness import limits
+from harness.errors import suggest
+from provision import host
+
+_T = TypeVar("_T")
+_NAME = re.compile(r"[A-Za-z0-9]([\w.+-]{0,38}[A-Za-z0-9])?", re.ASCII)
+_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
+_OS_WORDS = {"windows": "windows", "win": "windows", "win32": "windows", "win64": "windows"}
+_OS_WORDS |= {"macos": "macos", "darwin": "macos", "mac": "macos", "osx": "macos"}
+_OS_WORDS |= {"linux": "linux", "ubuntu": "linux"}
+
+
+def fold(word: object) -> str:
+    return str(word).strip().casefold().replace("-", "_")
+
+
+def mistake(message: str, *below: str | int) -> PydanticCustomError:
+    """An error at the value being checked, or at the keys `below` it."""
+    return PydanticCustomError("mistake", "{message}", {"message": message, "below": below})
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        validate_by_name=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fold_keys(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return {} if given is None else given
+        folded = {}
+        for key, value in given.items():
+            if fold(key) not in cls.model_fields:
+                known = [field.alias or name for name, field in cls.model_fields.items()]
+                raise mistake(f"unknown key {key!r}. {suggest(key, known)}", key)
+            if fold(key) in folded:
+                raise mistake(f"{key!r} is given twice, in two spellings. Keep one.", key)
+            folded[fold(key)] = value
+        return {key: value for key, value in folded.items() if value is not None}
+
+
+def os_word(word: object) -> str:
+    """`windows` for `Windows`, `windows-latest` and the like."""
+    return _OS_WORDS.get(fold(word).partition("_")[0], str(word))
+
+
+def _legal_name(name: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise mistake(
+            f"{name!r} can't be part of a folder's name. Use up to 40 letters, digits and "
+            "`._+-`, starting and ending with a letter or digit."
+        )
+    if _WINDOWS_DEVICE.fullmatch(name):
+        raise mistake(f"Windows reserves the name {name!r}. Choose another.")
+    return name
+
+
+def _beside_matrix(written: Any, info: ValidationInfo) -> Any:
+    if not isinstance(written, str):
+        return written
+    if not written.strip() or not written.isprintable():
+        raise mistake(f"{written!r} is not a path. Write it in single quotes, or with `/`.")
+    try:
+        path = Path(written.replace("\\", "/")).expanduser()
+    except RuntimeError as error:
+        raise mistake(f"the home folder in {written!r} is unknown. Write it in full.") from error
+    return (info.context or {}).get("folder", Path.cwd()) / path
+
+
+def _fitting_pool(m: int) -> int:
+    if m > limits.M:
+        raise mistake(
+            f"M={m} is past the limit of {limits.M}. Each pipe is a process, so even on the "
+            f"reference engine it would take about {m * PIPE_MIB['reference'] / 1024:.0f} GiB of "
+            "memory. Lower it."
+        )
+    return m
+
+
+PIPE_MIB = {"real": 130, "reference": 20}
+"""About how much memory one pipe's process takes."""
+
+Many = Annotated[
+    tuple[_T, ...],
+    BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given]),
+    AfterValidator(lambda values: tuple(dict.fromkeys(values))),
+]
+"""A list without repeats, or a single value that stands for a list of one."""
+Os = Annotated[host.Os, BeforeValidator(os_word)]
+Conn = Annotated[Literal["module", "thread_local", "per_call"], BeforeValidator(fold)]
+PoolSize = Annotated[int, Field(ge=1), AfterValidator(_fitting_pool)]
+Docs = Annotated[int, Field(ge=1, le=limits.DOCS)]
+Name = Annotated[str, AfterValidator(_legal_name)]
+Place = Annotated[Path, BeforeValidator(_beside_matrix)]
+"""A path, relative to the matrix file."""

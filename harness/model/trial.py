@@ -1,0 +1,57 @@
+"""A cell is a point of the matrix. A trial is one thing that a bench measures there."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from provision.host import Os
+
+Param = int | float | str
+
+
+@dataclass(frozen=True)
+class Cell:
+    """`None` on an axis means that the cell's benches don't depend on it."""
+
+    os: Os
+    engine: str | None = None
+    conn: str | None = None
+    m: int | None = None
+
+    @property
+    def id(self) -> str:
+        engine = self.engine or "no-engine"
+        # Nox compares ids as Python expressions, in which 3.10 equals 3.1.
+        engine = f"v{engine}" if engine[0].isdigit() else engine
+        return _joined(self.os, engine, self.conn, self.m and f"m{self.m}")
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Equal trials are run once, however many cells ask for them."""
+
+    bench: str
+    variant: str
+    os: Os | None
+    engine: str | None = None
+    conn: str | None = None
+    m: int | None = None
+    case: str | None = None
+    """Tells apart a variant's trials that no axis does, such as `gap20000`."""
+    params: Mapping[str, Param] = field(default_factory=dict, hash=False)
+
+    @property
+    def folder(self) -> str:
+        """Where its reps lie in a run folder."""
+        m = self.m and f"m{self.m}"
+        return (
+            f"{self.bench}/{_joined(self.os, self.variant, self.engine, self.conn, m, self.case)}"
+        )
+
+    @property
+    def title(self) -> str:
+        m = self.m and f"M={self.m}"
+        return _joined(self.bench, self.variant, self.engine, self.conn, m, self.case, by=" ")
+
+
+def _joined(*parts: object, by: str = "-") -> str:
+    return by.join(str(part) for part in parts if part)

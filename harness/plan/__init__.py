@@ -1,0 +1,1 @@
+"""From a matrix file and selectors to cells and their trials."""

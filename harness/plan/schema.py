@@ -1,0 +1,143 @@
+"""The typed schema of a matrix file. Docstrings here are what an editor shows."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from harness import limits
+from harness.benches.registry import BenchSettings
+from harness.model.claim import Claim
+from harness.model.deadlines import Deadlines
+from harness.model.section import Conn, Many, Name, Os, Place, PoolSize, Section, fold, mistake
+from provision.engine import Dispatch, EngineSpec
+
+AXES = ("os", "engine", "conn", "m")
+
+
+def _without_prefix(release: Any) -> Any:
+    return (
+        release.removeprefix("server-").removeprefix("v") if isinstance(release, str) else release
+    )
+
+
+def _web_address(url: str) -> str:
+    if not url.lower().startswith(("http://", "https://")):
+        raise mistake("`url` must start with http:// or https://. For a file, use `archive`.")
+    return url
+
+
+Version = Annotated[str, BeforeValidator(_without_prefix), Field(pattern=r"^\d[\w.+-]{0,30}$")]
+Digest = Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$"), AfterValidator(str.lower)]
+Reps = Annotated[int, Field(ge=1, le=limits.REPS)]
+Filled = Field(min_length=1)
+
+
+class Engine(Section):
+    """Give one of `release`, `archive`, `dir` and `reference`."""
+
+    release: Version | None = None
+    """A published version, downloaded once."""
+    archive: Place | None = None
+    """A .zip or .tar.gz on this machine."""
+    dir: Place | None = None
+    """An extracted bundle on this machine."""
+    reference: Annotated[Dispatch, BeforeValidator(fold)] | None = None
+    """The bundled reference engine, with this dispatch."""
+    url: Annotated[str, AfterValidator(_web_address)] | None = None
+    """A mirror: the address under which the release's assets lie."""
+    sha256: dict[Os, Digest] = Field(default_factory=dict)
+    """The executable's digest, by OS."""
+    dispatch: Annotated[Literal["pinned", "rotating"], BeforeValidator(fold)] | None = None
+    """Force how a real engine's pipes hand documents to threads."""
+    trim: bool = True
+    """Set aside the requirement files that the benches don't need. Never done to a `dir`."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if sum(map(bool, [self.release, self.archive, self.dir, self.reference])) != 1:
+            raise mistake("an engine takes one of `release`, `archive`, `dir` and `reference`.")
+        if self.url and not self.release:
+            raise mistake("`url` is a mirror of a `release`. Name the release too.", "url")
+        if self.reference and (self.dispatch or self.sha256):
+            raise mistake("`dispatch` and `sha256` are for real engines. Remove them.")
+        return self
+
+    def spec(self, name: str) -> EngineSpec:
+        return EngineSpec(name, **dict(self))
+
+
+class Pattern(Section):
+    """An entry of `include` or `exclude`. An axis left out stands for all its values."""
+
+    os: Many[Os] = ()
+    engine: Many[str] = ()
+    conn: Many[Conn] = ()
+    m: Many[PoolSize] = ()
+
+
+class Axes(Section):
+    os: Annotated[Many[Os], Filled] = ("windows", "macos", "linux")
+    engine: Annotated[Many[str], Filled] = ()
+    """By default, every engine that this file defines."""
+    conn: Annotated[Many[Conn], Filled] = ("module", "thread_local", "per_call")
+    m: Annotated[Many[PoolSize], Filled] = (8, 16)
+    exclude: Many[Pattern] = ()
+    """Combinations to leave out."""
+    include: Many[Pattern] = ()
+    """Combinations to add, after `exclude`."""
+
+
+class Profile(Pattern):
+    """A named selection. An axis given here replaces the matrix's."""
+
+    bench: Many[str] = ()
+    """By default, all."""
+    reps: Reps | None = None
+    benches: BenchSettings = BenchSettings()
+    """Parameters, over those at the top of the file."""
+
+
+class Venv(Section):
+    """What each cell's venv holds."""
+
+    python: Version | None = None
+    """By default, the Python that runs nox."""
+    rocketride: Version | None = None
+    langchain_core: Version | None = Field(default=None, alias="langchain-core")
+
+    @property
+    def pins(self) -> dict[str, str]:
+        """By package name, and `python`."""
+        return self.model_dump(by_alias=True, exclude_none=True)
+
+
+class Matrix(Section):
+    """An rrmatrix matrix file. Everything has a default."""
+
+    engines: dict[Name, Engine] = Field(default_factory=dict)
+    """Added to the shipped engines."""
+    matrix: Axes = Axes()
+    reps: Reps = 1
+    attempts: Annotated[int, Field(ge=1, le=10)] = 2
+    """How often a rep is tried while the harness is at fault."""
+    profiles: dict[Name, Profile] = Field(default_factory=dict)
+    benches: BenchSettings = BenchSettings()
+    venv: Venv = Venv()
+    deadlines: Deadlines = Deadlines()
+    claims: dict[Name, Claim | None] = Field(default_factory=dict)
+    """Added to the shipped claims. `null` drops a shipped one."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tidy(cls, given: Any) -> Any:
+        """Drop `x-` keys, which hold anchors, and allow `include` and `exclude` at the top."""
+        if not isinstance(given, Mapping):
+            return given
+        top = {key: value for key, value in given.items() if not fold(key).startswith("x_")}
+        axes = next((key for key in top if fold(key) == "matrix"), "matrix")
+        for key in [key for key in top if fold(key) in {"include", "exclude"}]:
+            inner = top.get(axes) or {}
+            if isinstance(inner, Mapping) and key not in inner:
+                top[axes] = {**inner, key: top.pop(key)}
+        return top

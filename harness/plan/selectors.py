@@ -1,0 +1,56 @@
+"""The options by which a user picks cells, for the command line and for nox alike."""
+
+import argparse
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+_FILTERS = {
+    "os": "windows, macos or linux",
+    "engine": "an engine's name in the matrix file",
+    "conn": "module, thread_local or per_call",
+    "m": "a pool size",
+    "bench": "a bench's name",
+    "cell": "a cell's id, as `rrmatrix plan` lists it",
+}
+
+
+@dataclass(frozen=True)
+class Selectors:
+    matrix: Path | None = None
+    profile: str | None = None
+    filters: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    reps: int | None = None
+
+    @classmethod
+    def parsed(cls, options: argparse.Namespace) -> Self:
+        given = ((name, getattr(options, name)) for name in _FILTERS)
+        filters = tuple((name, tuple(values)) for name, values in given if values)
+        return cls(options.matrix, options.profile, filters, getattr(options, "reps", None))
+
+    def arguments(self) -> list[str]:
+        """The command line that gives these selectors."""
+        single = {"matrix": self.matrix, "profile": self.profile, "reps": self.reps}
+        pairs = [(name, value) for name, value in single.items() if value]
+        pairs += [(name, value) for name, values in self.filters for value in values]
+        return [word for name, value in pairs for word in (f"--{name}", str(value))]
+
+
+def add_matrix_option(parser: argparse._ActionsContainer) -> None:
+    help_text = "the matrix file (default: ./matrix.yaml, or else the shipped one)"
+    parser.add_argument("--matrix", type=Path, metavar="FILE", help=help_text)
+
+
+def add_selectors(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("selectors", "Filters are exact, and may be repeated.")
+    add_matrix_option(group)
+    group.add_argument("--profile", metavar="NAME", help="a profile of the matrix file")
+    for name, help_text in _FILTERS.items():
+        group.add_argument(f"--{name}", action="append", help=help_text)
+
+
+def add_run_options(parser: argparse.ArgumentParser) -> None:
+    add_selectors(parser)
+    parser.add_argument("--reps", type=int, metavar="N", help="reps of each trial")
+    help_text = "the run folder; naming it again resumes (default: a new one in runs/)"
+    parser.add_argument("--out", type=Path, metavar="DIR", help=help_text)

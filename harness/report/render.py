@@ -1,0 +1,56 @@
+"""Jinja, set up so that whatever a run says stays text in Markdown and in HTML."""
+
+import functools
+import re
+from collections.abc import Callable
+
+import jinja2
+from markupsafe import Markup
+
+from harness import shipped, text
+from harness.store.redact import redact
+
+_MARKDOWN = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[-+#=]|(?<=^\d)[.)](?= )")
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+# What GitHub would turn into a mention, a reference, a link or an emoji.
+_LIVE = re.compile(r"(@|#(?=\d)|\bGH-(?=\d)|:(?=//|[\w+-]+:)|\bwww(?=\.))", re.IGNORECASE)
+_ZERO_WIDTH_SPACE = "&#8203;"
+_LONGEST = 2_000
+
+
+def plain(value: object) -> str:
+    """A value as one bounded line, with no secret in it."""
+    line = text.printable(redact(str(value)))
+    return line if len(line) <= _LONGEST else line[:_LONGEST] + "…"
+
+
+def markdown_text(value: object) -> str:
+    escaped = _MARKDOWN.sub(r"\\\g<0>", plain(value).strip()).translate(_ENTITIES)
+    return _LIVE.sub(rf"\1{_ZERO_WIDTH_SPACE}", escaped)
+
+
+def render(template: str, **values: object) -> str:
+    return _environment(".html" in template).get_template(template).render(values)
+
+
+@functools.cache
+def _environment(html: bool) -> jinja2.Environment:
+    as_text: Callable[[object], str] = plain if html else markdown_text
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(shipped.TEMPLATES, encoding="utf-8"),
+        # On for Markdown too, so that macros return Markup and are not escaped twice.
+        autoescape=True,
+        finalize=lambda value: _finalize(value, as_text, html),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {"listed": text.listed, "figure": text.figure}
+    return environment
+
+
+def _finalize(value: object, as_text: Callable[[object], str], html: bool) -> str:
+    if isinstance(value, Markup):
+        return value
+    return as_text(value) if html else Markup(as_text(value))

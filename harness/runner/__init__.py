@@ -1,0 +1,1 @@
+"""Take a selection through the stages, rep by rep."""

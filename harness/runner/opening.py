@@ -1,0 +1,56 @@
+"""Before anything runs: refuse what can't work here, and write down what is due."""
+
+import itertools
+import time
+from pathlib import Path
+
+from harness import limits
+from harness.errors import BadInput
+from harness.model.section import PIPE_MIB
+from harness.plan.matrix_file import claims_of
+from harness.plan.selection import Selection
+from harness.store.folder import RunFolder
+from harness.store.provenance import planned_setup
+from provision import host
+
+_RESERVED_MIB = 1024
+
+
+def refuse_what_wont_fit(selection: Selection, memory_bytes: int) -> None:
+    usable = memory_bytes / 2**20 - _RESERVED_MIB
+    for trial in selection.trials:
+        if trial.engine and trial.m:
+            each = PIPE_MIB["reference" if selection.engines[trial.engine].reference else "real"]
+            if trial.m * each > usable:
+                raise BadInput(
+                    f"{trial.title} won't fit in memory: {trial.m} pipes of about {each} MiB need "
+                    f"{trial.m * each / 1024:.1f} GiB, and this machine can spare "
+                    f"{usable / 1024:.1f} GiB. Lower M to {int(usable // each)} or less."
+                )
+    if (due := len(selection.trials) * selection.reps) > limits.RUN_REPS:
+        raise BadInput(f"that is {due} reps, past the limit of {limits.RUN_REPS}. Lower --reps.")
+
+
+def new_folder() -> Path:
+    """Made here and now, so that two runs that start together get two."""
+    stem = f"{'wine' if host.under_wine() else host.OS}-{time.strftime('%Y%m%d-%H%M%S')}"
+    for number in itertools.count(1):
+        folder = Path("runs", stem + f"-{number}" * (number > 1))
+        try:
+            folder.mkdir(parents=True)
+        except FileExistsError:
+            continue
+        except OSError as error:
+            raise BadInput(
+                f"can't make {folder}: {error.strerror}. Give --out a folder."
+            ) from error
+        break
+    return folder
+
+
+def declare(selection: Selection, folder: RunFolder) -> None:
+    setups = {
+        trial: planned_setup(selection.engines[trial.engine] if trial.engine else None)
+        for trial in selection.trials
+    }
+    folder.declare(claims_of(selection.matrix), setups, selection.reps)

@@ -1,0 +1,122 @@
+"""Run the reps that a folder lacks, one round of every trial at a time."""
+
+import time
+from collections.abc import Iterable, Iterator
+
+from rich.console import Console
+
+from harness import shipped, text
+from harness.judge.reps import finished_reps
+from harness.model.clock import Clock
+from harness.model.trial import Cell, Trial
+from harness.plan.selection import Selection
+from harness.runner.attempt import Job, attempt
+from harness.runner.progress import Progress
+from harness.store.folder import RunFolder
+from harness.store.load import load_selected
+from harness.store.provenance import actual_setup
+from provision import ready
+from provision.engine import Engine, Server
+from provision.errors import StartFailed, Unavailable
+from provision.server import CONVENTIONAL_KEY
+
+
+class Schedule:
+    def __init__(
+        self, selection: Selection, folder: RunFolder, console: Console, clock: Clock
+    ) -> None:
+        self._selection = selection
+        self._folder = folder
+        self._console = console
+        self._clock = clock
+        self._engines: dict[str, Engine | None] = {}
+        """`None` for one that can't be had."""
+
+    def run(self, cells: Iterable[Cell]) -> None:
+        self._clock.enter("provision")
+        jobs = {job.trial: job for cell in cells for job in self._jobs(cell)}
+        self._clock.enter("store")
+        for job in jobs.values():
+            self._folder.settle(job.trial, job.setup)
+        loaded = load_selected(self._folder.path, jobs).series if jobs else []
+        finished = {series.trial.folder: finished_reps(series) for series in loaded}
+        # Rounds interleave what is compared, so that a slow minute does not fall on one side.
+        rounds = range(1, self._selection.reps + 1)
+        due = [(t, rep) for rep in rounds for t in jobs if rep not in finished.get(t.folder, ())]
+        progress = self._progress(jobs, [trial for trial, _ in due])
+        for trial, rep in due:
+            if trial.engine and self._engines[trial.engine] is None:
+                progress.drop(trial)
+            else:
+                self._run_rep(jobs[trial], rep, progress)
+
+    def _run_rep(self, job: Job, rep: int, progress: Progress) -> None:
+        """Only an invalid attempt is tried again: a bad result is a result."""
+        for tries_left in reversed(range(self._selection.matrix.attempts)):
+            started = time.monotonic()
+            try:
+                outcome = attempt(job, rep, self._selection, self._folder, self._clock)
+            finally:
+                self._folder.write_phases(self._clock.totals())
+            hopeless = isinstance(outcome.error, Unavailable)
+            last = outcome.assessment.status != "invalid" or hopeless or not tries_left
+            seconds, so_far = time.monotonic() - started, sum(self._clock.totals().values())
+            progress.show(job.trial, rep, outcome.assessment, seconds, so_far, last=last)
+            if last:
+                break
+        if job.trial.engine and isinstance(outcome.error, Unavailable | StartFailed):
+            self._give_up(job.trial.engine, outcome.error)
+
+    def _jobs(self, cell: Cell) -> Iterator[Job]:
+        trials = self._selection.cells[cell]
+        if all(self._engine(trial.engine) for trial in trials if trial.engine):
+            for trial in trials:
+                if trial.engine and (engine := self._engine(trial.engine)):
+                    spec = self._selection.engines[trial.engine]
+                    yield Job(trial, actual_setup(spec, engine), engine)
+                else:
+                    yield Job(trial, actual_setup(), None)
+
+    def _engine(self, name: str) -> Engine | None:
+        if name not in self._engines:
+            spec, key = self._selection.engines[name], self._selection.variables.key
+            try:
+                if spec.uri:
+                    server = Server(spec.uri, key or CONVENTIONAL_KEY)
+                    self._engines[name] = ready.attach(server, shipped.NODE)
+                else:
+                    patience = self._selection.matrix.deadlines.first_start
+                    self._engines[name] = ready.get_ready(
+                        spec, shipped.NODE, self._console, patience
+                    )
+            except Unavailable as error:
+                self._give_up(name, error)
+            except OSError as error:
+                self._give_up(
+                    name, Unavailable(f"{error}. Check the cache and the bundle's folder.")
+                )
+        return self._engines[name]
+
+    def _give_up(self, name: str, error: Unavailable | StartFailed) -> None:
+        """Mark all the engine's cells at once, even those that another process would run."""
+        self._engines[name] = None
+        cause = f"engine {name} is unavailable: {error}"
+        self._console.print(text.printable(cause), style="red")
+        if isinstance(error, Unavailable) and error.output:
+            self._folder.write_log(self._folder.path / f"{name}.first-start.log", error.output)
+        cells = (trials for cell, trials in self._selection.cells.items() if cell.engine == name)
+        for trial in dict.fromkeys(trial for trials in cells for trial in trials):
+            if trial.engine or not self._folder.reps_begun(trial):
+                self._folder.mark_unavailable(trial, cause)
+
+    def _progress(self, jobs: Iterable[Trial], due: list[Trial]) -> Progress:
+        """Counts the whole run, of which this process may have one cell."""
+        reps, mine = self._selection.reps, set(jobs)
+        left = {
+            trial: due.count(trial)
+            if trial in mine
+            else max(0, reps - self._folder.reps_begun(trial))
+            for trial in self._selection.trials
+            if trial in mine or not self._folder.unavailable(trial)
+        }
+        return Progress(self._console, left, len(left) * reps)

@@ -1,0 +1,1 @@
+"""Run folders, ours and the earlier harness's."""

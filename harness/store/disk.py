@@ -1,0 +1,52 @@
+"""Write a file so that a kill or a full disk leaves the old content or the new, never half."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness.errors import Error
+
+_REPLACE_PATIENCE_S = 5
+
+
+@contextlib.contextmanager
+def writing_to(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Error(
+            f"can't write to {folder}: {error.strerror or error}. Free some space there, make it "
+            "writable or choose another folder. What was finished is kept."
+        ) from error
+
+
+def write(path: Path, content: bytes, *, durable: bool = False) -> None:
+    partial = path.with_name(f".{path.name}.partial")
+    with writing_to(path.parent):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as file:
+                file.write(content)
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
+            _replace(partial, path)
+        finally:
+            with contextlib.suppress(OSError):
+                partial.unlink()
+
+
+def _replace(partial: Path, path: Path) -> None:
+    """Windows refuses while a virus scanner or a viewer has either file open."""
+    deadline = time.monotonic() + _REPLACE_PATIENCE_S
+    while True:
+        try:
+            partial.replace(path)
+        except PermissionError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)
+        else:
+            return

@@ -1,0 +1,131 @@
+"""Write a run folder. Nothing in it is ever deleted, and all that goes in is redacted."""
+
+import contextlib
+import gzip
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import filelock
+
+from harness.errors import BadInput, Fault
+from harness.model.claim import Claim
+from harness.model.provenance import Setup
+from harness.model.trial import Trial
+from harness.store import disk, records
+from harness.store.layout import rep_folder
+from harness.store.records import FORMAT, AttemptRecord, Record, RunRecord, TrialRecord
+from harness.store.redact import redact, redact_all
+
+_Record = TypeVar("_Record", bound=Record)
+_LOG_BYTES = 2**20
+
+
+class RunFolder:
+    def __init__(self, path: Path, key: str | None = None) -> None:
+        """`key` is the user's own API key, which no pattern could recognise."""
+        self.path = path
+        self._key = key
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        if self.path.is_file():
+            raise BadInput(f"{self.path} is a file. Give --out a folder.")
+        lock = filelock.FileLock(self.path / ".lock", blocking=False)
+        with disk.writing_to(self.path):
+            self.path.mkdir(parents=True, exist_ok=True)
+            try:
+                lock.acquire()
+            except filelock.Timeout:
+                raise BadInput(
+                    f"another run is writing to {self.path}. Wait for it, or choose another --out."
+                ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def declare(
+        self, claims: Mapping[str, Claim], trials: Mapping[Trial, Setup], reps: int
+    ) -> None:
+        """Say what is due before any of it runs, so that what never ran is seen to be missing."""
+        run = RunRecord(format=FORMAT, claims=dict(claims), phases=self.phases())
+        self._write(self.path / records.RUN_FILE, run)
+        for trial, setup in trials.items():
+            before = self._plan(trial)
+            known = before.setup.updated(setup) if before else setup
+            plan = TrialRecord(format=FORMAT, trial=trial, reps=reps, setup=known)
+            self._write(self._plan_file(trial), plan)
+
+    def settle(self, trial: Trial, setup: Setup) -> None:
+        """From now on, only reps made with `setup` count."""
+        self._amend(trial, setup=setup, unavailable=None)
+
+    def mark_unavailable(self, trial: Trial, cause: str) -> None:
+        self._amend(trial, unavailable=cause)
+
+    def unavailable(self, trial: Trial) -> str | None:
+        plan = self._plan(trial)
+        return plan.unavailable if plan else None
+
+    def reps_begun(self, trial: Trial) -> int:
+        folders = (self.path / trial.folder).glob("run-*")
+        return len({folder.name.partition(".")[0] for folder in folders})
+
+    def next_attempt(self, trial: Trial, rep: int) -> int:
+        later = (self.path / trial.folder).glob(f"{rep_folder(rep, 1)}.*")
+        numbers = [int(folder.suffix[1:]) for folder in later if folder.suffix[1:].isdecimal()]
+        first = self.path / trial.folder / rep_folder(rep, 1)
+        return max(numbers, default=int(first.exists())) + 1
+
+    def write_results(self, attempt: AttemptRecord) -> None:
+        """The last file of an attempt to be written: until then it counts as cut short."""
+        self._write(self._folder_of(attempt) / records.RESULTS_FILE, attempt, durable=True)
+
+    def write_evidence(self, attempt: AttemptRecord, events: Iterable[Any], logs: Path) -> None:
+        folder = self._folder_of(attempt)
+        lines = "".join(
+            json.dumps(redact_all(event, self._key), ensure_ascii=False) + "\n" for event in events
+        )
+        packed = gzip.compress(lines.encode(errors="replace"), compresslevel=6, mtime=0)
+        disk.write(folder / records.TRACE_FILE, packed)
+        for log in logs.glob("*.log"):
+            with log.open("rb") as file:
+                file.seek(max(0, log.stat().st_size - _LOG_BYTES))
+                self.write_log(folder / log.name, file.read().decode("utf-8", errors="replace"))
+
+    def write_log(self, path: Path, output: str) -> None:
+        disk.write(path, redact(output, self._key).encode())
+
+    def phases(self) -> dict[str, float]:
+        run = self._read(self.path / records.RUN_FILE, RunRecord)
+        return run.phases if run else {}
+
+    def write_phases(self, phases: Mapping[str, float]) -> None:
+        if run := self._read(self.path / records.RUN_FILE, RunRecord):
+            self._write(self.path / records.RUN_FILE, run.model_copy(update={"phases": phases}))
+
+    def _folder_of(self, attempt: AttemptRecord) -> Path:
+        return self.path / attempt.trial.folder / rep_folder(attempt.rep, attempt.attempt)
+
+    def _plan_file(self, trial: Trial) -> Path:
+        return self.path / trial.folder / records.TRIAL_FILE
+
+    def _plan(self, trial: Trial) -> TrialRecord | None:
+        return self._read(self._plan_file(trial), TrialRecord)
+
+    def _amend(self, trial: Trial, **changes: object) -> None:
+        if plan := self._plan(trial):
+            self._write(self._plan_file(trial), plan.model_copy(update=changes))
+
+    def _read(self, path: Path, model: type[_Record]) -> _Record | None:
+        try:
+            return records.parse(path.read_bytes(), model, str(path))
+        except (OSError, Fault):
+            return None
+
+    def _write(self, path: Path, record: Record, *, durable: bool = False) -> None:
+        data = record.model_dump(mode="json", exclude_defaults=isinstance(record, RunRecord))
+        content = json.dumps(redact_all(data, self._key), indent=1, ensure_ascii=False) + "\n"
+        disk.write(path, content.encode(errors="replace"), durable=durable)

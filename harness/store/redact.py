@@ -1,0 +1,42 @@
+"""Keep keys, tokens and home folders out of everything that is stored or shown."""
+
+import functools
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+_TOKEN = re.compile(r"\b(tk|pk|rrk)_[0-9a-fA-F]{16,}")
+_URL_LOGIN = re.compile(r"(?<=://)[^/\s@\"\\]{1,500}@")
+_SEPARATOR = r"(?:\\{1,4}|/)"
+_ANY_HOME = rf"(?:(?<![\w.-])/home/|(?<![\w.:-])/Users/|\b[A-Z]:{_SEPARATOR}Users{_SEPARATOR})"
+_SHORTEST_KEY = 6
+
+
+def redact(text: str, key: str | None = None) -> str:
+    if key and len(key) >= _SHORTEST_KEY:
+        text = text.replace(key, "(key)")
+    text = _URL_LOGIN.sub("(login)@", _TOKEN.sub(r"\1_redacted", text))
+    return _homes(os.environ.get("HOME"), os.environ.get("USERPROFILE")).sub("~", text)
+
+
+def redact_all(value: Any, key: str | None = None) -> Any:
+    """Every string of a JSON value."""
+    if isinstance(value, dict):
+        return {name: redact_all(inner, key) for name, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [redact_all(inner, key) for inner in value]
+    return redact(value, key) if isinstance(value, str) else value
+
+
+@functools.cache
+def _homes(*own: str | None) -> re.Pattern[str]:
+    """Our own home folder, with either slash, and what looks like anyone's."""
+    spellings = [
+        r"(?<![\w.-])"
+        + _SEPARATOR.join(map(re.escape, Path(home).as_posix().split("/")))
+        + r"(?![\w-])"
+        for home in own
+        if home and Path(home).name
+    ]
+    return re.compile("|".join([*spellings, rf"{_ANY_HOME}[\w.-]+"]), re.IGNORECASE)

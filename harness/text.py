@@ -1,0 +1,45 @@
+"""Text as editors and shells save it, and counts as sentences need them."""
+
+import codecs
+import json
+import math
+from collections.abc import Iterable
+
+
+def encoding_of(start: bytes) -> str:
+    """UTF-8 unless the first bytes say otherwise, as they do after PowerShell's `>`."""
+    # JSON's rule suits any text that starts with a BOM or an ASCII character.
+    return json.detect_encoding(start[:4])
+
+
+def decode(content: bytes) -> str:
+    text = codecs.decode(content, encoding_of(content))
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def count(number: float, noun: str) -> str:
+    return f"{figure(number)} {noun}" + ("" if number == 1 else "s")
+
+
+def listed(items: Iterable[str], most: int = 6) -> str:
+    """`a, b and c`, without repeats, and cut short after `most`."""
+    names = list(dict.fromkeys(items))
+    if len(names) > most:
+        names[most - 1 :] = [f"{len(names) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def figure(number: float, digits: int = 4) -> str:
+    """So many significant digits, with the whole part in full and no exponent."""
+    places = digits - 1 - math.floor(math.log10(abs(number) or 1))
+    return f"{number:.{min(6, places)}f}".rstrip("0").rstrip(".") if places > 0 else f"{number:.0f}"
+
+
+def printable(text: str) -> str:
+    """One line, with nothing in it that a terminal would obey."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def span(numbers: Iterable[float]) -> str:
+    values = list(numbers)
+    return "–".join(dict.fromkeys([figure(min(values)), figure(max(values))]))

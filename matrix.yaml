@@ -1,0 +1,183 @@
+# yaml-language-server: $schema=matrix.schema.json
+# Every key is described in docs/matrix-file.md.
+
+engines:
+  v3.2.1: {release: 3.2.1}
+  v3.2.1-pinned: {release: 3.2.1, dispatch: pinned} # The real engine under option C.
+  reference-pinned: {reference: pinned}
+  reference-pool: {reference: pool}
+  reference-rotating: {reference: rotating}
+
+matrix:
+  os: [windows, macos, linux]
+  engine: [v3.2.1, v3.2.1-pinned, reference-pinned, reference-pool, reference-rotating]
+  conn: [module, thread_local, per_call]
+  m: [8, 16]
+
+reps: 1
+
+venv:
+  rocketride: 1.2.0
+  langchain-core: 0.3.86
+
+profiles:
+  quick: # Offline, and about a minute.
+    engine: [reference-pinned, reference-rotating]
+    m: [8]
+    benches:
+      data-isolation: {docs: 64, pipes: 8}
+  pr: # For a hosted runner with 7 GB, within about 15 minutes.
+    engine: [v3.2.1, reference-rotating]
+    m: [8]
+    reps: 3
+    benches:
+      data-isolation: {docs: 128, pipes: 16}
+  full:
+    reps: 10
+  published: # What the earlier harness ran, and nothing more.
+    engine: [v3.2.1]
+    conn: [thread_local]
+    bench: [fault-isolation, concurrent-processing, data-isolation, authoring-effort]
+    benches:
+      concurrent-processing: {variants: [engine, threads4, batch_shared, abatch_blocking, seq]}
+      data-isolation: {variants: [engine, shared_dict]}
+      fault-isolation: {variants: [engine, langchain]}
+
+claims:
+  # The five published results.
+  concurrent-processing:
+    wording: M warm pipes process every document with no error.
+    published: 0 errors in 64 documents
+    gates: true
+    where: &careful-pool
+      bench: concurrent-processing
+      variant: engine
+      conn: [thread_local, per_call, unrecorded]
+    checks:
+      - {says: no node errors, metric: node_errors, equals: 0}
+      - {says: one row for each document, metric: own_rows, equals: rows_expected}
+
+  data-isolation:
+    wording: No document is lost, duplicated or seen by another pipe.
+    published: 0 lost and 0 leaked of 256, over 32 pipes
+    gates: true
+    where: {bench: data-isolation, variant: engine}
+    checks:
+      - {says: none lost, metric: docs_lost, equals: 0}
+      - {says: none duplicated or leaked, metric: docs_duplicated_or_leaked, equals: 0}
+
+  fault-isolation:
+    wording: A node that exits with 134 takes down only its own pipe.
+    published: the server and the other pipes survive
+    gates: true
+    where: {bench: fault-isolation, variant: engine}
+    checks:
+      - {says: crash confirmed, metric: crash_confirmed, equals: 1}
+      - {says: all 3 siblings finished, metric: siblings_completed, equals: 3}
+      - {says: the server survived, metric: server_survived_crash, equals: 1}
+      - {says: a new pipe worked, metric: healthy_after_ok, equals: 1}
+
+  authoring-effort:
+    wording: The pipe needs no imperative code, and the engine accepts it.
+    published: 0 lines against 14–17, with up to 5 hidden facts
+    gates: true
+    where: {bench: authoring-effort, variant: engine}
+    checks:
+      - {says: the pipe validates, metric: pipe_valid, equals: 1}
+      - {says: no imperative lines, metric: imperative_lines, equals: 0}
+      - {says: LangChain's lines, where: {variant: langchain}, metric: imperative_lines, report: range}
+
+  lines-of-code:
+    wording: The published builds take 6.0× fewer lines and 3.6× fewer characters as a pipe.
+    published: 123 against 689 lines
+    where: {bench: lines-of-code, case: published}
+    checks:
+      - {says: 6.0× fewer lines, metric: line_ratio, equals: 6.0}
+      - {says: 3.6× fewer characters, metric: char_ratio, equals: 3.6}
+      - {says: ratio of the median lines, metric: median_line_ratio, report: range}
+      - says: line ratio of our model-written pair (another sample)
+        where: {case: sample}
+        metric: line_ratio
+        report: range
+
+  # What those results rest on.
+  naive-connection:
+    wording: A module-level connection fails when a pipe changes thread, and only then.
+    where: {bench: concurrent-processing, variant: engine, conn: module}
+    checks:
+      - {says: errors as due, where: {dispatch: rotating}, metric: node_errors, at_least: 1}
+      - {says: no errors, where: {dispatch: pinned}, metric: node_errors, equals: 0}
+      - {says: errors, where: {dispatch: [pool, shipped]}, metric: node_errors, report: rate}
+
+  pipes-are-processes:
+    wording: M pipes are M processes.
+    published: one process for each pipe
+    gates: true
+    where: {bench: concurrent-processing, variant: engine}
+    checks:
+      - {says: as many pids as pipes, metric: marker_pids, equals: m}
+
+  one-thread-a-pipe:
+    wording: At threads=1, a pipe runs all its documents on one OS thread.
+    published: assumed
+    where: {bench: [concurrent-processing, data-isolation], variant: engine}
+    checks:
+      - {says: no pipe changed thread, metric: rotating_pipes, equals: 0, unrecorded: skip}
+
+  controls-fail:
+    wording: One pipe with 4 threads on a shared connection fails, so the bench can see errors.
+    published: 31 errors in 32 files
+    gates: true
+    control: true
+    where: {bench: concurrent-processing, variant: threads4}
+    checks:
+      - {says: errors as due, metric: node_errors, at_least: 1}
+
+  warm-pool-speed:
+    wording: The warm pool beats the serial loop on the same host.
+    published: 0.59 s at M=16, against 6.7 s
+    where: *careful-pool
+    checks:
+      - {says: the serial loop, metric: wall_s, faster_than: {bench: concurrent-processing, variant: seq}}
+
+  # The LangChain side.
+  langchain-idioms:
+    wording: LangChain's published idioms crash or serialise.
+    published: .batch fails 64 of 64; .abatch and a loop take about 6.7 s
+    gates: true
+    where: {bench: concurrent-processing}
+    checks:
+      - {says: .batch finished no document, where: {variant: batch_shared}, metric: n_ok, equals: 0}
+      - says: .abatch and the loop ran one at a time
+        where: {variant: [abatch_blocking, seq]}
+        metric: overlap
+        at_most: 1.1
+
+  langchain-in-process-crash:
+    wording: In one LangChain process, the same crash loses every document.
+    published: 0 of 4 complete
+    gates: true
+    control: true
+    where: {bench: fault-isolation, variant: langchain}
+    checks:
+      - {says: a healthy run finished 4 of 4, metric: healthy_completed, equals: 4}
+      - {says: the crashed run finished none, metric: completed, equals: 0}
+      - {says: finished on a process pool, where: {variant: process_pool}, metric: completed, report: range}
+
+  langchain-shared-dict:
+    wording: LangChain threads that update one dict without a lock lose updates.
+    published: 38–84% lost
+    where: {bench: data-isolation, variant: shared_dict}
+    checks:
+      - {says: updates lost, metric: lost_updates, at_least: 1, reps: any}
+      - {says: percent lost, metric: lost_percent, report: range}
+
+  langchain-with-care:
+    wording: Given the engine side's connection mode and operation, or a lock, LangChain is clean too.
+    checks:
+      - says: no errors
+        where: {bench: concurrent-processing, variant: langchain, conn: [thread_local, per_call]}
+        metric: node_errors
+        equals: 0
+      - {says: no document lost, where: {bench: data-isolation, variant: langchain}, metric: docs_lost, equals: 0}
+      - {says: no update lost under a lock, where: {variant: locked_dict}, metric: lost_updates, equals: 0}

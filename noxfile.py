@@ -1,0 +1,74 @@
+# /// script
+# requires-python = ">=3.11"
+# dependencies = [
+#   "nox[uv]>=2025.5.1", "filelock", "platformdirs", "psutil", "pydantic>=2.11", "pyyaml",
+# ]
+# ///
+"""Run the matrix, each cell in a venv of its own. Selectors go after `--`."""
+
+import sys
+from pathlib import Path
+
+import nox
+
+sys.path.insert(0, str(Path(__file__).parent))  # `nox` leaves it off; `python -m nox` does not.
+
+from harness import sessions
+
+nox.options.default_venv_backend = "uv|virtualenv"
+nox.options.sessions = ["quick"]
+
+
+@nox.session(python=False)
+def quick(session: nox.Session) -> None:
+    """Run the quick profile on the reference engines, then report."""
+    sessions.queue_cells(session)
+
+
+@nox.session(python=False)
+def windows_matrix(session: nox.Session) -> None:
+    """Run the Windows cells of the full profile, then report. On Linux, add `-- --wine`."""
+    sessions.queue_cells(session, "windows")
+
+
+@nox.session(python=False)
+def macos_matrix(session: nox.Session) -> None:
+    """Run the macOS cells of the full profile, then report."""
+    sessions.queue_cells(session, "macos")
+
+
+@nox.session(python=False)
+def linux_matrix(session: nox.Session) -> None:
+    """Run the Linux cells of the full profile, then report."""
+    sessions.queue_cells(session, "linux")
+
+
+@nox.session(python=sessions.python_version())
+@nox.parametrize("cell_id", [nox.param(each, id=each) for each in sessions.cell_ids()])
+def cell(session: nox.Session, cell_id: str) -> None:
+    """Run one cell."""
+    sessions.run_cell(session, cell_id)
+
+
+@nox.session
+def report(session: nox.Session) -> None:
+    """Write the summary diff of the runs named after `--`."""
+    sessions.report(session)
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Run the tests. Arguments after `--` go to pytest."""
+    sessions.install(session, "test")
+    arguments = session.posargs or ["--numprocesses=auto", "--maxprocesses=4"]
+    session.run("python", "-m", "pytest", *arguments, env={"PYTHONWARNDEFAULTENCODING": "1"})
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Run ruff on all code, and strict mypy on the source as each OS sees it."""
+    sessions.install(session, "lint")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    for platform in ("linux", "win32"):
+        session.run("mypy", f"--platform={platform}")

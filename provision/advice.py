@@ -1,0 +1,35 @@
+"""Turn what a failing engine printed into what to do about it."""
+
+import re
+
+from provision.errors import StartFailed, Unavailable
+
+_HOPELESS = {
+    r"libc\+\+(abi)?\.so|libgomp\.so": (
+        "the engine needs system libraries that are missing. On Debian or Ubuntu: "
+        "`sudo apt-get install libc++1 libc++abi1 libgomp1 ca-certificates`."
+    ),
+    r"GLIBC_[\d.]+' not found": (
+        "the engine needs a newer C library. Use Ubuntu 22.04, Debian 12 or later."
+    ),
+    r"Failed to (compile constraints|install|bootstrap pip)|Dependency (error|resolution)": (
+        "the engine's Python requirements don't resolve or install. Its first start needs PyPI "
+        "(UV_*, PIP_* and SSL_CERT_FILE reach its installers). If a requirement file names a "
+        "package that can't be had, rename that file, or let rrmatrix extract the bundle "
+        "(`release` or `archive`), which sets aside the files that the benches don't need."
+    ),
+}
+_PORT_TAKEN = r"address already in use|WinError 100(48|13)|Errno (48|98|10048|10013)\b"
+
+
+def explain(what_happened: str, output: str) -> Unavailable | StartFailed:
+    """The error for an engine that did not start, given its output."""
+    lines = [line.strip() for line in output.splitlines() if line.strip()]
+    for pattern, advice in _HOPELESS.items():
+        if said := next((line for line in lines if re.search(pattern, line)), None):
+            return Unavailable(f"{advice} It said: {said[:300]}")
+    if re.search(_PORT_TAKEN, output, re.IGNORECASE):
+        return StartFailed(
+            "the engine's port is taken or reserved. Unset ROCKETRIDE_PORT to get a free one."
+        )
+    return StartFailed(what_happened + (f". It last said: {lines[-1][:300]}" if lines else "."))

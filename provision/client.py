@@ -1,0 +1,56 @@
+"""The real SDK, aimed at loopback and nowhere else."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rocketride import RocketRideClient
+
+OnEvent = Callable[[dict[str, Any]], Awaitable[None]]
+
+_CONNECT_S = 30
+_DETACH_S = 1
+
+
+def without_proxy() -> dict[str, str]:
+    """Variables that keep loopback traffic from a proxy, and leave other traffic as it was."""
+    exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
+    value = exempt if exempt == "*" else ",".join(filter(None, [exempt, "127.0.0.1,localhost,::1"]))
+    return {"NO_PROXY": value, "no_proxy": value}
+
+
+@contextlib.asynccontextmanager
+async def connected(
+    uri: str, key: str, on_event: OnEvent | None = None
+) -> AsyncIterator["RocketRideClient"]:
+    from rocketride import RocketRideClient
+
+    # Without `env`, the SDK reads ./.env and uploads every ROCKETRIDE_* value that it finds.
+    client = RocketRideClient(uri=uri, auth=key, env={}, on_event=on_event)
+    try:
+        with _proxy_bypassed():
+            await asyncio.wait_for(client.connect(), _CONNECT_S)
+        yield client
+    finally:
+        # `disconnect` waits without limit, and after a hung send it leaks a slot in the engine.
+        with contextlib.suppress(Exception):
+            await asyncio.wait_for(client.detach(), _DETACH_S)
+
+
+@contextlib.contextmanager
+def _proxy_bypassed() -> Iterator[None]:
+    """Only for a moment: on Windows and macOS, NO_PROXY hides the system's proxy from downloads."""
+    bypass = without_proxy()
+    before = {name: os.environ.get(name) for name in bypass}
+    os.environ.update(bypass)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value

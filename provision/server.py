@@ -1,0 +1,104 @@
+"""Start an engine on loopback, prove that the listener is ours, and stop its whole tree."""
+
+import asyncio
+import contextlib
+import http.client
+import json
+import os
+import secrets
+import subprocess
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from provision import advice, ports
+from provision.child import child
+from provision.client import connected, without_proxy
+from provision.engine import Bundle, Server
+from provision.errors import StartFailed
+
+CONVENTIONAL_KEY = "MYAPIKEY"
+"""What RocketRide's own examples log in with."""
+
+# Variables that would point the engine or the node somewhere that this run did not choose.
+_NOT_INHERITED = {"ROCKETRIDE_URI", "ROCKETRIDE_PORT", "ROCKETRIDE_FORCE_DISPATCH"}
+
+
+@contextlib.contextmanager
+def running(
+    bundle: Bundle,
+    *,
+    log: Path,
+    scratch: Path,
+    pipes: int,
+    deadline_s: float,
+    port: int | None = None,
+    key: str | None = None,
+) -> Iterator[Server]:
+    """An engine with room for `pipes` pipes. Its temporary files go to `scratch`."""
+    key = key or new_key()
+    env = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
+    env |= {**bundle.env, **without_proxy(), "ROCKETRIDE_APIKEY": key}
+    env |= dict.fromkeys(["TMPDIR", "TEMP", "TMP"], str(scratch))
+    with ports.lease(pipes, port) as (port, base_port):
+        flags = [f"--host={ports.LOOPBACK}", f"--port={port}", f"--base_port={base_port}"]
+        command = [*bundle.command, "--autoterm", "ai/eaas.py", *flags]
+        with child(command, cwd=bundle.folder, env=env, log=log) as process:
+            server = Server(f"ws://{ports.LOOPBACK}:{port}", key, process)
+            _await_listener(server.uri, process, log, deadline_s)
+            asyncio.run(_prove_ours(server))
+            yield server
+
+
+def new_key() -> str:
+    return "rrk_" + secrets.token_hex(16)
+
+
+def ask_version(uri: str) -> dict[str, str] | None:
+    """What `GET /version` says, or `None` if no engine answers. It never uses a proxy."""
+    address = urlsplit(uri)
+    connection = http.client.HTTPConnection(address.hostname or "", address.port, timeout=3)
+    try:
+        connection.request("GET", "/version")
+        data = json.loads(connection.getresponse().read(65536))["data"]
+        return {name: str(data[name]) for name in ("version", "hash", "stamp")}
+    except (OSError, http.client.HTTPException, ValueError, LookupError, TypeError):
+        return None
+    finally:
+        connection.close()
+
+
+def _await_listener(
+    uri: str, process: "subprocess.Popen[bytes]", log: Path, deadline_s: float
+) -> None:
+    deadline = time.monotonic() + deadline_s
+    while ask_version(uri) is None:
+        if process.poll() is not None:
+            failure = f"the engine exited with {process.returncode} before it listened"
+        elif time.monotonic() > deadline:
+            failure = f"the engine did not listen within {deadline_s:g} s"
+        else:
+            time.sleep(0.02)
+            continue
+        raise advice.explain(failure, log.read_text(encoding="utf-8", errors="replace"))
+
+
+async def _prove_ours(server: Server) -> None:
+    """Ours takes this run's key and no other. An engine with no key set takes any."""
+    from rocketride import AuthenticationException
+
+    async def accepts(key: str) -> bool:
+        try:
+            async with connected(server.uri, key):
+                return True
+        except AuthenticationException:
+            return False
+        except Exception as error:  # The SDK raises even AttributeError on a dropped socket.
+            raise StartFailed(f"the engine did not answer a login: {error!r}") from error
+
+    if not await accepts(server.key) or await accepts(new_key()):
+        raise StartFailed(
+            f"the listener on port {server.port} is not the engine that we started: it does not "
+            "take this run's key alone. Stop the other engine, or unset ROCKETRIDE_PORT."
+        )
