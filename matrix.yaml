@@ -170,6 +170,7 @@ claims:
     where: {bench: data-isolation, variant: shared_dict}
     checks:
       - {says: updates lost, metric: lost_updates, at_least: 1, reps: any}
+      - {says: how many, metric: lost_updates, report: range}
       - {says: percent lost, metric: lost_percent, report: range}
 
   langchain-with-care:

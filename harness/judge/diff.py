@@ -93,15 +93,7 @@ def differences(sides: Mapping[str, Sequence[Rep]]) -> tuple[list[str], list[str
             doubts.append(
                 f"{aspect} is not recorded in {text.listed(n for n in seen if n not in told)}"
             )
-    pythons = {name: _minor_pythons(reps) for name, reps in sides.items() if _minor_pythons(reps)}
-    if len(set(pythons.values())) > 1:
-        doubts.append(f"Python differs ({_each(pythons)})")
     return known, doubts
-
-
-def _minor_pythons(reps: Sequence[Rep]) -> str:
-    versions = filter(None, (rep.series.setup.python for rep in reps))
-    return text.listed(sorted(".".join(version.split(".")[:2]) for version in versions))
 
 
 def _each(told: Mapping[str, str]) -> str:
@@ -119,6 +111,9 @@ def _compare(rulings: Sequence[Ruling]) -> tuple[State, str]:
     pairs = [_pair(one, other) for one, other in itertools.combinations(able, 2)]
     state = min((state for state, _ in pairs), key=_ORDER.index)
     notes += [note for each, said in pairs if each == state for note in said]
+    failed = [each.run.name for each in able if each.verdict == "not_reproduced"]
+    if state == "diverge" and failed:
+        notes.insert(0, f"not reproduced on {text.listed(failed)}")
     if absent and state == "agree":
         return "not_comparable", _sentence([*notes[: len(absent)], "the others agree"])
     if state == "agree":
@@ -155,9 +150,7 @@ def _pair(one: Ruling, other: Ruling) -> tuple[State, list[str]]:
     for each in (one, other):
         if each.verdict == "inconclusive":
             return "not_comparable", [f"{each.run.name} is inconclusive"]
-    failed = one if one.verdict == "not_reproduced" else other
-    unproven = [doubt for doubt in doubts if "Python" not in doubt]
-    return "diverge", [f"not reproduced on {failed.run.name}", *unproven]
+    return "diverge", doubts
 
 
 def _builds_differ(one: Ruling, other: Ruling) -> Iterator[str]:

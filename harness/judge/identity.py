@@ -6,21 +6,31 @@ from harness import text
 from harness.judge import diff
 from harness.judge.finding import Finding
 from harness.judge.reps import JudgedRun, by_trial
+from harness.judge.threads import BENCH
 
 
 def across(runs: Sequence[JudgedRun]) -> Iterator[Finding]:
     for lineup in diff.lineups(runs):
         yield from _same_build(lineup)
         yield from _like_for_like(lineup)
+    pythons = {
+        run.name: text.listed(sorted(".".join(version.split(".")[:2]) for version in versions))
+        for run in runs
+        if (versions := {each.setup.python for each in run.run.series if each.setup.python})
+    }
+    if len(set(pythons.values())) > 1:
+        each = "; ".join(f"{name}: {version}" for name, version in pythons.items())
+        words = (
+            f"The SDK and LangChain ran on different Pythons ({each}). A real engine has its own."
+        )
+        yield Finding("python-differs", None, words)
 
 
 def within(run: JudgedRun) -> Iterator[Finding]:
     for engine in run.engines:
         yield from _who_answered(run, engine)
-    unrecorded = [rep for rep in run.reps if rep.topology or (rep.attempt and rep.attempt.imported)]
-    unrecorded = [rep for rep in unrecorded if rep.trial.bench == "concurrent-processing"]
-    unrecorded = [rep for rep in unrecorded if rep.trial.variant == "engine" and not rep.trial.conn]
-    if unrecorded:
+    pools = (rep for name in run.engines for rep in run.valid_reps(BENCH, "engine", name))
+    if unrecorded := [rep for rep in pools if not rep.trial.conn]:
         yield Finding(
             "conn-not-recorded",
             run.name,
@@ -102,7 +112,7 @@ def _who_answered(run: JudgedRun, engine: str) -> Iterator[Finding]:
             [rep.trace_path for rep, _ in crowded],
             fault=True,
         )
-    pools = run.valid_reps("concurrent-processing", "engine", engine)
+    pools = run.valid_reps(BENCH, "engine", engine)
     if shared := [rep for rep in pools if rep.value("marker_pids") != rep.trial.m]:
         yield Finding(
             "shared-processes",
@@ -124,4 +134,9 @@ def _who_answered(run: JudgedRun, engine: str) -> Iterator[Finding]:
     if pools and not shared:
         facts.append(f"M pipes were M processes in {text.count(len(pools), 'rep')}")
     if facts:
-        yield Finding("who-answered", run.name, f"On {title}: {'; '.join(facts)}.", [reps[0].path])
+        yield Finding(
+            "who-answered",
+            run.name,
+            f"On {title}: {'; '.join(facts)}.",
+            [(pools or reps)[0].trace_path],
+        )

@@ -17,6 +17,16 @@ def within(run: JudgedRun, runs: Sequence[JudgedRun]) -> Iterator[Finding]:
         yield from _cause(run, engine, runs)
 
 
+def rotation_by_run(runs: Sequence[JudgedRun]) -> dict[JudgedRun, bool]:
+    """Whether a real engine, as shipped, rotated: for each run that has a trace of one."""
+    traced = {run: [rep for name in run.engines for rep in _traced(run, name)] for run in runs}
+    return {
+        run: bool(_rotated(shipped))
+        for run, reps in traced.items()
+        if not run.wine and (shipped := [r for r in reps if r.series.setup.dispatch == "shipped"])
+    }
+
+
 def _traced(run: JudgedRun, engine: str) -> list[Rep]:
     """The filesys control asks for four threads, so it is left out."""
     reps = (
@@ -99,10 +109,8 @@ def _option_a(controls: dict[str, list[Rep]]) -> str:
 def _option_b(run: JudgedRun, engine: str, runs: Sequence[JudgedRun]) -> str:
     """Scoping the claim by OS is sound only if rotation belongs to some OSes and not to others."""
     rotates: dict[str, bool] = {}
-    for other in (other for other in runs if not other.wine):
-        for name in other.engines:
-            if shipped := [r for r in _traced(other, name) if r.series.setup.dispatch == "shipped"]:
-                rotates[other.platform] = rotates.get(other.platform) or bool(_rotated(shipped))
+    for other, rotated in rotation_by_run(runs).items():
+        rotates[other.platform] = rotates.get(other.platform) or rotated
     option = "Option B (scope the claim by OS)"
     do, dont = ([os for os in rotates if rotates[os] is state] for state in (True, False))
     if len(do) > 1:

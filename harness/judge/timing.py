@@ -55,15 +55,19 @@ def pool_timings(run: JudgedRun) -> Iterator[PoolTiming]:
 def within(run: JudgedRun) -> Iterator[Finding]:
     for engine in [] if run.wine else run.engines:
         clean = _clean(run.valid_reps(BENCH, "engine", engine))
-        reps = [rep for rep in clean if rep.value("p50_ms") and rep.value("node_ms") is not None]
+        reps = [
+            rep
+            for rep in clean
+            if (rep.value("p50_ms") or 0) > 0.001 and rep.value("node_ms") is not None
+        ]
         if not reps:
             continue
-        inside, whole = (statistics.median(values(reps, name)) for name in ("node_ms", "p50_ms"))
-        outside = max(0, 1 - inside / whole) if whole > 0 else 0
-        words = f"On {run.engine_title(engine)}, {outside:.0%} of a document's time is outside the "
-        words += f"node: {text.figure(inside, 3)} ms inside it, of {text.figure(whole, 3)} ms "
-        words += f"(medians of {text.count(len(reps), 'rep')} with a trace)."
-        kind = "time-outside-node" if outside > 0.5 else "time-inside-node"
+        inside, whole = values(reps, "node_ms"), values(reps, "p50_ms")
+        outside = [round(100 * max(0, 1 - a / b)) for a, b in zip(inside, whole, strict=True)]
+        words = f"On {run.engine_title(engine)}, {text.span(outside)}% of a document's time is "
+        words += f"outside the node: {text.span(map(round, inside))} ms inside it, of "
+        words += f"{text.span(map(round, whole))} ms, in {text.count(len(reps), 'traced rep')}."
+        kind = "time-outside-node" if statistics.median(outside) > 50 else "time-inside-node"
         yield Finding(kind, run.name, words, [rep.trace_path for rep in reps])
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from harness import text
 from harness.benches.registry import BENCHES
 from harness.judge.summary import Summary
+from harness.judge.threads import rotation_by_run
 
 _PHRASES = {
     "not_reproduced": "not reproduced",
@@ -17,7 +18,7 @@ _MOST = 4
 
 
 def sentences(summary: Summary) -> list[str]:
-    parts = (_published, _divergences, _changes, _causes, _faults, _caveats)
+    parts = (_published, _divergences, _changes, _rotation, _causes, _faults, _caveats)
     return [sentence for part in parts for sentence in part(summary)]
 
 
@@ -67,6 +68,15 @@ def _changes(summary: Summary) -> Iterator[str]:
         yield "No verdict changed against the baseline."
 
 
+def _rotation(summary: Summary) -> Iterator[str]:
+    """Of real engines as they were shipped: any other's rotation is our own doing."""
+    seen = rotation_by_run(summary.runs)
+    rotating, steady = ([run.name for run in seen if seen[run] is state] for state in (True, False))
+    if rotating:
+        contrast = f", and were not seen to in {text.listed(steady)}" if steady else ""
+        yield f"The real engine's pipes change thread in {text.listed(rotating)}{contrast}."
+
+
 def _causes(summary: Summary) -> Iterator[str]:
     for kind in _CAUSES:
         found = [finding for finding in summary.findings if finding.kind == kind]
@@ -77,7 +87,7 @@ def _causes(summary: Summary) -> Iterator[str]:
                 "careful connection does not fail under the same rotation."
             )
         elif found:
-            yield f"In {found[0].run}: {found[0].text}"
+            yield f"In {found[0].run}, {found[0].text[0].lower()}{found[0].text[1:]}"
 
 
 def _faults(summary: Summary) -> Iterator[str]:

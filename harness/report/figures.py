@@ -137,6 +137,6 @@ def _figure(reps: Sequence[Rep], metric: str) -> str:
     if all(isinstance(value, bool) for value in found):
         return f"yes in {found.count(True)}/{len(found)}"
     if numbers := values(reps, metric):
-        return str(stats.median(numbers))
+        return str(stats.median(numbers)) + f", n={len(numbers)}" * (len(numbers) < len(reps))
     words = (word for value in found for word in (value if isinstance(value, list) else [value]))
     return "; ".join(dict.fromkeys(map(str, words)))[:600]

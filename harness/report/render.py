@@ -13,7 +13,7 @@ from harness.store.redact import redact
 _MARKDOWN = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[-+#=]|(?<=^\d)[.)](?= )")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 # What GitHub would turn into a mention, a reference, a link or an emoji.
-_LIVE = re.compile(r"(@|#(?=\d)|\bGH-(?=\d)|:(?=//|[\w+-]+:)|\bwww(?=\.))", re.IGNORECASE)
+_LIVE = re.compile(r"(@|#(?=\d)|\bGH-(?=\d)|:(?=//|[a-z+-][\w+-]*:)|\bwww(?=\.))", re.IGNORECASE)
 _ZERO_WIDTH_SPACE = "&#8203;"
 _LONGEST = 2_000
 
