@@ -13,61 +13,63 @@ import nox
 
 sys.path.insert(0, str(Path(__file__).parent))  # `nox` leaves it off; `python -m nox` does not.
 
-from harness import sessions
+from harness.sessions import arguments, lead, venvs
 
 nox.options.default_venv_backend = "uv|virtualenv"
 nox.options.sessions = ["quick"]
+
+CELL_IDS, PYTHON = arguments.cells_to_declare()
 
 
 @nox.session(python=False)
 def quick(session: nox.Session) -> None:
     """Run the quick profile on the reference engines, then report."""
-    sessions.queue_cells(session)
+    lead.queue_cells(session)
 
 
 @nox.session(python=False)
 def windows_matrix(session: nox.Session) -> None:
     """Run the Windows cells of the full profile, then report. On Linux, add `-- --wine`."""
-    sessions.queue_cells(session, "windows")
+    lead.queue_cells(session, "windows")
 
 
 @nox.session(python=False)
 def macos_matrix(session: nox.Session) -> None:
     """Run the macOS cells of the full profile, then report."""
-    sessions.queue_cells(session, "macos")
+    lead.queue_cells(session, "macos")
 
 
 @nox.session(python=False)
 def linux_matrix(session: nox.Session) -> None:
     """Run the Linux cells of the full profile, then report."""
-    sessions.queue_cells(session, "linux")
+    lead.queue_cells(session, "linux")
 
 
-@nox.session(python=sessions.python_version())
-@nox.parametrize("cell_id", [nox.param(each, id=each) for each in sessions.cell_ids()])
+@nox.session(python=PYTHON)
+@nox.parametrize("cell_id", [nox.param(each, id=each) for each in CELL_IDS])
 def cell(session: nox.Session, cell_id: str) -> None:
     """Run one cell."""
-    sessions.run_cell(session, cell_id)
+    lead.run_cell(session, cell_id)
 
 
 @nox.session
 def report(session: nox.Session) -> None:
     """Write the summary diff of the runs named after `--`."""
-    sessions.report(session)
+    lead.report(session)
 
 
 @nox.session
 def tests(session: nox.Session) -> None:
     """Run the tests. Arguments after `--` go to pytest."""
-    sessions.install(session, "test")
-    arguments = session.posargs or ["--numprocesses=auto", "--maxprocesses=4"]
-    session.run("python", "-m", "pytest", *arguments, env={"PYTHONWARNDEFAULTENCODING": "1"})
+    venvs.install(session, "test")
+    env = {**venvs.WRITE_BYTECODE, "PYTHONWARNDEFAULTENCODING": "1"}
+    session.run("python", "-m", "pytest", "--numprocesses=3", *session.posargs, env=env)
 
 
 @nox.session
 def lint(session: nox.Session) -> None:
     """Run ruff on all code, and strict mypy on the source as each OS sees it."""
-    sessions.install(session, "lint")
+    venvs.install(session, "lint")
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     for platform in ("linux", "win32"):

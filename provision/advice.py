@@ -12,6 +12,10 @@ _HOPELESS = {
     r"GLIBC_[\d.]+' not found": (
         "the engine needs a newer C library. Use Ubuntu 22.04, Debian 12 or later."
     ),
+    r"codec of the filesystem encoding": (
+        "the engine can't find its own Python, as happens in a folder whose path is not ASCII. "
+        "Move the bundle, or set RRMATRIX_CACHE, to an ASCII path."
+    ),
     r"Failed to (compile constraints|install|bootstrap pip)|Dependency (error|resolution)": (
         "the engine's Python requirements don't resolve or install. Its first start needs PyPI "
         "(UV_*, PIP_* and SSL_CERT_FILE reach its installers). If a requirement file names a "

@@ -51,12 +51,10 @@ def _resolved(bundle: Bundle) -> tuple[str, ...]:
 
 def _start_once(bundle: Bundle, deadline_s: float) -> None:
     with tempfile.TemporaryDirectory(prefix="rrmatrix-", ignore_cleanup_errors=True) as name:
-        scratch, log = Path(name), Path(name, "engine.log")
+        log = Path(name, "engine.log")
         log.touch()
         try:
-            with running(
-                bundle, log=log, scratch=scratch, pipes=1, deadline_s=deadline_s
-            ) as server:
+            with running(bundle, log=log, pipes=1, deadline_s=deadline_s) as server:
                 asyncio.run(_throw_away_task(server, deadline_s))
         except (StartFailed, Unavailable) as failure:
             error = Unavailable(f"its first start failed: {failure}")

@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -258,6 +259,12 @@ def memory_bytes() -> int:
     with contextlib.suppress(OSError, ValueError):
         return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text(encoding="ascii")))
     return total
+
+
+def engine_temp_root() -> str:
+    """The OS temp folder, unless a real engine can't name it: on POSIX it knows only ASCII."""
+    folder = tempfile.gettempdir()
+    return folder if OS == "windows" or folder.isascii() else "/tmp"
 
 
 def process_age_s() -> float:

@@ -7,12 +7,13 @@ import json
 import os
 import secrets
 import subprocess
+import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from provision import advice, ports
+from provision import advice, host, ports
 from provision.child import child
 from provision.client import connected, without_proxy
 from provision.engine import Bundle, Server
@@ -30,18 +31,23 @@ def running(
     bundle: Bundle,
     *,
     log: Path,
-    scratch: Path,
     pipes: int,
     deadline_s: float,
     port: int | None = None,
     key: str | None = None,
 ) -> Iterator[Server]:
-    """An engine with room for `pipes` pipes. Its temporary files go to `scratch`."""
+    """An engine with room for `pipes` pipes."""
     key = key or new_key()
     env = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
     env |= {**bundle.env, **without_proxy(), "ROCKETRIDE_APIKEY": key}
-    env |= dict.fromkeys(["TMPDIR", "TEMP", "TMP"], str(scratch))
-    with ports.lease(pipes, port) as (port, base_port):
+    with (
+        ports.lease(pipes, port) as (port, base_port),
+        # A killed engine leaves a file for each pipe in its temp folder.
+        tempfile.TemporaryDirectory(
+            prefix="rrmatrix-", dir=host.engine_temp_root(), ignore_cleanup_errors=True
+        ) as temp,
+    ):
+        env |= dict.fromkeys(["TMPDIR", "TEMP", "TMP"], temp)
         flags = [f"--host={ports.LOOPBACK}", f"--port={port}", f"--base_port={base_port}"]
         command = [*bundle.command, "--autoterm", "ai/eaas.py", *flags]
         with child(command, cwd=bundle.folder, env=env, log=log) as process:

@@ -97,13 +97,13 @@ async def _threads4(rig: Rig) -> None:
         pipeline = pipelines.filesys(folder, (rig.provider, rig.work(label="appx")))
         try:
             await pipes.start(pipeline, threads=_CONTROL_THREADS)
-            deadline_s = rig.deadlines.document
-        except Fault as fault:
+        except Fault:
             # `use` also raises when the task has run to its end between two of its polls.
-            rig.log(str(fault))
-            deadline_s = rig.deadlines.markers
+            await pipes.until_markers(1, rig.deadlines.markers)
+            if not rig.capture.trace.markers:
+                raise
         rig.clock.enter("measured")
-        await pipes.until_markers(len(rig.docs), deadline_s)
+        await pipes.until_markers(len(rig.docs), rig.deadlines.document)
 
 
 def _assess_control(evidence: Evidence) -> None:

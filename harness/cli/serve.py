@@ -36,7 +36,6 @@ def command(options: argparse.Namespace) -> Exit:
             running(
                 bundle,
                 log=log,
-                scratch=Path(scratch),
                 pipes=ports.MAX_PIPES,
                 deadline_s=matrix.deadlines.first_start if extra else matrix.deadlines.start,
                 port=options.port or variables.port,

@@ -69,7 +69,7 @@ def attempt(job: Job, rep: int, selection: Selection, folder: RunFolder, clock: 
         rig = Rig(
             job.trial, workspace / "data", workspace / "logs", clock, selection.matrix.deadlines
         )
-        error = _drive(job, rig, workspace / "temp", variables.port)
+        error = _drive(job, rig, variables.port)
         clock.enter("store")
         phases = {name: round(s - before[name], 3) for name, s in clock.totals().items()}
         rig.metrics["teardown_s"] = phases["teardown"]
@@ -99,7 +99,7 @@ def _workspace(parent: Path | None) -> Iterator[Path]:
         if parent:
             parent.mkdir(parents=True, exist_ok=True)
         workspace = Path(tempfile.mkdtemp(prefix="rrmatrix-", dir=parent))
-        for name in ("data", "logs", "temp"):
+        for name in ("data", "logs"):
             (workspace / name).mkdir()
     try:
         yield workspace
@@ -107,12 +107,12 @@ def _workspace(parent: Path | None) -> Iterator[Path]:
         shutil.rmtree(workspace, ignore_errors=True)
 
 
-def _drive(job: Job, rig: Rig, temp: Path, port: int | None) -> BaseException | None:
+def _drive(job: Job, rig: Rig, port: int | None) -> BaseException | None:
     """Returns what went wrong, if anything did."""
     variant = BENCHES[job.trial.bench].variants[job.trial.variant]
     try:
         rig.log(f"{job.trial.title}, with {dict(job.trial.params)}")
-        with _engine(job.engine, rig, temp, port):
+        with _engine(job.engine, rig, port):
             rig.clock.enter("warm_up")
             asyncio.run(variant.run(rig))
     except (Fault, StartFailed, Unavailable, KeyboardInterrupt) as error:
@@ -125,7 +125,7 @@ def _drive(job: Job, rig: Rig, temp: Path, port: int | None) -> BaseException | 
 
 
 @contextlib.contextmanager
-def _engine(engine: Engine | None, rig: Rig, temp: Path, port: int | None) -> Iterator[None]:
+def _engine(engine: Engine | None, rig: Rig, port: int | None) -> Iterator[None]:
     """A new one each time: it starts in a second, and ending it ends its pipes at once."""
     with contextlib.ExitStack() as stack:
         if engine:
@@ -135,7 +135,6 @@ def _engine(engine: Engine | None, rig: Rig, temp: Path, port: int | None) -> It
                 started = running(
                     engine.home,
                     log=rig.logs / "engine.log",
-                    scratch=temp,
                     pipes=(rig.trial.m or 0) + _SPARE_PIPES,
                     deadline_s=rig.deadlines.start,
                     port=port,

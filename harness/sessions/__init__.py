@@ -1,0 +1,1 @@
+"""What the noxfile's sessions do. Only the noxfile's own dependencies are installed here."""

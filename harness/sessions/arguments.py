@@ -1,0 +1,70 @@
+"""The arguments after `--`."""
+
+import argparse
+import contextlib
+import dataclasses
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import nox
+
+from harness import shipped
+from harness.errors import BadInput, Error
+from harness.plan.selection import load_matrix, select
+from harness.plan.selectors import Selectors, add_run_options
+from provision import host
+from provision.errors import Unavailable
+
+
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    options, unknown = _known(arguments)
+    if unknown:
+        raise BadInput(f"unknown arguments: {' '.join(unknown)}. See `rrmatrix run --help`.")
+    return options
+
+
+def full(selectors: Selectors) -> Selectors:
+    """The `full` profile unless another is named, or else the whole matrix."""
+    if selectors.profile:
+        return selectors
+    if "full" in load_matrix(selectors.matrix).profiles:
+        return dataclasses.replace(selectors, profile="full")
+    return dataclasses.replace(selectors, matrix=selectors.matrix or Path("matrix.yaml"))
+
+
+def cells_to_declare() -> tuple[list[str], str | None]:
+    """Every cell that a session might queue, and the Python of their venvs.
+
+    Nox wants its sessions before it runs any, so this reads the command line for itself. If that
+    is wrong, the session that it is meant for will say so.
+    """
+    given = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
+    ids: list[str] = []
+    python = None
+    with contextlib.suppress(Error):
+        asked = Selectors.parsed(_known(given)[0])
+        for selectors in (Selectors(asked.matrix or shipped.MATRIX), full(asked), asked):
+            with contextlib.suppress(Error):
+                selection = select(selectors, only_os=host.OS)
+                ids += [cell.id for cell in selection.cells]
+                python = selection.matrix.venv.python
+    return list(dict.fromkeys(ids)), python
+
+
+@contextlib.contextmanager
+def plain_errors(session: nox.Session) -> Iterator[None]:
+    try:
+        yield
+    except (Error, Unavailable) as error:
+        session.error(str(error))
+
+
+def _known(arguments: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    add_run_options(parser)
+    parser.add_argument("--wine", action="store_true")
+    try:
+        return parser.parse_known_args(arguments)
+    except argparse.ArgumentError as error:
+        raise BadInput(f"{error}. See `rrmatrix run --help`.") from error
