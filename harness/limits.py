@@ -6,21 +6,30 @@ _MIB = 2**20
 
 MATRIX_BYTES = _MIB // 4
 MATRIX_DEPTH = 20
-MATRIX_VALUES = 50_000
-"""After aliases are expanded."""
+MATRIX_VALUES = 20_000
+"""After aliases are expanded. A long text counts as several."""
+ENGINES = 100
+PROFILES = 100
+CLAIMS = 100
 CELLS = 5_000
+"""Also of the entries of `include`, and of `exclude`, with their lists written out."""
+TRIALS = 5_000
 M = MAX_PIPES
 REPS = 1_000
 DOCS = 4_096
 
 RUN_FILES = 200_000
-RUN_REPS = 15_000
-"""Planned reps in one run, of all its trials together."""
+RUN_DEPTH = 32
+PATH_CHARACTERS = 1_024
+RUN_REPS = 25_000
+"""In one run folder, of all its trials together."""
 JSON_BYTES = _MIB
 RUN_JSON_BYTES = 96 * _MIB
-TRACE_LINE_BYTES = _MIB
+RUN_JSON_VALUES = 4_000_000
+TRACE_LINE_CHARACTERS = _MIB
 TRACE_BYTES = 256 * _MIB
 TRACE_RECORDS = 100_000
-"""Markers and tasks in one trace."""
+"""Markers and tasks in one trace. A long one counts as several."""
+ZIP_INDEX_BYTES = 32 * _MIB
 UNPACKED_BYTES = 2_048 * _MIB
 """Of one zip, and of all the traces of one run folder."""

@@ -37,6 +37,8 @@ def figure(number: float, digits: int = 4) -> str:
 
 def printable(text: str) -> str:
     """One line, with nothing in it that a terminal would obey."""
+    if text.isprintable():
+        return text
     return "".join(character if character.isprintable() else " " for character in text)
 
 

@@ -1,8 +1,12 @@
 """Read the lines by which the node reports its work. docs/run-format.md describes them."""
 
-import math
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+
+_OUR_LINE = re.compile(r"^ *RRBENCH(?:_ERR|_STATE|_HOLD|_CRASH)?(?:\t.*|\r?)$", re.MULTILINE)
+_WHOLE_NUMBER = re.compile(r"[0-9]{1,20}")
+_LATEST_S = 1e12
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,9 +56,22 @@ class Crash:
     code: int
 
 
-def parse(line: str) -> Marker | Failure | State | Hold | Crash | None:
-    """`None` for any other output. Raises `ValueError` for one of our lines that is garbled."""
-    kind, *parts = line.strip().split("\t")
+Record = Marker | Failure | State | Hold | Crash
+
+
+def records_in(output: str) -> Iterator[Record]:
+    """Ours among the lines of `output`. Raises `ValueError` for one that is garbled."""
+    if "RRBENCH" in output:
+        yield from filter(None, (parse(line[0]) for line in _OUR_LINE.finditer(output)))
+
+
+def parse(line: str) -> Record | None:
+    """`None` for any other output. Raises `ValueError` for one of our lines that is garbled.
+
+    Text stays as the node escaped it: the earlier harness's node escaped nothing.
+    """
+    kind, *parts = line.lstrip(" ").rstrip("\r\n").split("\t")
+    fields = _fields(parts)
     try:
         match kind:
             case "RRBENCH":
@@ -62,12 +79,11 @@ def parse(line: str) -> Marker | Failure | State | Hold | Crash | None:
             case "RRBENCH_ERR":
                 return Failure(parts[0] if parts else "")
             case "RRBENCH_STATE":
-                fields = _fields(parts)
-                return State(int(fields["pid"]), int(fields["n"]), fields["items"])
+                return State(_whole(fields["pid"]), _whole(fields["n"]), fields["items"])
             case "RRBENCH_HOLD":
-                return Hold(int(_fields(parts)["pid"]), _fields(parts)["doc"])
+                return Hold(_whole(fields["pid"]), fields["doc"])
             case "RRBENCH_CRASH":
-                return Crash(int(_fields(parts)["pid"]), int(_fields(parts)["code"]))
+                return Crash(_whole(fields["pid"]), _whole(fields["code"]))
     except (KeyError, ValueError) as error:
         raise ValueError(f"a garbled {kind} line: {line[:80]!r}") from error
     return None
@@ -75,17 +91,19 @@ def parse(line: str) -> Marker | Failure | State | Hold | Crash | None:
 
 def _marker(values: list[str], fields: Mapping[str, str]) -> Marker:
     label, mode, t0, t1 = values
+    if (node_s := _seconds(t1) - _seconds(t0)) < 0:
+        raise ValueError("it ends before it starts")
     return Marker(
         label,
         mode,
-        node_s=_seconds(t1) - _seconds(t0),
-        tid=int(fields["tid"]),
-        pid=int(fields["pid"]),
+        node_s,
+        tid=_whole(fields["tid"]),
+        pid=_whole(fields["pid"]),
         start=_seconds(fields.get("e0", t0)),
         node=fields.get("node"),
         conn=fields.get("conn"),
         io_s=_seconds(fields["io_s"]) if "io_s" in fields else None,
-        owner=int(fields["owner"]) if fields.get("owner") else None,
+        owner=_whole(fields["owner"]) if fields.get("owner") else None,
         doc=fields.get("doc"),
     )
 
@@ -94,8 +112,13 @@ def _fields(parts: list[str]) -> dict[str, str]:
     return {key: value for key, _, value in (part.partition("=") for part in parts)}
 
 
+def _whole(text: str) -> int:
+    if not _WHOLE_NUMBER.fullmatch(text):
+        raise ValueError(text)
+    return int(text)
+
+
 def _seconds(text: str) -> float:
-    seconds = float(text)
-    if not math.isfinite(seconds) or abs(seconds) > 1e12:
+    if not 0 <= (seconds := float(text)) <= _LATEST_S:  # Which a NaN is not.
         raise ValueError(text)
     return seconds

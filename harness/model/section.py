@@ -13,6 +13,7 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    FailFast,
     Field,
     ValidationInfo,
     model_validator,
@@ -26,13 +27,24 @@ from provision import host
 _T = TypeVar("_T")
 _NAME = re.compile(r"[A-Za-z0-9]([\w.+-]{0,38}[A-Za-z0-9])?", re.ASCII)
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
-_OS_WORDS = {"windows": "windows", "win": "windows", "win32": "windows", "win64": "windows"}
-_OS_WORDS |= {"macos": "macos", "darwin": "macos", "mac": "macos", "osx": "macos"}
-_OS_WORDS |= {"linux": "linux", "ubuntu": "linux"}
+_OS_WORDS = {
+    **dict.fromkeys(["windows", "win", "win32", "win64"], "windows"),
+    **dict.fromkeys(["macos", "darwin", "mac", "osx"], "macos"),
+    **dict.fromkeys(["linux", "ubuntu"], "linux"),
+}
+_RUNNER_SUFFIX = re.compile(r"_(latest|[\d.]+)(_[a-z\d]+)?$")
+
+PIPE_MIB = {"real": 130, "reference": 20}
+"""About how much memory one pipe's process takes."""
 
 
 def fold(word: object) -> str:
     return str(word).strip().casefold().replace("-", "_")
+
+
+def folder_key(name: str) -> str:
+    """Names with one key share a venv: nox and some file systems drop case and punctuation."""
+    return re.sub(r"[\W_]+", "-", name.casefold())
 
 
 def mistake(message: str, *below: str | int) -> PydanticCustomError:
@@ -47,6 +59,7 @@ class Section(BaseModel):
         allow_inf_nan=False,
         use_attribute_docstrings=True,
         validate_by_name=True,
+        defer_build=True,  # Each command pays only for the models that it uses.
     )
 
     @model_validator(mode="before")
@@ -67,7 +80,7 @@ class Section(BaseModel):
 
 def os_word(word: object) -> str:
     """`windows` for `Windows`, `windows-latest` and the like."""
-    return _OS_WORDS.get(fold(word).partition("_")[0], str(word))
+    return _OS_WORDS.get(_RUNNER_SUFFIX.sub("", fold(word)), str(word))
 
 
 def _legal_name(name: str) -> str:
@@ -103,11 +116,9 @@ def _fitting_pool(m: int) -> int:
     return m
 
 
-PIPE_MIB = {"real": 130, "reference": 20}
-"""About how much memory one pipe's process takes."""
-
 Many = Annotated[
     tuple[_T, ...],
+    FailFast(),
     BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given]),
     AfterValidator(lambda values: tuple(dict.fromkeys(values))),
 ]

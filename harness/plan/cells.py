@@ -2,37 +2,41 @@
 
 import itertools
 import math
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from harness import limits
 from harness.benches.registry import BENCHES
 from harness.errors import BadInput
+from harness.model.section import folder_key
 from harness.model.trial import Cell
 from harness.plan.schema import AXES, Matrix, Pattern
 
-Values = Mapping[str, Sequence[Any]]
+_Values = Mapping[str, Sequence[Any]]
+_Entry = tuple[Any, ...]
+"""One value for each of `AXES`, where `None` stands for any."""
 
 
 def combinations(matrix: Matrix, profile: Pattern) -> list[Cell]:
     """Every point of the matrix, with a value on each axis."""
     axes = _axes(matrix, profile)
-    excluded = {cell for pattern in matrix.matrix.exclude for cell in _matches(pattern, axes)}
-    points = dict.fromkeys(cell for cell in _product(axes) if cell not in excluded)
-    for pattern in matrix.matrix.include:
-        # As in GitHub Actions, an entry that fits a combination already there adds no other.
-        for entry in _entries(pattern):
-            if not any(_fits(cell, entry) for cell in points):
-                points |= dict.fromkeys(_product({**axes, **entry}))
-                _refuse_too_many(len(points))
-    return [cell for cell in points if _fits(cell, _given(profile))]
+    _refuse_too_many(math.prod(map(len, axes.values())))
+    excluded = set(_entries(matrix.matrix.exclude))
+    product = itertools.product(*axes.values())
+    points = dict.fromkeys(each for each in product if excluded.isdisjoint(_entries_fitting(each)))
+    # As in GitHub Actions, an entry that fits one of these combinations adds no other.
+    present = {entry for point in points for entry in _entries_fitting(point)}
+    for entry in dict.fromkeys(_entries(matrix.matrix.include)):
+        if entry not in present and _is_within(entry, profile):
+            choices = ([v] if v else axes[axis] for axis, v in zip(AXES, entry, strict=True))
+            points |= dict.fromkeys(itertools.product(*choices))
+            _refuse_too_many(len(points))
+    return list(itertools.starmap(Cell, points))
 
 
-def cells_for(points: Iterable[Cell], benches: Iterable[str]) -> dict[Cell, list[str]]:
+def cells_for(points: Sequence[Cell], benches: Iterable[str]) -> dict[Cell, list[str]]:
     """Each bench sees the points without the axes that it does not depend on."""
     cells: dict[Cell, list[str]] = {}
-    points = list(points)
     for name in benches:
         axes = BENCHES[name].axes
         seen = (Cell(point.os, **{axis: getattr(point, axis) for axis in axes}) for point in points)
@@ -45,55 +49,48 @@ def cells_for(points: Iterable[Cell], benches: Iterable[str]) -> dict[Cell, list
 
 def idle_excludes(matrix: Matrix) -> Iterator[int]:
     """The entries of `exclude` that match nothing, under any profile."""
-    spaces = [_axes(matrix, profile) for profile in (Pattern(), *matrix.profiles.values())]
+    spaces = [
+        {axis: set(values) for axis, values in _axes(matrix, profile).items()}
+        for profile in (Pattern(), *matrix.profiles.values())
+    ]
     for index, pattern in enumerate(matrix.matrix.exclude):
-        given = _given(pattern)
-        overlaps = ([set(given[axis]) & set(axes[axis]) for axis in given] for axes in spaces)
-        if not given or not any(map(all, overlaps)):
+        given = pattern.given.items()
+        if not any(all(space[axis] & set(values) for axis, values in given) for space in spaces):
             yield index
 
 
-def _axes(matrix: Matrix, profile: Pattern) -> Values:
+def _axes(matrix: Matrix, profile: Pattern) -> _Values:
     return {axis: getattr(profile, axis) or getattr(matrix.matrix, axis) for axis in AXES}
 
 
-def _given(pattern: Pattern) -> Values:
-    return {axis: getattr(pattern, axis) for axis in AXES if getattr(pattern, axis)}
-
-
-def _entries(pattern: Pattern) -> Iterator[Values]:
+def _entries(patterns: Iterable[Pattern]) -> Iterator[_Entry]:
     """A pattern with lists in it stands for one entry for each choice from them."""
-    given = _given(pattern)
-    _refuse_too_many(math.prod(map(len, given.values())))
-    for choice in itertools.product(*given.values()):
-        yield {axis: [value] for axis, value in zip(given, choice, strict=True)}
+    for pattern in patterns:
+        yield from itertools.product(*(pattern.given.get(axis, [None]) for axis in AXES))
 
 
-def _matches(pattern: Pattern, axes: Values) -> Iterator[Cell]:
-    return _product({**axes, **_given(pattern)})
+def _entries_fitting(point: _Entry) -> Iterator[_Entry]:
+    """There are only 16, so matching is a look-up however long `include` and `exclude` are."""
+    return itertools.product(*((value, None) for value in point))
 
 
-def _fits(cell: Cell, values: Values) -> bool:
-    return all(getattr(cell, axis) in allowed for axis, allowed in values.items())
-
-
-def _product(axes: Values) -> Iterator[Cell]:
-    _refuse_too_many(math.prod(map(len, axes.values())))
-    return itertools.starmap(Cell, itertools.product(*(axes[axis] for axis in AXES)))
+def _is_within(entry: _Entry, profile: Pattern) -> bool:
+    values = dict(zip(AXES, entry, strict=True))
+    return all(values[axis] in {None, *allowed} for axis, allowed in profile.given.items())
 
 
 def _refuse_too_many(count: int) -> None:
     if count > limits.CELLS:
         raise BadInput(
-            f"the matrix has {count} cells, past the limit of {limits.CELLS}. Shorten its axes."
+            f"the matrix has {count} combinations, past the limit of {limits.CELLS}. "
+            "Shorten its axes or its `include`."
         )
 
 
 def _refuse_clashing_ids(cells: Iterable[Cell]) -> None:
-    """Ids that differ only in case or punctuation would share a venv folder."""
     seen: dict[str, Cell] = {}
     for cell in cells:
-        other = seen.setdefault(re.sub(r"[\W_]+", "-", cell.id.casefold()), cell)
+        other = seen.setdefault(folder_key(cell.id), cell)
         if other != cell:
             raise BadInput(
                 f"the cells {other.id} and {cell.id} would share a folder. "

@@ -1,5 +1,6 @@
 """Load a matrix file: check it, fill in what it leaves out, and say where it is wrong."""
 
+import functools
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,7 +14,7 @@ from harness import shipped
 from harness.benches.registry import BENCHES, BenchSettings
 from harness.errors import BadInput, suggest
 from harness.model.claim import Claim, Where
-from harness.model.section import fold
+from harness.model.section import fold, folder_key
 from harness.plan import cells
 from harness.plan.schema import Matrix, Pattern
 from harness.plan.yaml_file import YamlFile
@@ -28,6 +29,7 @@ _MENDS = {
     "model_type": "Write keys and values, as in `{key: value}`.",
     "dict_type": "Write keys and values, as in `{key: value}`.",
     "string_type": "Write a single value.",
+    "path_type": "Write a single path.",
     "too_short": "Give at least one value, or remove the key.",
 }
 
@@ -41,32 +43,34 @@ def load(path: Path) -> Matrix:
     file = YamlFile(path)
     try:
         matrix = Matrix.model_validate(file.data, context={"folder": path.absolute().parent})
-        matrix = _with_defaults(matrix, matrix if path == shipped.MATRIX else load(shipped.MATRIX))
+        matrix = _with_defaults(matrix, matrix if path == shipped.MATRIX else _shipped())
         matrix = _with_engines_resolved(matrix)
         _check_benches(matrix)
-        for index in cells.idle_excludes(matrix):
-            message = "this `exclude` matches nothing in the matrix. Correct it or remove it."
-            raise _Mistake(("matrix", "exclude", index), message)
+        _check_excludes(matrix)
     except ValidationError as error:
-        mistakes = [_reworded(details) for details in error.errors()]
+        mistakes = [_reworded(details) for details in error.errors()[:_MISTAKES_SHOWN]]
     except _Mistake as mistake:
         mistakes = [mistake]
     else:
         return matrix
     lines = (file.locate(_as_written(each.keys, file.data), each.message) for each in mistakes)
-    raise BadInput("\n".join(list(dict.fromkeys(lines))[:_MISTAKES_SHOWN]))
+    raise BadInput("\n".join(dict.fromkeys(lines)))
 
 
 def claims_of(matrix: Matrix) -> dict[str, Claim]:
     return {name: claim for name, claim in matrix.claims.items() if claim}
 
 
+@functools.cache
+def _shipped() -> Matrix:
+    return load(shipped.MATRIX)
+
+
 def _with_defaults(matrix: Matrix, base: Matrix) -> Matrix:
     engine = matrix.matrix.engine or tuple(matrix.engines) or base.profiles["quick"].engine
     spellings: dict[str, str] = {}
     for name in matrix.engines:
-        # Nox and some file systems tell neither case nor punctuation apart.
-        other = spellings.setdefault(re.sub(r"[\W_]+", "-", name.casefold()), name)
+        other = spellings.setdefault(folder_key(name), name)
         if other != name:
             message = f"{name!r} and {other!r} differ only by case or punctuation. Rename one."
             raise _Mistake(("engines", name), message)
@@ -77,17 +81,29 @@ def _with_defaults(matrix: Matrix, base: Matrix) -> Matrix:
         "engines": inherited | matrix.engines,
         "matrix": matrix.matrix.model_copy(update={"engine": engine}),
         "venv": base.venv.model_copy(update=pins),
-        "claims": base.claims | matrix.claims,
+        "claims": base.claims | dict(_own_claims(matrix, base)),
     }
     return matrix.model_copy(update=filled)
 
 
+def _own_claims(matrix: Matrix, base: Matrix) -> Iterator[tuple[str, Claim | None]]:
+    """One that replaces or drops a shipped claim takes that claim's spelling."""
+    spelling = {fold(name): name for name in base.claims}
+    for name, claim in matrix.claims.items():
+        if claim is None and fold(name) not in spelling:
+            message = f"no shipped claim {name!r} is there to drop. {suggest(name, base.claims)}"
+            raise _Mistake(("claims", name), message)
+        yield spelling.get(fold(name), name), claim
+
+
 def _with_engines_resolved(matrix: Matrix) -> Matrix:
     """Spell each engine's name as its definition does."""
+    spelling = {fold(name): name for name in matrix.engines}
 
     def resolved(section: Any, *keys: str | int) -> Any:
-        names = _known("engine", section.engine, matrix.engines, (*keys, "engine"))
-        return section.model_copy(update={"engine": names})
+        names = [spelling.get(fold(name), name) for name in section.engine]
+        _exactly("engine", names, matrix.engines, (*keys, "engine"))
+        return section.model_copy(update={"engine": tuple(dict.fromkeys(names))})
 
     def patterns(key: str) -> tuple[Pattern, ...]:
         entries = getattr(matrix.matrix, key)
@@ -125,11 +141,10 @@ def _wheres(matrix: Matrix) -> Iterator[tuple[Keys, Where]]:
                 yield (*keys, "faster_than"), check.faster_than
 
 
-def _known(kind: str, names: Iterable[str], known: Iterable[str], keys: Keys) -> tuple[str, ...]:
-    spelling = {fold(name): name for name in known}
-    spelt = [spelling.get(fold(name), name) for name in names]
-    _exactly(kind, spelt, spelling.values(), keys)
-    return tuple(dict.fromkeys(spelt))
+def _check_excludes(matrix: Matrix) -> None:
+    for index in cells.idle_excludes(matrix):
+        message = "this `exclude` matches nothing in the matrix. Correct it or remove it."
+        raise _Mistake(("matrix", "exclude", index), message)
 
 
 def _exactly(kind: str, names: Iterable[str], known: Iterable[str], keys: Keys) -> None:
@@ -139,21 +154,33 @@ def _exactly(kind: str, names: Iterable[str], known: Iterable[str], keys: Keys) 
 
 
 def _reworded(details: ErrorDetails) -> _Mistake:
+    """Pydantic's error, in the words of the file."""
     context = details.get("ctx", {})
     keys = (*details["loc"], *context.get("below", ()))
     key = next((part for part in reversed(keys) if isinstance(part, str) and "[" not in part), "")
-    if details["type"] == "mistake":
-        return _Mistake(keys, details["msg"])
-    if details["type"] == "missing":
-        return _Mistake(keys, f"`{key}` is missing. Add it.")
-    given = f"{details['input']!r:.60}"
-    if details["type"] == "literal_error":
-        mend = suggest(str(details["input"]), re.findall(r"'(\w+)'", context["expected"]))
-    elif details["type"] == "string_pattern_mismatch":
-        mend = "Write 64 hex digits." if "sha256" in keys else "Write a version, such as 3.2.1."
-    else:
-        mend = _MENDS.get(details["type"], details["msg"].replace("Input should", "It must") + ".")
-    return _Mistake(keys, f"`{key}` can't be {given}. {mend}")
+    match details["type"]:
+        case "mistake":
+            message = details["msg"]
+        case "missing":
+            message = f"`{key}` is missing. Add it."
+        case "too_long":
+            message = f"`{key}` is past the limit of {context['max_length']} entries. Shorten it."
+        case _:
+            given = "empty" if details["input"] in (None, [], ()) else f"{details['input']!r:.60}"
+            message = f"`{key}` can't be {given}. {_mend(details)}"
+    return _Mistake(keys, message)
+
+
+def _mend(details: ErrorDetails) -> str:
+    kind, given = details["type"], details["input"]
+    if isinstance(details["loc"][-1], int) and isinstance(given, str) and "," in given:
+        return f"Put a list in brackets: [{given:.60}]."
+    if kind == "literal_error":
+        return suggest(str(given), re.findall(r"'(\w+)'", details["ctx"]["expected"]))
+    if kind == "string_pattern_mismatch":
+        is_digest = "sha256" in details["loc"]
+        return "Write 64 hex digits." if is_digest else "Write a version, such as 3.2.1."
+    return _MENDS.get(kind, details["msg"].replace("Input should", "It must") + ".")
 
 
 def _as_written(keys: Keys, top: Mapping[str, Any]) -> Keys:

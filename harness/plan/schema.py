@@ -1,5 +1,7 @@
 """The typed schema of a matrix file. Docstrings here are what an editor shows."""
 
+import math
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
@@ -9,16 +11,35 @@ from harness import limits
 from harness.benches.registry import BenchSettings
 from harness.model.claim import Claim
 from harness.model.deadlines import Deadlines
-from harness.model.section import Conn, Many, Name, Os, Place, PoolSize, Section, fold, mistake
+from harness.model.section import (
+    Conn,
+    Many,
+    Name,
+    Os,
+    Place,
+    PoolSize,
+    Section,
+    fold,
+    mistake,
+    os_word,
+)
 from provision.engine import Dispatch, EngineSpec
 
 AXES = ("os", "engine", "conn", "m")
 
 
 def _without_prefix(release: Any) -> Any:
-    return (
-        release.removeprefix("server-").removeprefix("v") if isinstance(release, str) else release
-    )
+    return re.sub(r"(?i)^(server-)?v?", "", release) if isinstance(release, str) else release
+
+
+def _one_for_each_os(digests: Any) -> Any:
+    if isinstance(digests, Mapping) and len(set(map(os_word, digests))) < len(digests):
+        raise mistake("`sha256` names one OS twice, in two spellings. Keep one.")
+    return digests
+
+
+def _bench_name(name: Any) -> Any:
+    return fold(name).replace("_", "-") if isinstance(name, str) else name
 
 
 def _web_address(url: str) -> str:
@@ -29,6 +50,7 @@ def _web_address(url: str) -> str:
 
 Version = Annotated[str, BeforeValidator(_without_prefix), Field(pattern=r"^\d[\w.+-]{0,30}$")]
 Digest = Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$"), AfterValidator(str.lower)]
+Digests = Annotated[dict[Os, Digest], BeforeValidator(_one_for_each_os)]
 Reps = Annotated[int, Field(ge=1, le=limits.REPS)]
 Filled = Field(min_length=1)
 
@@ -46,7 +68,7 @@ class Engine(Section):
     """The bundled reference engine, with this dispatch."""
     url: Annotated[str, AfterValidator(_web_address)] | None = None
     """A mirror: the address under which the release's assets lie."""
-    sha256: dict[Os, Digest] = Field(default_factory=dict)
+    sha256: Digests = Field(default_factory=dict)
     """The executable's digest, by OS."""
     dispatch: Annotated[Literal["pinned", "rotating"], BeforeValidator(fold)] | None = None
     """Force how a real engine's pipes hand documents to threads."""
@@ -70,10 +92,35 @@ class Engine(Section):
 class Pattern(Section):
     """An entry of `include` or `exclude`. An axis left out stands for all its values."""
 
-    os: Many[Os] = ()
-    engine: Many[str] = ()
-    conn: Many[Conn] = ()
-    m: Many[PoolSize] = ()
+    os: Annotated[Many[Os], Filled] = ()
+    engine: Annotated[Many[str], Filled] = ()
+    conn: Annotated[Many[Conn], Filled] = ()
+    m: Annotated[Many[PoolSize], Filled] = ()
+
+    @property
+    def given(self) -> dict[str, tuple[Any, ...]]:
+        return {axis: values for axis in AXES if (values := getattr(self, axis))}
+
+
+def _names_an_axis(pattern: Pattern) -> Pattern:
+    if not pattern.given:
+        raise mistake("this entry is empty. Give it `os`, `engine`, `conn` or `m`, or remove it.")
+    return pattern
+
+
+def _few_enough(patterns: tuple[Pattern, ...]) -> tuple[Pattern, ...]:
+    entries = sum(math.prod(map(len, pattern.given.values())) for pattern in patterns)
+    if entries > limits.CELLS:
+        raise mistake(
+            f"with its lists written out this has {entries} entries, past the limit of "
+            f"{limits.CELLS}. Leave out an axis to mean all its values."
+        )
+    return patterns
+
+
+Patterns = Annotated[
+    Many[Annotated[Pattern, AfterValidator(_names_an_axis)]], AfterValidator(_few_enough)
+]
 
 
 class Axes(Section):
@@ -82,16 +129,16 @@ class Axes(Section):
     """By default, every engine that this file defines."""
     conn: Annotated[Many[Conn], Filled] = ("module", "thread_local", "per_call")
     m: Annotated[Many[PoolSize], Filled] = (8, 16)
-    exclude: Many[Pattern] = ()
+    exclude: Patterns = ()
     """Combinations to leave out."""
-    include: Many[Pattern] = ()
+    include: Patterns = ()
     """Combinations to add, after `exclude`."""
 
 
 class Profile(Pattern):
     """A named selection. An axis given here replaces the matrix's."""
 
-    bench: Many[str] = ()
+    bench: Annotated[Many[Annotated[str, BeforeValidator(_bench_name)]], Filled] = ()
     """By default, all."""
     reps: Reps | None = None
     benches: BenchSettings = BenchSettings()
@@ -115,18 +162,22 @@ class Venv(Section):
 class Matrix(Section):
     """An rrmatrix matrix file. Everything has a default."""
 
-    engines: dict[Name, Engine] = Field(default_factory=dict)
+    engines: dict[Name, Engine] = Field(default_factory=dict, max_length=limits.ENGINES)
     """Added to the shipped engines."""
     matrix: Axes = Axes()
     reps: Reps = 1
     attempts: Annotated[int, Field(ge=1, le=10)] = 2
     """How often a rep is tried while the harness is at fault."""
-    profiles: dict[Name, Profile] = Field(default_factory=dict)
+    profiles: dict[Name, Profile] = Field(default_factory=dict, max_length=limits.PROFILES)
     benches: BenchSettings = BenchSettings()
     venv: Venv = Venv()
     deadlines: Deadlines = Deadlines()
-    claims: dict[Name, Claim | None] = Field(default_factory=dict)
+    claims: dict[Name, Claim | None] = Field(default_factory=dict, max_length=limits.CLAIMS)
     """Added to the shipped claims. `null` drops a shipped one."""
+
+    @property
+    def specs(self) -> dict[str, EngineSpec]:
+        return {name: engine.spec(name) for name, engine in self.engines.items()}
 
     @model_validator(mode="before")
     @classmethod
@@ -135,9 +186,11 @@ class Matrix(Section):
         if not isinstance(given, Mapping):
             return given
         top = {key: value for key, value in given.items() if not fold(key).startswith("x_")}
-        axes = next((key for key in top if fold(key) == "matrix"), "matrix")
+        matrix = next((key for key in top if fold(key) == "matrix"), "matrix")
         for key in [key for key in top if fold(key) in {"include", "exclude"}]:
-            inner = top.get(axes) or {}
-            if isinstance(inner, Mapping) and key not in inner:
-                top[axes] = {**inner, key: top.pop(key)}
+            axes, entries = top.get(matrix) or {}, top.pop(key)
+            if isinstance(axes, Mapping):
+                if fold(key) in map(fold, axes):
+                    raise mistake(f"`{key}` is also under `matrix`. Join the two lists.", key)
+                top[matrix] = {**axes, key: entries}
         return top

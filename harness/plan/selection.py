@@ -1,26 +1,30 @@
 """Apply a profile, the variables and the filters to a matrix."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness import limits, shipped, text
+from harness.benches.bench import Settings
 from harness.benches.registry import BENCHES, settings_of
 from harness.errors import BadInput, suggest
 from harness.model.section import fold, os_word
 from harness.model.trial import Cell, Trial
 from harness.plan import cells, matrix_file
-from harness.plan.schema import Matrix, Profile
+from harness.plan.schema import AXES, Matrix, Profile
 from harness.plan.selectors import Selectors
 from harness.plan.variables import Variables
 from provision.engine import EngineSpec
 
 _Benches = Mapping[Cell, Sequence[str]]
+_Trials = Mapping[Cell, tuple[Trial, ...]]
+_CHANGE_AXES = ("ENGINE_DIR", "ROCKETRIDE_URI", "RR_ENGINE_VERSION", "BENCH_MS")
 
 
 @dataclass(frozen=True)
 class Selection:
-    cells: Mapping[Cell, tuple[Trial, ...]]
+    cells: _Trials
     engines: Mapping[str, EngineSpec]
     reps: int
     profile: str | None
@@ -48,95 +52,132 @@ def load_matrix(given: Path | None) -> Matrix:
 
 def select(selectors: Selectors, *, only_os: str | None = None) -> Selection:
     matrix, variables = load_matrix(selectors.matrix), Variables.read()
-    specs = {name: engine.spec(name) for name, engine in matrix.engines.items()}
-
-    def expand(name: str | None) -> _Benches:
-        profile = _profile(matrix, name)
-        points = variables.points_for(cells.combinations(matrix, profile), specs)
-        return cells.cells_for(points, profile.bench or BENCHES)
-
-    name = selectors.profile
-    implied = name is None and selectors.matrix is None and "quick" in matrix.profiles
-    if implied and _stray_filter(selectors, expand("quick")) is None:
-        name = "quick"
-    profile = _profile(matrix, name)
-    chosen = _filtered(expand(name), selectors, name, only_os)
-    settings = settings_of(matrix.benches, profile.benches)
-    if variables.isolation_pipes:
-        resized = {"pipes": variables.isolation_pipes}
-        settings["data-isolation"] = settings["data-isolation"].model_copy(update=resized)
-    planned = {
-        cell: tuple(
-            trial for bench in benches for trial in BENCHES[bench].trials(settings[bench], cell)
-        )
-        for cell, benches in chosen.items()
-    }
-    planned = {cell: trials for cell, trials in planned.items() if trials}
-    if not planned:
-        raise BadInput("the benches' `variants` leave nothing to run. Name more of them.")
-    reps = selectors.reps
-    if reps is not None and not 1 <= reps <= limits.REPS:
-        raise BadInput(f"--reps is {reps}. Give a number from 1 to {limits.REPS}.")
-    return Selection(
-        planned,
-        {spec.name: spec for spec in map(variables.engine_for, specs.values())},
-        reps or variables.reps or profile.reps or matrix.reps,
-        name,
-        matrix,
-        variables,
+    scope = _scope_for(selectors, matrix, variables)
+    chosen = scope.filtered(selectors)
+    if only_os:
+        chosen = _for_os(chosen, only_os)
+    selection = Selection(
+        cells=_trials(chosen, _settings(matrix, scope.profile, variables)),
+        engines={spec.name: spec for spec in map(variables.engine_for, matrix.specs.values())},
+        reps=_given_reps(selectors) or variables.reps or scope.profile.reps or matrix.reps,
+        profile=scope.name,
+        matrix=matrix,
+        variables=variables,
     )
+    _refuse_what_no_report_could_read(selection)
+    return selection
 
 
-def _profile(matrix: Matrix, name: str | None) -> Profile:
-    if name is not None and name not in matrix.profiles:
-        raise BadInput(f"the matrix has no profile {name!r}. {suggest(name, matrix.profiles)}")
-    return matrix.profiles[name] if name else Profile()
+class _Scope:
+    """The cells that filters choose from: a profile's, or with no name the whole matrix's."""
+
+    def __init__(self, name: str | None, matrix: Matrix, variables: Variables) -> None:
+        self.name = name
+        self.profile = matrix.profiles[name] if name else Profile()
+        axes = self.profile.model_copy(update={"m": variables.ms or self.profile.m})
+        self._points = variables.points_for(cells.combinations(matrix, axes), matrix.specs)
+        self._benches = self.profile.bench or tuple(BENCHES)
+        self._cells = cells.cells_for(self._points, self._benches)
+        self._where = f"in the profile {name!r}" if name else "in the matrix"
+        if changed_by := [each for each in _CHANGE_AXES if each in variables.in_force]:
+            self._where += f", with {text.listed(changed_by)} set"
+
+    def stray_filter(self, selectors: Selectors) -> str | None:
+        """Says which filter names a value that is not in scope."""
+        known = {axis: {str(getattr(point, axis)) for point in self._points} for axis in AXES}
+        known |= {"bench": set(self._benches), "cell": {cell.id for cell in self._cells}}
+        for name, wanted in selectors.filters:
+            words = set(map(fold, known[name]))
+            for value in wanted:
+                if _word(name, value) not in words:
+                    return f"--{name} {value} matches no cell. {suggest(value, known[name])}"
+        return None
+
+    def filtered(self, selectors: Selectors) -> _Benches:
+        if not self._cells:
+            raise BadInput(f"{self._where}, `exclude` leaves no cell. Exclude less.")
+        if stray := self.stray_filter(selectors):
+            raise BadInput(f"{self._where}, {stray}")
+        wanted = {name: {_word(name, each) for each in words} for name, words in selectors.filters}
+        kept = {
+            cell: passing
+            for cell, benches in self._cells.items()
+            if (passing := [bench for bench in benches if _passes(cell, bench, wanted)])
+        }
+        if not kept:
+            raise BadInput(
+                f"{self._where}, no cell passes all the filters. `rrmatrix plan` lists the cells."
+            )
+        return kept
 
 
-def _values(cell: Cell, benches: Sequence[str], name: str) -> list[str]:
-    """What a cell shows to a filter: nothing, on an axis that it does not depend on."""
-    if name == "bench":
-        return list(benches)
-    value = cell.id if name == "cell" else getattr(cell, name)
-    return [] if value is None else [str(value)]
+def _scope_for(selectors: Selectors, matrix: Matrix, variables: Variables) -> _Scope:
+    """The profile named; or else `quick`, unless a file is named or a filter looks outside it."""
+    profiles = {fold(name): name for name in matrix.profiles}
+    if (name := selectors.profile) is not None:
+        if fold(name) not in profiles:
+            raise BadInput(f"the matrix has no profile {name!r}. {suggest(name, matrix.profiles)}")
+        return _Scope(profiles[fold(name)], matrix, variables)
+    if selectors.matrix is None and "quick" in profiles:
+        quick = _Scope(profiles["quick"], matrix, variables)
+        if not quick.stray_filter(selectors):
+            return quick
+    return _Scope(None, matrix, variables)
 
 
 def _word(name: str, value: str) -> str:
     return os_word(value) if name == "os" else fold(value)
 
 
-def _stray_filter(selectors: Selectors, among: _Benches) -> str | None:
-    """Says which filter names a value that no cell has."""
-    for name, wanted in selectors.filters:
-        known = {value for cell, benches in among.items() for value in _values(cell, benches, name)}
-        for value in wanted:
-            if _word(name, value) not in map(fold, known):
-                return f"--{name} {value} matches no cell. {suggest(value, known)}"
-    return None
+def _passes(cell: Cell, bench: str, wanted: Mapping[str, set[str]]) -> bool:
+    """A cell passes the filter of an axis that it does not depend on."""
+    facts = {**vars(cell), "cell": cell.id, "bench": bench}
+    return all(facts[name] is None or fold(facts[name]) in wanted[name] for name in wanted)
 
 
-def _filtered(
-    among: _Benches, selectors: Selectors, profile: str | None, only_os: str | None
-) -> _Benches:
-    scope = f"in the profile {profile!r}" if profile else "in the matrix"
-    if stray := _stray_filter(selectors, among):
-        raise BadInput(f"{scope}, {stray}")
-    wanted = {name: {_word(name, value) for value in values} for name, values in selectors.filters}
+def _for_os(chosen: _Benches, os: str) -> _Benches:
+    if here := {cell: benches for cell, benches in chosen.items() if cell.os == os}:
+        return here
+    raise BadInput(
+        f"none of the selected cells is for {os}. Run them on their own OS, or add {os} to the "
+        "matrix."
+    )
 
-    def passes(cell: Cell, bench: str) -> bool:
-        shown = ((name, _values(cell, [bench], name)) for name in wanted)
-        return all(fold(value) in wanted[name] for name, values in shown for value in values)
 
-    kept = {
-        cell: [each for each in benches if passes(cell, each)] for cell, benches in among.items()
-    }
-    kept = {cell: benches for cell, benches in kept.items() if benches}
-    if not kept:
-        raise BadInput(f"{scope}, no cell passes all the filters. `rrmatrix plan` lists the cells.")
-    here = {cell: benches for cell, benches in kept.items() if only_os in {None, cell.os}}
-    if not here:
+def _settings(matrix: Matrix, profile: Profile, variables: Variables) -> dict[str, Settings]:
+    settings = settings_of(matrix.benches, profile.benches)
+    if variables.isolation_pipes:
+        resized = {"pipes": variables.isolation_pipes}
+        settings["data-isolation"] = settings["data-isolation"].model_copy(update=resized)
+    return settings
+
+
+def _trials(chosen: _Benches, settings: Mapping[str, Settings]) -> _Trials:
+    planned: dict[Cell, tuple[Trial, ...]] = {}
+    distinct: set[Trial] = set()
+    for cell, benches in chosen.items():
+        if trials := [
+            each for name in benches for each in BENCHES[name].trials(settings[name], cell)
+        ]:
+            planned[cell] = tuple(trials)
+            distinct.update(trials)
+        if len(distinct) > limits.TRIALS:
+            raise BadInput(f"the selection is past the limit of {limits.TRIALS} trials. Narrow it.")
+    if not planned:
+        raise BadInput("the benches' `variants` leave nothing to run. Name more of them.")
+    return planned
+
+
+def _given_reps(selectors: Selectors) -> int | None:
+    if selectors.reps is not None and not 1 <= selectors.reps <= limits.REPS:
+        raise BadInput(f"--reps is {selectors.reps}. Give a number from 1 to {limits.REPS}.")
+    return selectors.reps
+
+
+def _refuse_what_no_report_could_read(selection: Selection) -> None:
+    os, trials = Counter(trial.os for trial in selection.trials).most_common(1)[0]
+    if trials * selection.reps > limits.RUN_REPS:
         raise BadInput(
-            f"none of the selected cells is for {only_os}. Run them on their own OS, or add "
-            f"{only_os} to the matrix."
+            f"{trials} trials on {os} at {selection.reps} reps each are past the limit of "
+            f"{limits.RUN_REPS} reps in one run. Lower the reps, or select fewer cells."
         )
-    return here

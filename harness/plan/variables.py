@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, TypeAdapter, ValidationError
 
+from harness import limits
 from harness.errors import BadInput
 from harness.model.section import Many, PoolSize
 from harness.model.trial import Cell
@@ -31,7 +32,9 @@ NAMES = (
     "REPS",
     "RRMATRIX_CACHE",
 )
+_KEY = "ROCKETRIDE_APIKEY"
 _DEFAULT_PORT = 5565
+_Port = Annotated[int, Field(ge=1, le=65535)]
 
 
 @dataclass(frozen=True)
@@ -50,34 +53,42 @@ class Variables:
 
     @classmethod
     def read(cls) -> Self:
-        given = {name: text for name in NAMES if (text := os.environ.get(name, "").strip())}
+        # cmd.exe's `set NAME="value"` keeps the quotes.
+        texts = {name: os.environ.get(name, "").strip().strip('"') for name in NAMES}
+        given = {name: text for name, text in texts.items() if text}
 
         def value(name: str, kind: Any, what: str) -> Any:
             if name not in given:
                 return None
+            words = re.findall(r"[^,\s]+", given[name])
             try:
-                parts = re.split(r"[,\s]+", given[name])
-                return TypeAdapter(kind).validate_python(parts if parts[1:] else parts[0])
+                return TypeAdapter(kind).validate_python(words if words[1:] else "".join(words))
             except ValidationError as error:
                 raise BadInput(f"{name} is {given[name]!r}. Set it to {what}.") from error
 
         def folder(name: str) -> Path | None:
-            # cmd.exe's `set NAME="value"` keeps the quotes.
-            return Path(given[name].strip('"')).expanduser().absolute() if name in given else None
+            try:
+                return Path(given[name]).expanduser().absolute() if name in given else None
+            except RuntimeError as error:
+                message = f"{name} is in an unknown home folder. Write the path in full."
+                raise BadInput(message) from error
 
+        port = value("ROCKETRIDE_PORT", _Port, "a port number")
         if uri := given.get("ROCKETRIDE_URI"):
-            uri = given["ROCKETRIDE_URI"] = _loopback(uri)
+            uri = given["ROCKETRIDE_URI"] = _loopback(uri, port or _DEFAULT_PORT)
+        engine_dir = folder("ENGINE_DIR")
+        sizes = value("BENCH_MS", Many[PoolSize], f"pool sizes up to {limits.M}, such as 8,16")
         return cls(
-            {name: "(set)" if name.endswith("KEY") else text for name, text in given.items()},
-            EngineSpec("attached", uri=uri) if uri else None,
-            EngineSpec("local", dir=folder("ENGINE_DIR")) if "ENGINE_DIR" in given else None,
-            value("RR_ENGINE_VERSION", Version, "a version, such as 3.2.1"),
-            value("ROCKETRIDE_PORT", Annotated[int, Field(ge=1, le=65535)], "a port number"),
-            given.get("ROCKETRIDE_APIKEY"),
-            folder("BENCH_DB_DIR"),
-            value("BENCH_MS", Many[PoolSize], "pool sizes up to 256, such as 8,16") or (),
-            value("BENCH_M", PoolSize, "a pool size up to 256, such as 32"),
-            value("REPS", Reps, "a number of reps from 1 to 1000"),
+            in_force={name: "(set)" if name == _KEY else text for name, text in given.items()},
+            attached=EngineSpec("attached", uri=uri) if uri else None,
+            local=EngineSpec("local", dir=engine_dir) if engine_dir else None,
+            release=value("RR_ENGINE_VERSION", Version, "a version, such as 3.2.1"),
+            port=port,
+            key=given.get(_KEY),
+            scratch=folder("BENCH_DB_DIR"),
+            ms=sizes or (),
+            isolation_pipes=value("BENCH_M", PoolSize, f"a pool size up to {limits.M}, such as 32"),
+            reps=value("REPS", Reps, f"a number of reps from 1 to {limits.REPS}"),
         )
 
     def announcements(self) -> list[str]:
@@ -96,21 +107,18 @@ class Variables:
         return spec
 
     def points_for(self, points: Iterable[Cell], engines: Mapping[str, EngineSpec]) -> list[Cell]:
-        moved = (
-            dataclasses.replace(point, engine=self.engine_for(engines[str(point.engine)]).name, m=m)
-            for point in points
-            for m in self.ms or [point.m]
-        )
+        names = {name: self.engine_for(spec).name for name, spec in engines.items()}
+        moved = (dataclasses.replace(point, engine=names[str(point.engine)]) for point in points)
         return list(dict.fromkeys(moved))
 
 
-def _loopback(uri: str) -> str:
+def _loopback(uri: str, default_port: int) -> str:
     try:
         address = urlsplit(uri if "://" in uri else f"ws://{uri}")
         name = "127.0.0.1" if address.hostname == "localhost" else address.hostname
         ip = ipaddress.ip_address(name or "")
         if ip.is_loopback and address.scheme in {"ws", "http"}:
-            return f"ws://{f'[{ip}]' if ip.version == 6 else ip}:{address.port or _DEFAULT_PORT}"
+            return f"ws://{f'[{ip}]' if ip.version == 6 else ip}:{address.port or default_port}"
     except ValueError:
         pass
     raise BadInput(

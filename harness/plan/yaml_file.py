@@ -14,10 +14,14 @@ from harness import limits, text
 from harness.errors import BadInput
 from harness.model.section import fold
 
-_NULL, _MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
+_TAG = "tag:yaml.org,2002:"
+_NULL, _MERGE = f"{_TAG}null", f"{_TAG}merge"
+_PLAIN_TAGS = re.compile(rf"{_TAG}(str|int|float|bool|null|timestamp|seq|map|merge|value|yaml)")
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_QUOTED_PATH = re.compile(r'\b((?:dir|archive|builds)\s*:\s*)"([^"\n/]*)"', re.IGNORECASE)
-_MEANT_ESCAPE = re.compile(r"(?<=.)\\\\|\\x[0-9A-F]{2}|\\u[0-9a-fA-F]{4}")
+_QUOTED_PATH = re.compile(r"""\b((?:dir|archive|builds)["']? *: *)"([^"\n]*)["]""", re.IGNORECASE)
+# What a program writes for a backslash, a slash or an accent. `\x64` and `\x86` are folders.
+_MEANT_ESCAPE = re.compile(r"\\[\\/]|\\x[A-F][0-9A-F]|\\u[0-9a-fA-F]{4}")
+_CHARACTERS_A_VALUE = 32
 
 
 class YamlFile:
@@ -54,7 +58,9 @@ class YamlFile:
             message = f"can't read {self.path}: {error.strerror}. Check the path after --matrix."
             raise BadInput(message) from error
         if len(content) > limits.MATRIX_BYTES:
-            raise self._error(1, f"the file is over the limit of {limits.MATRIX_BYTES} bytes.")
+            raise self._error(
+                1, f"the file is over the limit of {limits.MATRIX_BYTES} bytes. Shorten it."
+            )
         try:
             return text.decode(content)
         except UnicodeDecodeError as error:
@@ -71,11 +77,16 @@ class YamlFile:
                 raise self._too_deep(event.start_mark.line + 1 if event.start_mark else 1)
 
     def _too_deep(self, line: int) -> BadInput:
-        return self._error(line, f"nesting is past the limit of {limits.MATRIX_DEPTH} levels.")
+        mend = "Look for a stray bracket, or an alias inside its own anchor."
+        return self._error(
+            line, f"nesting is past the limit of {limits.MATRIX_DEPTH} levels. {mend}"
+        )
 
     def _syntax_error(self, source: str, error: yaml.YAMLError) -> BadInput:
         mark = getattr(error, "problem_mark", None)
-        line = mark.line if mark else source.count("\n", 0, getattr(error, "position", 0))
+        # Only a forbidden character has no mark.
+        forbidden = yaml.reader.Reader.NON_PRINTABLE.search(source)
+        line = mark.line if mark else source.count("\n", 0, forbidden.start() if forbidden else 0)
         if "\t" in "".join(source.split("\n")[line : line + 1]):
             return self._error(line + 1, "YAML allows no tabs here. Indent with spaces.")
         problem = getattr(error, "problem", None) or getattr(error, "reason", "")
@@ -85,10 +96,9 @@ class YamlFile:
     def _value(self, node: yaml.Node, path: tuple[str, ...], merges: int = 0) -> Any:
         line = node.start_mark.line + 1
         self._lines.setdefault(path, line)
-        self._values += 1
-        if self._values > limits.MATRIX_VALUES:
-            message = f"its aliases expand past the limit of {limits.MATRIX_VALUES} values."
-            raise self._error(line, message)
+        self._count(node)
+        if not _PLAIN_TAGS.fullmatch(node.tag):
+            raise self._error(line, f"the tag {node.tag:.40} means nothing here. Remove it.")
         if len(path) + merges > limits.MATRIX_DEPTH:
             raise self._too_deep(line)
         if isinstance(node, yaml.SequenceNode):
@@ -97,27 +107,46 @@ class YamlFile:
             return self._mapping(node, path, merges)
         return None if node.tag == _NULL else node.value
 
+    def _count(self, node: yaml.Node) -> None:
+        length = len(node.value) if isinstance(node, yaml.ScalarNode) else 0
+        self._values += 1 + length // _CHARACTERS_A_VALUE
+        if self._values > limits.MATRIX_VALUES:
+            raise self._error(
+                node.start_mark.line + 1,
+                f"with its aliases expanded, the file is past the limit of {limits.MATRIX_VALUES} "
+                "values. Shorten it.",
+            )
+
     def _mapping(self, node: yaml.Node, path: tuple[str, ...], merges: int) -> dict[str, Any]:
-        own: dict[str, Any] = {}
+        entries: dict[str, tuple[str, Any]] = {}
+        """By folded key: the key as written, and its value."""
         merged: list[yaml.Node] = []
         for key, value in node.value:
             line = key.start_mark.line + 1
             if key.tag == _MERGE:
                 merged += value.value if isinstance(value, yaml.SequenceNode) else [value]
-            elif not isinstance(key, yaml.ScalarNode):
+                continue
+            if not isinstance(key, yaml.ScalarNode):
                 raise self._error(line, "a key must be a word, not a list or a mapping.")
-            elif key.value in own:
-                raise self._error(line, f"the key {key.value!r} is repeated. Keep one of them.")
-            else:
-                self._lines.setdefault((*path, fold(key.value)), line)
-                own[key.value] = self._value(value, (*path, fold(key.value)), merges)
+            self._count(key)
+            name = fold(key.value)
+            if name in entries:
+                raise self._error(line, _repeated(key.value, entries[name][0]))
+            self._lines.setdefault((*path, name), line)
+            entries[name] = key.value, self._value(value, (*path, name), merges)
         for source in merged:
             if not isinstance(source, yaml.MappingNode):
-                raise self._error(source.start_mark.line + 1, "`<<` can merge only mappings.")
-            taken = set(map(fold, own))
-            inherited = self._value(source, path, merges + 1)
-            own |= {key: value for key, value in inherited.items() if fold(key) not in taken}
-        return own
+                line = source.start_mark.line + 1
+                raise self._error(line, "`<<` can merge only mappings. Give it an alias of one.")
+            for key, value in self._value(source, path, merges + 1).items():
+                entries.setdefault(fold(key), (key, value))
+        return dict(entries.values())
+
+
+def _repeated(key: str, first: str) -> str:
+    if key == first:
+        return f"the key {key!r} is repeated. Keep one of them."
+    return f"{key!r} and {first!r} differ only by case or punctuation. Keep one, or rename it."
 
 
 def _literal_backslashes(found: re.Match[str]) -> str:

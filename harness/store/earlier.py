@@ -1,12 +1,15 @@
 """Load the earlier harness's folders into the model that ours load into."""
 
+import bisect
 import dataclasses
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+import itertools
+import operator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, TypeVar, get_args
 
-from pydantic import RootModel, TypeAdapter
+from pydantic import RootModel, TypeAdapter, ValidationError
 
 from harness import text
 from harness.benches import code_size
@@ -16,15 +19,17 @@ from harness.model.provenance import Host, Provenance, Setup
 from harness.model.run import Attempt, Series
 from harness.model.section import os_word
 from harness.model.trial import Trial
+from harness.store import records
 from harness.store.files import Files
-from harness.store.layout import Root
+from harness.store.layout import EARLIER_LOG, EARLIER_TRACES, Root
 from harness.store.records import RESULTS_FILE
 from provision import host
 from provision.engine import read_version_line
 
 Json = Mapping[str, Any]
+_T = TypeVar("_T")
 _Results = RootModel[dict[str, Any]]
-_PATHS = {"lc_python", "langchain_core_file", "file", "kind", "status", "note", "decisions"}
+_NOT_METRICS = {"lc_python", "langchain_core_file", "file", "kind", "status", "note", "decisions"}
 _PROGRAMS = {"percall": "per_call"}
 _CONTROL_DOCS = 32
 
@@ -43,6 +48,20 @@ class _Entry:
     trace: str | None = None
 
 
+@dataclasses.dataclass(frozen=True)
+class _Origin:
+    """Where a results.json was made, and with what."""
+
+    os: str | None
+    engine: str | None
+    setup: Setup
+    provenance: Provenance
+
+    def without_engine(self) -> "_Origin":
+        setup = Setup(langchain=self.setup.langchain, python=self.setup.python)
+        return _Origin(self.os, None, setup, Provenance(self.provenance.host))
+
+
 def series_of(files: Files, root: Root) -> list[Series]:
     attempts = []
     for bench, folders in root.benches.items():
@@ -52,45 +71,62 @@ def series_of(files: Files, root: Root) -> list[Series]:
             try:
                 attempts += _attempts(files, root, folder, unread)
             except Fault as fault:
+                files.spend("reps", 1)
                 why = f"{fault}{_end_of_log(files, folder)}"
                 attempts.append(dataclasses.replace(unread, fault=why))
-    return list(_grouped(attempts, root))
+    return list(_grouped(files, root, attempts))
 
 
 def _attempts(files: Files, root: Root, folder: PurePosixPath, unread: Attempt) -> list[Attempt]:
+    """One for each experiment in the folder's results.json."""
     results = files.record(folder / RESULTS_FILE, _Results, unread.path).root
     if results.get("parity_gate", "PASS") != "PASS":
         raise Fault(f"{unread.path} failed its parity gate")
+    attempts = []
     try:
-        os, setup, provenance = _provenance(results.get("provenance") or {})
-        engine = provenance.engine and "v" + ".".join(str(provenance.engine.version).split(".")[:3])
-        attempts = []
+        origin = _origin(results)
         for entry in _READERS[unread.trial.bench](results):
-            on = engine or "unknown" if entry.on_engine else None
-            trial = Trial(unread.trial.bench, entry.variant, os, on, None, entry.m, entry.case)
-            trace = folder / "trace" / f"rr.{entry.trace}.jsonl.gz"
-            values = {key: value for key, value in entry.values.items() if key not in _PATHS}
-            own = dataclasses.replace(setup if on else Setup(), python=setup.python)
-            attempt = dataclasses.replace(
-                unread,
-                trial=_TRIAL.validate_python(vars(trial) | {"params": entry.params}),
-                setup=dataclasses.replace(own, langchain=_langchain_version(results)),
-                provenance=provenance if on else dataclasses.replace(provenance, engine=None),
-                metrics=_METRICS.validate_python(values),
-                trace=files.trace(trace, root.shown) if entry.trace else None,
-                recorded_status=None if entry.status is None else str(entry.status),
-            )
-            attempts.append(attempt)
+            files.spend("reps", 1)
+            trace = folder / EARLIER_TRACES / f"rr.{entry.trace}.jsonl.gz"
+            attempt = _attempt(entry, origin, unread)
+            found = files.trace(trace, root.shown) if entry.trace else None
+            attempts.append(dataclasses.replace(attempt, trace=found))
+    except KeyError as error:
+        raise records.unexpected(unread.path, f"{error} is missing") from error
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise records.unexpected(unread.path, f"{first['loc'][0]}: {first['msg']}") from error
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
-        raise Fault(f"{unread.path} is not as expected ({error!r:.80})") from error
+        raise records.unexpected(unread.path, "a value is of the wrong kind") from error
+    if not any(each.trial.variant == "engine" for each in attempts):
+        raise records.unexpected(unread.path, "it holds no result of RocketRide's")
+    if len({each.trial.folder for each in attempts}) < len(attempts):
+        raise records.unexpected(unread.path, "it holds one experiment twice")
     return attempts
+
+
+def _attempt(entry: _Entry, origin: _Origin, unread: Attempt) -> Attempt:
+    origin = origin if entry.on_engine else origin.without_engine()
+    where = {"bench": unread.trial.bench, "os": origin.os, "engine": origin.engine}
+    what = {"variant": entry.variant, "m": entry.m, "case": entry.case, "params": entry.params}
+    trial = _TRIAL.validate_python(where | what)
+    records.require_possible(trial, unread.path)
+    values = {key: value for key, value in entry.values.items() if key not in _NOT_METRICS}
+    return dataclasses.replace(
+        unread,
+        trial=trial,
+        setup=origin.setup,
+        provenance=origin.provenance,
+        metrics=_METRICS.validate_python(values),
+        recorded_status=None if entry.status is None else f"{entry.status!s:.40}",
+    )
 
 
 def _concurrent_processing(results: Json) -> Iterator[_Entry]:
     params = {"docs": results["params"]["n_docs"], "io_s": results["params"]["io_s"]}
     previous = None
     for cell in results["rocketride"]:
-        values, m = {**cell, "previous_cell_rows": previous}, cell["M"]
+        values, m = {**cell, "previous_cell_rows": previous}, operator.index(cell["M"])
         yield _Entry("engine", values, cell["status"], True, m, params=params, trace=f"m{m}")
         previous = cell["sqlite_rows"]
     if control := results.get("rr_appendix_threads4"):
@@ -103,8 +139,8 @@ def _concurrent_processing(results: Json) -> Iterator[_Entry]:
 
 def _data_isolation(results: Json) -> Iterator[_Entry]:
     pool = results["rocketride"]
-    params = {"docs": pool["n_docs"]}
-    yield _Entry("engine", pool, pool["status"], True, pool["M"], params=params, trace="iso")
+    params, m = {"docs": pool["n_docs"]}, operator.index(pool["M"])
+    yield _Entry("engine", pool, pool["status"], True, m, params=params, trace="iso")
     for values in results.get("langchain", []):
         gap, m = values["gap_iters"], values["max_concurrency"]
         params = {"docs": values["expected"], "gap": gap}
@@ -146,22 +182,32 @@ _TRIAL, _PROVENANCE = TypeAdapter(Trial), TypeAdapter(Provenance)
 _METRICS: TypeAdapter[Metrics] = TypeAdapter(Metrics, config={"allow_inf_nan": False})
 
 
-def _provenance(said: Json) -> tuple[Any, Setup, Provenance]:
-    machine = said.get("machine", "")
-    os = os_word(machine) if os_word(machine) in {"windows", "macos", "linux"} else None
-    system = host.windows_name(machine.split("-")[2]) if os == "windows" else machine
-    machine_facts = (
-        said.get(key) for key in ("arch", "cpu_brand", "logical_cores", "total_ram_gib")
-    )
+def _origin(results: Json) -> _Origin:
+    said = results.get("provenance") or {}
+    os, system = _system(said.get("machine", ""))
+    machine = (said.get(key) for key in ("arch", "cpu_brand", "logical_cores", "total_ram_gib"))
     build = read_version_line(said.get("engine_version") or "")
     build = build and dataclasses.replace(build, sha256=said.get("engine_sha256"))
-    unchecked = Provenance(Host(system or None, *machine_facts), engine=build)
+    unchecked = Provenance(Host(system, *machine), engine=build)
     provenance = _PROVENANCE.validate_python(dataclasses.asdict(unchecked))
-    python = str(said["python"]) if "python" in said else None
     setup = Setup(
-        build=build.identity if build else None, reference=False, dispatch="shipped", python=python
+        build=build.identity if build else None,
+        reference=False,
+        dispatch="shipped",
+        langchain=_langchain_version(results),
+        python=str(said["python"]) if "python" in said else None,
     )
-    return os, setup, provenance
+    engine = "v" + ".".join(str(build.version).split(".")[:3]) if build else "unknown"
+    return _Origin(os, engine, setup, provenance)
+
+
+def _system(platform: str) -> tuple[str | None, str | None]:
+    """The OS and its name, from a text such as `Windows-10-10.0.26200-SP0`."""
+    first, *rest = platform.split("-")
+    os = os_word(first)
+    if os == "windows" and len(rest) > 1:
+        return os, host.windows_name(rest[1])
+    return os if os in get_args(host.Os) else None, platform or None
 
 
 def _langchain_version(results: Json) -> str | None:
@@ -171,27 +217,47 @@ def _langchain_version(results: Json) -> str | None:
 
 def _end_of_log(files: Files, folder: PurePosixPath) -> str:
     try:
-        lines = text.decode(files.start_of(folder / "run.log", "")).strip().splitlines()
+        lines = text.decode(files.start_of(folder / EARLIER_LOG, "")).strip().splitlines()
     except (Fault, UnicodeDecodeError):
         return ""
-    return f"; its log ends: {lines[-1][:200]}" if lines else ""
+    return f"; its log ends: {text.printable(lines[-1][:200])}" if lines else ""
 
 
-def _grouped(attempts: list[Attempt], root: Root) -> Iterator[Series]:
-    """A file that names no OS or engine has those of the files around it."""
-    os = next((each.trial.os for each in attempts if each.trial.os), None)
-    on_engine = next((each for each in attempts if each.trial.engine), None)
-    readable = [each for each in attempts if not each.fault]
-    groups: dict[tuple[Trial, Setup], list[Attempt]] = defaultdict(list)
-    for attempt in readable:
-        trial = dataclasses.replace(attempt.trial, os=os)
-        groups[trial, attempt.setup or Setup()].append(dataclasses.replace(attempt, trial=trial))
-    for attempt in (each for each in attempts if each.fault):
-        # It takes the place of its bench's first experiment, so that one file is one invalid rep.
-        like = next((key for key in groups if key[0].bench == attempt.trial.bench), None)
-        engine, setup = (on_engine.trial.engine, on_engine.setup) if on_engine else (None, None)
-        key = like or (dataclasses.replace(attempt.trial, os=os, engine=engine), setup or Setup())
-        groups[key].append(dataclasses.replace(attempt, trial=key[0]))
-    for (trial, setup), group in groups.items():
+def _grouped(files: Files, root: Root, attempts: list[Attempt]) -> Iterator[Series]:
+    unreadable = [each for each in attempts if each.fault]
+    for (trial, setup), group in _by_experiment(attempts).items():
+        files.spend("trials", 1)
         folder = root.shown(root.path / trial.bench)
-        yield Series(trial, setup, max(each.rep for each in group), folder, group, root.part)
+        # An unreadable file is one invalid rep, and not also a gap in its other experiments.
+        taken = {each.rep for each in unreadable if each.trial.bench == trial.bench}
+        for stretch in _split_at(sorted(taken - {each.rep for each in group}), group):
+            first, last = stretch[0].rep, stretch[-1].rep
+            files.spend("reps", max(0, last - first + 1 - len(stretch)))
+            yield Series(trial, setup, last, folder, stretch, root.part)
+
+
+def _by_experiment(attempts: list[Attempt]) -> dict[tuple[Trial, Setup], list[Attempt]]:
+    """A file that names no OS or engine has those of the files around it."""
+    os = _commonest(each.trial.os for each in attempts)
+    groups: dict[tuple[Trial, Setup], list[Attempt]] = defaultdict(list)
+    for attempt in (each for each in attempts if not each.fault):
+        trial = dataclasses.replace(attempt.trial, os=attempt.trial.os or os)
+        groups[trial, attempt.setup or Setup()].append(dataclasses.replace(attempt, trial=trial))
+    engine, setup = next(((t.engine, s) for t, s in groups if t.engine), (None, Setup()))
+    first_of_bench = {key[0].bench: key for key in reversed(groups)}
+    for attempt in (each for each in attempts if each.fault):
+        alone = dataclasses.replace(attempt.trial, os=os, engine=engine), setup
+        key = first_of_bench.get(attempt.trial.bench, alone)
+        groups[key].append(dataclasses.replace(attempt, trial=key[0]))
+    return groups
+
+
+def _split_at(reps: list[int], group: list[Attempt]) -> Iterator[list[Attempt]]:
+    in_order = sorted(group, key=lambda attempt: attempt.rep)
+    for _, stretch in itertools.groupby(in_order, lambda attempt: bisect.bisect(reps, attempt.rep)):
+        yield list(stretch)
+
+
+def _commonest(values: Iterable[_T | None]) -> _T | None:
+    counts = Counter(filter(None, values))
+    return max(counts, key=counts.__getitem__, default=None)

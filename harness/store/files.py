@@ -1,26 +1,41 @@
 """The files of a run folder or a zip of one. They may come from a stranger.
 
-Nothing is extracted, no link is followed, and every read is bounded.
+Nothing is extracted, no link is followed, no file stays open, and every read is bounded.
 """
 
 import functools
+import io
 import os
+import struct
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
-from typing import IO, TypeVar
+from typing import IO, Literal, TypeVar
 
 from pydantic import BaseModel
 
-from harness import limits
+from harness import limits, text
 from harness.errors import BadInput, Fault
 from harness.model.run import TraceFile
 from harness.model.trace import Trace
 from harness.store import records, trace_file
 
 _Model = TypeVar("_Model", bound=BaseModel)
-_UNREADABLE = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
+_Opener = Callable[[], IO[bytes]]
+_Cost = Literal["files", "trials", "reps", "bytes of JSON", "JSON values", "bytes of traces"]
+
+_UNREADABLE = (
+    OSError,
+    EOFError,
+    ValueError,
+    OverflowError,
+    RuntimeError,
+    struct.error,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 _ZIP_METHODS = {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}  # The others unpack without bound.
 
 
@@ -29,20 +44,25 @@ class Files:
 
     def __init__(self, source: Path) -> None:
         self._source = source
-        self._left = {"traces": limits.UNPACKED_BYTES, "JSON files": limits.RUN_JSON_BYTES}
-        self._openers: dict[PurePosixPath, Callable[[], IO[bytes]]] = {}
-        if not source.exists():
-            raise BadInput(f"{source} does not exist. Give a run folder, or a zip of one.")
-        self.name = source.resolve().name if source.is_dir() else source.stem
-        for relative, opener in self._in_folder() if source.is_dir() else self._in_zip():
-            path = PurePosixPath(relative.replace("\\", "/").lstrip("/"))
-            if not any(map(_is_stray, path.parts)):
-                self._openers[self.name / path] = opener
-            if len(self._openers) > limits.RUN_FILES:
-                raise self._too_large(f"it has more than {limits.RUN_FILES} files")
+        self._spent: Counter[_Cost] = Counter()
+        self._allowed: dict[_Cost, int] = {
+            "files": limits.RUN_FILES,
+            "trials": limits.TRIALS,
+            "reps": limits.RUN_REPS,
+            "bytes of JSON": limits.RUN_JSON_BYTES,
+            "JSON values": limits.RUN_JSON_VALUES,
+            "bytes of traces": limits.UNPACKED_BYTES,
+        }
+        try:
+            self.name = name_of(source)
+            self._openers = dict(self._listing())
+        except OSError as error:
+            raise BadInput(
+                f"can't read {error.filename or source}: {error.strerror}. Check its permissions."
+            ) from error
 
     def __iter__(self) -> Iterator[PurePosixPath]:
-        return iter(sorted(self._openers))
+        return iter(sorted(self._openers, key=lambda path: path.parts))
 
     def __contains__(self, path: PurePosixPath) -> bool:
         return path in self._openers
@@ -51,6 +71,8 @@ class Files:
         content = self.start_of(path, shown)
         if len(content) > limits.JSON_BYTES:
             raise Fault(f"{shown} is over the limit of {limits.JSON_BYTES} bytes")
+        # A short number takes many times its bytes once it is parsed.
+        self.spend("JSON values", content.count(b","))
         return records.parse(content, model, shown)
 
     def start_of(self, path: PurePosixPath, shown: str) -> bytes:
@@ -61,7 +83,7 @@ class Files:
                 content = file.read(limits.JSON_BYTES + 1)
         except _UNREADABLE as error:
             raise Fault(f"{shown} can't be read ({type(error).__name__})") from error
-        self._spend("JSON files", len(content))
+        self.spend("bytes of JSON", len(content))
         return content
 
     def trace(
@@ -69,52 +91,113 @@ class Files:
     ) -> TraceFile | None:
         """The trace at `gzipped`, or the plain one in its place."""
         path = gzipped if gzipped in self else gzipped.with_suffix("")
+        paid = False
+
+        def spend(size: int) -> None:
+            self.spend("bytes of traces", 0 if paid else size)
 
         def read() -> Trace:
+            nonlocal paid
             try:
                 with self._openers[path]() as file:
-                    return trace_file.read(file, shown(path), lambda n: self._spend("traces", n))
+                    return trace_file.read(file, shown(path), spend)
             except _UNREADABLE as error:
                 raise Fault(f"{shown(path)} can't be read ({type(error).__name__})") from error
+            finally:
+                paid = True
 
         return TraceFile(shown(path), read) if path in self else None
 
-    def _spend(self, kind: str, size: int) -> None:
-        self._left[kind] -= size
-        if self._left[kind] < 0:
-            raise self._too_large(f"its {kind} are too large in all")
+    def spend(self, kind: _Cost, amount: int) -> None:
+        """Count against a limit on the whole folder."""
+        self._spent[kind] += amount
+        if self._spent[kind] > self._allowed[kind]:
+            raise past_limit(self._source, f"{self._allowed[kind]} {kind}")
 
-    def _too_large(self, why: str) -> BadInput:
-        return BadInput(f"{self._source} is past a limit: {why}. Report on a part of it.")
+    def _listing(self) -> Iterator[tuple[PurePosixPath, _Opener]]:
+        if self._source.is_dir():
+            found = self._in_folder(self._source, "")
+        elif self._source.is_file():
+            found = self._in_zip()
+        else:
+            raise BadInput(f"{self._source} does not exist. Give a run folder, or a zip of one.")
+        for relative, opener in found:
+            self.spend("files", 1)
+            # Old versions of PowerShell's Compress-Archive write backslashes.
+            parts = self._parts(relative.replace("\\", "/"))
+            if not any(map(_is_stray, parts)):
+                yield PurePosixPath(self.name, *parts), opener
 
-    def _in_folder(self) -> Iterator[tuple[str, Callable[[], IO[bytes]]]]:
-        for parent, folders, names in os.walk(self._source):
-            folders[:] = [name for name in folders if not _is_stray(name)]
-            for path in (Path(parent, name) for name in names):
-                if path.is_file() and not path.is_symlink():
-                    yield (
-                        path.relative_to(self._source).as_posix(),
-                        functools.partial(_open, path),
-                    )
+    def _parts(self, relative: str) -> list[str]:
+        parts = [part for part in text.printable(relative).split("/") if part not in {"", "."}]
+        if len(parts) > limits.RUN_DEPTH or len(relative) > limits.PATH_CHARACTERS:
+            limit = f"{limits.RUN_DEPTH} levels and {limits.PATH_CHARACTERS} characters in a path"
+            raise past_limit(self._source, limit)
+        return parts
 
-    def _in_zip(self) -> Iterator[tuple[str, Callable[[], IO[bytes]]]]:
+    def _in_folder(self, folder: Path, above: str) -> Iterator[tuple[str, _Opener]]:
+        self._parts(above)
+        with os.scandir(folder) as listing:
+            entries = [entry for entry in listing if not _is_stray(entry.name)]
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                yield from self._in_folder(Path(entry), f"{above}{entry.name}/")
+            elif entry.is_file(follow_symlinks=False):
+                yield above + entry.name, functools.partial(_open, entry.path)
+
+    def _in_zip(self) -> Iterator[tuple[str, _Opener]]:
         try:
-            archive = zipfile.ZipFile(self._source)  # Open for as long as its traces may be read.
-        except (*_UNREADABLE, ValueError) as error:
+            archive = zipfile.ZipFile(_ZipBytes(self._source))
+        except _UNREADABLE as error:
             raise BadInput(
                 f"{self._source} is neither a folder nor a whole zip. Give a run's folder."
             ) from error
         if sum(member.file_size for member in archive.infolist()) > limits.UNPACKED_BYTES:
-            raise self._too_large(f"it unpacks to more than {limits.UNPACKED_BYTES} bytes")
+            raise past_limit(self._source, f"{limits.UNPACKED_BYTES} bytes unpacked")
         for member in archive.infolist():
             if member.compress_type not in _ZIP_METHODS:
                 raise BadInput(f"{self._source} uses an unusual compression. Unpack it first.")
-            if not member.is_dir():
+            if not member.filename.endswith(("/", "\\")):
                 yield member.filename, functools.partial(archive.open, member)
 
 
-def _open(path: Path) -> IO[bytes]:
-    return path.open("rb")
+class _ZipBytes(io.RawIOBase):
+    """Opens the zip for each read. Traces are read long after loading, and nobody closes a run."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._size, self._position = path.absolute(), path.stat().st_size, 0
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        start = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._size}[whence]
+        if start + offset < 0:
+            raise OSError("a seek to before the start")
+        self._position = start + offset
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        # Only the list of members is read in one piece, and each member costs far more memory.
+        if size > limits.ZIP_INDEX_BYTES:
+            raise past_limit(self._path, f"{limits.ZIP_INDEX_BYTES} bytes of file names")
+        with self._path.open("rb") as file:
+            file.seek(self._position)
+            content = file.read(size)
+        self._position += len(content)
+        return content
+
+
+def name_of(source: Path) -> str:
+    return text.printable(source.resolve().name if source.is_dir() else source.stem)
+
+
+def past_limit(source: Path, limit: str) -> BadInput:
+    return BadInput(f"{source} is past the limit of {limit}. Report on a part of it.")
+
+
+def _open(path: str) -> IO[bytes]:
+    return Path(path).open("rb")
 
 
 def _is_stray(name: str) -> bool:

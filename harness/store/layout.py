@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
@@ -11,7 +11,9 @@ from harness.benches.registry import BENCHES
 from harness.store.files import Files
 from harness.store.records import RESULTS_FILE, TRIAL_FILE
 
-_REP_FOLDER = re.compile(r"run-(\d{1,4})(?:\.(\d{1,6}))?")
+EARLIER_LOG, EARLIER_TRACES = "run.log", "trace"
+
+_REP_FOLDER = re.compile(r"run-([0-9]{1,4})(?:\.([0-9]{1,6}))?")
 _TRIAL_FOLDER = re.compile(r"(windows|macos|linux)-.+")
 
 RepFolders = dict[PurePosixPath, tuple[int, int]]
@@ -27,44 +29,64 @@ class Root:
     """A folder that one harness wrote to."""
 
     path: PurePosixPath
-    trials: dict[PurePosixPath, RepFolders] = field(default_factory=lambda: defaultdict(dict))
-    """Ours: `<bench>/<trial>/run-NN/`."""
-    benches: dict[PurePosixPath, RepFolders] = field(default_factory=lambda: defaultdict(dict))
-    """The earlier harness's: `<bench>/run-NN/`, or `<bench>/` itself."""
-    part: str = ""
+    part: str
     """Its path below the folder that all roots share."""
+    trials: dict[PurePosixPath, RepFolders] = field(default_factory=dict)
+    """Ours: `<bench>/<trial>/run-NN/`."""
+    benches: dict[PurePosixPath, RepFolders] = field(default_factory=dict)
+    """The earlier harness's: `<bench>/run-NN/`, or `<bench>/` itself."""
 
     def shown(self, path: PurePosixPath) -> str:
-        return (self.part / path.relative_to(self.path)).as_posix()
+        return "/".join(filter(None, [self.part, *path.parts[len(self.path.parts) :]]))
 
 
-def roots(files: Files) -> Iterator[Root]:
-    found: dict[PurePosixPath, Root] = {}
+def roots(files: Files) -> list[Root]:
+    trials, benches = _folders(files)
+    paths = {trial.parent.parent for trial in trials} | {bench.parent for bench in benches}
+    shared = _shared_depth(paths)
+    found = {path: Root(path, "/".join(path.parts[shared:])) for path in sorted(paths)}
+    for trial, reps in trials.items():
+        found[trial.parent.parent].trials[trial] = _in_order(reps)
+    for bench, reps in benches.items():
+        found[bench.parent].benches[bench] = _in_order(reps) or {bench: (1, 1)}
+    return list(found.values())
 
-    def root(path: PurePosixPath) -> Root:
-        return found.setdefault(path, Root(path))
 
+def _folders(files: Files) -> tuple[dict[PurePosixPath, RepFolders], ...]:
+    """Our trials' folders and the earlier harness's benches' folders, with their reps."""
+    trials: dict[PurePosixPath, RepFolders] = defaultdict(dict)
+    benches: dict[PurePosixPath, RepFolders] = defaultdict(dict)
+    names_in: dict[PurePosixPath, set[str]] = defaultdict(set)
     for path in files:
-        folder, above = path.parent, path.parent.parent
-        numbered = _REP_FOLDER.fullmatch(folder.name)
-        if path.name == TRIAL_FILE and _TRIAL_FOLDER.fullmatch(folder.name):
-            root(above.parent).trials.setdefault(folder, {})
-        elif numbered and int(numbered[1]) <= limits.REPS:
-            numbers = int(numbered[1]), int(numbered[2] or 1)
-            if above.name in BENCHES:
-                root(above.parent).benches[above][folder] = numbers
-            elif _TRIAL_FOLDER.fullmatch(above.name):
-                root(above.parent.parent).trials[above][folder] = numbers
-        elif path.name in {RESULTS_FILE, "run.log"} and folder.name in BENCHES:
-            root(above).benches[folder][folder] = 1, 1
-    shared = min((_shared_depth(each, next(iter(found))) for each in found), default=0)
-    for each in found.values():
-        each.part = "/".join(each.path.parts[shared:])
-        yield each
+        names_in[path.parent].add(path.name)
+
+    def is_trial(folder: PurePosixPath) -> bool:
+        # The name alone won't do: someone's own `linux-box/run-1/` is no rep.
+        is_ours = TRIAL_FILE in names_in.get(folder, ()) or folder.parent.name in BENCHES
+        return is_ours and bool(_TRIAL_FOLDER.fullmatch(folder.name))
+
+    for holder, names in names_in.items():
+        folder = holder.parent if holder.name == EARLIER_TRACES else holder
+        if TRIAL_FILE in names and is_trial(folder):
+            trials.setdefault(folder, {})
+        elif folder.name in BENCHES and names & {RESULTS_FILE, EARLIER_LOG}:
+            benches.setdefault(folder, {})
+        elif (numbers := _numbers(folder)) and folder.parent.name in BENCHES:
+            benches[folder.parent][folder] = numbers
+        elif numbers and is_trial(folder.parent):
+            trials[folder.parent][folder] = numbers
+    return trials, benches
 
 
-def _shared_depth(one: PurePosixPath, other: PurePosixPath) -> int:
-    pairs = zip(one.parts, other.parts, strict=False)
-    return next(
-        (i for i, (a, b) in enumerate(pairs) if a != b), min(map(len, (one.parts, other.parts)))
-    )
+def _numbers(folder: PurePosixPath) -> tuple[int, int] | None:
+    found = _REP_FOLDER.fullmatch(folder.name)
+    return (int(found[1]), int(found[2] or 1)) if found and int(found[1]) <= limits.REPS else None
+
+
+def _in_order(reps: RepFolders) -> RepFolders:
+    return dict(sorted(reps.items(), key=lambda entry: entry[1]))
+
+
+def _shared_depth(paths: Collection[PurePosixPath]) -> int:
+    levels = [set(names) for names in zip(*(path.parts for path in paths), strict=False)]
+    return next((depth for depth, names in enumerate(levels) if len(names) > 1), len(levels))
