@@ -90,6 +90,8 @@ class YamlFile:
         if "\t" in "".join(source.split("\n")[line : line + 1]):
             return self._error(line + 1, "YAML allows no tabs here. Indent with spaces.")
         problem = getattr(error, "problem", None) or getattr(error, "reason", "")
+        if "nesting depth" in str(problem):  # Newer parsers have a limit of their own.
+            return self._too_deep(line + 1)
         mend = "Check the indentation, brackets and quotes on this line and the one before."
         return self._error(line + 1, f"this is not valid YAML ({problem}). {mend}")
 

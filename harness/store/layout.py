@@ -47,8 +47,10 @@ def roots(files: Files) -> list[Root]:
     found = {path: Root(path, "/".join(path.parts[shared:])) for path in sorted(paths)}
     for trial, reps in trials.items():
         found[trial.parent.parent].trials[trial] = _in_order(reps)
+    ours = {trial.parent for trial in trials}
     for bench, reps in benches.items():
-        found[bench.parent].benches[bench] = _in_order(reps) or {bench: (1, 1)}
+        if reps or bench not in ours:
+            found[bench.parent].benches[bench] = _in_order(reps) or {bench: (1, 1)}
     return list(found.values())
 
 

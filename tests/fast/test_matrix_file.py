@@ -1,0 +1,263 @@
+"""Matrix files as people write them: the same plan, or the file, the line and the mend."""
+
+import codecs
+from pathlib import Path
+
+import pytest
+
+from harness import limits, shipped
+from harness.plan import matrix_file
+from tests.support.inputs import refusal, selected, write_matrix
+
+CLEAN = """\
+# Café
+engines:
+  real: {release: 3.2.1}
+  dev: {dir: builds/new/tools}
+  ref: {reference: rotating}
+matrix:
+  os: [windows, macos]
+  engine: [real, dev, ref]
+  conn: [thread_local]
+  m: [8]
+reps: 3
+"""
+
+
+def plan(path):
+    selection = selected(path)
+    return selection.cells, selection.engines, selection.reps
+
+
+@pytest.fixture
+def clean(tmp_path):
+    return plan(write_matrix(tmp_path, CLEAN))
+
+
+def test_the_clean_file(tmp_path, clean):
+    cells, engines, reps = clean
+    assert "macos-dev-thread_local-m8" in {cell.id for cell in cells}
+    assert engines["dev"].dir == tmp_path / "builds" / "new" / "tools"
+    assert (len(cells), reps) == (14, 3)
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
+def test_encodings_and_line_ends(tmp_path, clean, encoding, newline):
+    assert plan(write_matrix(tmp_path, CLEAN, encoding, newline)) == clean
+
+
+def test_big_endian_utf16(tmp_path, clean):
+    path = tmp_path / "matrix.yaml"
+    path.write_bytes(codecs.BOM_UTF16_BE + CLEAN.encode("utf-16-be"))
+    assert plan(path) == clean
+
+
+@pytest.mark.parametrize(
+    ("usual", "written"),
+    [
+        ("m: [8]", "M: [8]"),
+        ("matrix:", "Matrix:"),
+        ("[windows, macos]", "[Windows, macOS]"),
+        ("[windows, macos]", "[windows-latest, darwin]"),
+        ("[windows, macos]", "[windows-2022, macos-14-xlarge, win32]"),
+        ("[thread_local]", "[thread-local]"),
+        ("[thread_local]", "Thread_Local"),
+        ("[real, dev, ref]", "[Real, DEV, ref, real]"),
+        ("m: [8]", "m: 8"),
+        ("m: [8]", "m: ['8', \"8\"]"),
+        ("m: [8]", "m:\n    - 008"),
+        ("reps: 3", "reps: '3'"),
+        ("3.2.1", "v3.2.1"),
+        ("3.2.1", "server-v3.2.1"),
+        ("rotating", "Rotating"),
+        ("builds/new/tools", r"builds\new\tools"),
+        ("builds/new/tools", r"'.\builds\new\tools'"),
+        ("builds/new/tools", r'"builds\new\tools"'),
+        ("builds/new/tools", r'"builds\new/tools"'),
+        ("builds/new/tools", r'"builds\\new\\tools"'),
+        ("dir: builds/new/tools", r'"dir": "builds\new\tools"'),
+        ("  m: [8]", "  <<: {M: 8, os: linux}"),
+        ("matrix:", "x-axes: &axes {m: 64}\nmatrix:\n  <<: [*axes]"),
+        ("# Café", "---"),
+        ("reps: 3", "reps: 3\t# A tab before a comment is legal.\n...\n"),
+    ],
+)
+def test_spellings_that_give_the_same_plan(tmp_path, clean, usual, written):
+    assert usual in CLEAN
+    assert plan(write_matrix(tmp_path, CLEAN.replace(usual, written))) == clean
+
+
+def test_an_anchor_and_a_merge_key_share_an_engines_keys(tmp_path):
+    source = """
+        engines:
+          a: &a {release: 3.2.1, trim: no}
+          b: {<<: *a, dispatch: pinned}
+    """
+    engine = matrix_file.load(write_matrix(tmp_path, source)).engines["b"]
+    assert (engine.release, engine.trim, engine.dispatch) == ("3.2.1", False, "pinned")
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [(r'"builds\x64"', "builds/x64"), (r'"caf\xE9"', "café"), (r'"caf\u00e9\/a"', "café/a")],
+)
+def test_an_escape_is_told_from_a_folder(tmp_path, written, meant):
+    path = write_matrix(tmp_path, f"engines: {{a: {{dir: {written}}}}}")
+    assert matrix_file.load(path).engines["a"].dir == tmp_path / meant
+
+
+@pytest.mark.parametrize("quote", ["", "'", '"'])
+def test_an_absolute_windows_path(tmp_path, quote):
+    path = write_matrix(tmp_path, rf"engines: {{a: {{dir: {quote}C:\Users\me\new{quote}}}}}")
+    assert matrix_file.load(path).engines["a"].dir == tmp_path / Path("C:/Users/me/new")
+
+
+def test_yaml_guesses_no_type(tmp_path):
+    source = """
+        engines: {no: {release: 3.10}, 2026-05-29: {release: 010}}
+        venv: {python: 3.10}
+    """
+    matrix = matrix_file.load(write_matrix(tmp_path, source))
+    assert matrix.matrix.engine == ("no", "2026-05-29")
+    assert [matrix.engines[name].release for name in matrix.matrix.engine] == ["3.10", "010"]
+    assert matrix.venv.pins["python"] == "3.10"
+
+
+def test_what_is_left_out_comes_from_the_shipped_file(tmp_path):
+    base = matrix_file.load(shipped.MATRIX)
+    matrix = matrix_file.load(write_matrix(tmp_path, "reps: 2"))
+    assert (matrix.engines, matrix.claims, matrix.venv) == (base.engines, base.claims, base.venv)
+    assert matrix.matrix.engine == ("reference-pinned", "reference-rotating")
+
+
+def test_claims_are_added_replaced_and_dropped(tmp_path):
+    source = """
+        claims:
+          Data_Isolation: null
+          Fault-Isolation: &mine {wording: Mine., checks: {metric: wall_s, at_most: 2}}
+          new: *mine
+    """
+    claims = matrix_file.claims_of(matrix_file.load(write_matrix(tmp_path, source)))
+    assert "data-isolation" not in claims
+    assert claims["fault-isolation"].wording == claims["new"].wording == "Mine."
+
+
+DIGEST = "a" * 64
+MISTAKES = [
+    ("reps: 1\nmatrix: {m: 8}\nreps: 2", 3, "'reps' is repeated. Keep one"),
+    ("matrix:\n  m: 8\n  M: 16", 3, "differ only by case"),
+    ("reps: 1\nmatrx: {m: 8}", 2, "Did you mean 'matrix'?"),
+    ("matrix:\n  m: 8\n  con: module", 3, "Did you mean 'conn'?"),
+    ("engines:\n  a:\n    relase: 3.2.1", 3, "Did you mean 'release'?"),
+    ("matrix:\n  engine:\n    - v3.2.1\n    - refrence-pool", 4, "Did you mean 'reference-pool'?"),
+    ("matrix:\n  conn: [threadlocal]", 2, "Did you mean 'thread_local'?"),
+    ("matrix:\n  os: [linux, windoze]", 2, "Did you mean 'windows'?"),
+    ("matrix:\n\tm: [8]", 2, "Indent with spaces."),
+    ("matrix:\n  m: [0]", 2, "greater than or equal to 1"),
+    ("matrix:\n  m:\n    - 8\n    - true", 4, "Write a whole number."),
+    ("matrix:\n  m: [8.5]", 2, "Write a whole number."),
+    ("matrix:\n  m: []", 2, "Give at least one value"),
+    ("matrix:\n  m: 8, 16", 2, "Put a list in brackets: [8, 16]."),
+    ("matrix:\n  os: windows-latest, macos-latest", 2, "Put a list in brackets"),
+    ("matrix:\n  m: 100000", 2, "GiB of memory. Lower it."),
+    ("matrix:\n  exclude:\n    - {m: 8}\n    - {m: 32}", 4, "matches nothing in the matrix"),
+    ("reps: 1\nexclude:\n  - {engine: v3.2.1}", 3, "Correct it or remove it."),
+    ("matrix:\n  exclude:\n    - {}", 3, "this entry is empty"),
+    ("matrix:\n  exclude:\n    - {os: linux, m: []}", 3, "Give at least one value"),
+    ("matrix: {Include: {m: 2}}\ninclude: {m: 4}", 2, "Join the two lists."),
+    ("", 1, "the file is empty. Start with"),
+    ("# Nothing yet.\n", 1, "the file is empty. Start with"),
+    ("- 8\n- 16", 1, "is not a mapping"),
+    ("engines:\n  ../x: {reference: pool}", 2, "can't be part of a folder's name. Use"),
+    ("engines:\n  CON: {reference: pool}", 2, "Windows reserves the name 'CON'. Choose another."),
+    ("engines:\n  nul.1: {reference: pool}", 2, "Windows reserves"),
+    ("engines:\n  dev: {dir: a}\n  Dev: {dir: b}", 3, "differ only by case"),
+    ("engines:\n  a.b: {dir: a}\n  a-b: {dir: b}", 3, "or punctuation. Rename one."),
+    ("profiles:\n  pr: {m: 2}\n  PR: {m: 4}", 3, "differ only by case"),
+    ("engines:\n  a: {dir: a, release: 3.2.1}", 2, "takes one of"),
+    ("engines:\n  a:\n    release: latest", 3, "Write a version"),
+    ("engines:\n  a:\n    release: 1\n    url: file:///a", 4, "use `archive`"),
+    ("engines:\n  a:\n    release: 1\n    sha256: {linux: abc}", 4, "Write 64 hex digits."),
+    (f"engines:\n  a:\n    sha256: {{mac: {DIGEST}, darwin: {DIGEST}}}", 3, "one OS twice"),
+    ("engines:\n  a:\n    dir: !env HOME", 3, "the tag !env means nothing here. Remove it."),
+    ("engines:\n  a:\n    dir: [a]", 3, "Write a single path."),
+    ("profiles:\n  a:\n    bench: fault-isolaton", 3, "Did you mean 'fault-isolation'?"),
+    ("profiles:\n  a:\n    engine: []", 3, "Give at least one value"),
+    ("benches:\n  data-isolation:\n    variants: [engin]", 3, "Did you mean 'engine'?"),
+    ("benches:\n  concurrent-processing:\n    io_s: 0,1", 3, "with a point for decimals"),
+    ("claims:\n  data-isolaton: null", 2, "Did you mean 'data-isolation'?"),
+    ("claims:\n  a:\n    wording: A.", 2, "`checks` is missing. Add it."),
+    ("deadlines:\n  start: .inf", 2, "Write a number"),
+    ("reps: 1\nmatrix: {m: [8}", 2, "Check the indentation, brackets and quotes"),
+    ("reps: 1\nmatrix: *nowhere", 2, "undefined alias"),
+    ("# ééééééééééééé\nreps: \x00\n\n\nattempts: 1", 2, "not valid YAML"),
+    ("reps: 1\n[a]: 1", 2, "a key must be a word"),
+    ("reps: 1\n<<: 3", 2, "Give it an alias of one."),
+    ("reps: 1000000000000", 1, "less than or equal to 1000"),
+]
+
+
+@pytest.mark.parametrize(("source", "line", "mend"), MISTAKES, ids=range(len(MISTAKES)))
+def test_a_mistake_gives_file_line_and_mend(tmp_path, source, line, mend):
+    path = write_matrix(tmp_path, source, newline="\r\n")
+    message = refusal(matrix_file.load, path)
+    assert message.startswith(f"{path}:{line}: ")
+    assert mend in message
+
+
+def test_several_mistakes_are_shown_together(tmp_path):
+    path = write_matrix(tmp_path, "matrix:\n  m: 0\n  os: plan9\nreps: many")
+    assert len(refusal(matrix_file.load, path).splitlines()) == 3
+
+
+def test_a_legacy_encoding_is_named(tmp_path):
+    path = write_matrix(tmp_path, "reps: 1\n# Café", "cp1252")
+    assert (
+        refusal(matrix_file.load, path)
+        == f"{path}:2: this is not UTF-8 or UTF-16. Save it as UTF-8."
+    )
+
+
+@pytest.mark.parametrize("name", ["absent.yaml", "."])
+def test_a_path_that_is_no_file(tmp_path, name):
+    assert "Check the path after --matrix." in refusal(matrix_file.load, tmp_path / name)
+
+
+def _doubling(first, each):
+    return f"x-0: &a0 {first}\n" + "".join(
+        f"x-{n}: &a{n} {each.format(', '.join([f'*a{n - 1}'] * 9))}\n" for n in range(1, 12)
+    )
+
+
+def _numbers(count):
+    return list(range(1, count + 1))
+
+
+TOO_LARGE = {
+    "size": ("#" * (limits.MATRIX_BYTES + 1), f"{limits.MATRIX_BYTES} bytes"),
+    "nesting": ("a: " + "[" * 100_000, "20 levels"),
+    "a loop": ("x-a: &a [*a]", "an alias inside its own anchor"),
+    "a merge loop": ("x-a: &a {<<: *a}", "an alias inside its own anchor"),
+    "aliases": (_doubling("[a]", "[{}]"), f"{limits.MATRIX_VALUES} values"),
+    "merges": (_doubling("{a: 1}", "{{<<: [{}]}}"), f"{limits.MATRIX_VALUES} values"),
+    "long aliases": (f"x-a: &a {'a' * 100_000}\nx-b: [{'*a,' * 99}]", "values. Shorten it."),
+    "engines": ("engines:" + "".join(f"\n e{n}: {{dir: a}}" for n in range(101)), "100 entries"),
+    "include": (
+        f"x-m: &m {_numbers(256)}\ninclude:"
+        + "".join(f"\n- {{m: *m, engine: e{n}}}" for n in range(20)),
+        f"{limits.CELLS}. Leave out an axis",
+    ),
+    "cells": (
+        f"matrix: {{m: {_numbers(256)}, engine: [v3.2.1, v3.2.1-pinned, reference-pool]}}",
+        f"6912 combinations, past the limit of {limits.CELLS}",
+    ),
+    "trials": (f"benches: {{data-isolation: {{gaps: {_numbers(2000)}}}}}", "5000 trials"),
+    "reps": ("reps: 1000", f"{limits.RUN_REPS} reps in one run. Lower the reps"),
+}
+
+
+@pytest.mark.parametrize("case", TOO_LARGE)
+def test_past_a_limit(tmp_path, case):
+    source, limit = TOO_LARGE[case]
+    assert limit in refusal(selected, write_matrix(tmp_path, source))

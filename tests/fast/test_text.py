@@ -1,0 +1,32 @@
+import pytest
+
+from harness import text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+def test_decode(encoding):
+    assert text.decode("a\r\né\rc\n".encode(encoding)) == "a\né\nc\n"
+
+
+@pytest.mark.parametrize(
+    ("number", "shown"),
+    [(0, "0"), (100, "100"), (0.58754, "0.5875"), (14567.78, "14568"), (-1.5, "-1.5"), (1e-9, "0")],
+)
+def test_figure(number, shown):
+    assert text.figure(number) == shown
+
+
+def test_counts_and_lists():
+    assert [text.count(n, "rep") for n in (0, 1, 2)] == ["0 reps", "1 rep", "2 reps"]
+    assert [text.listed(names) for names in ("", "a", "aba", "abc")] == [
+        "",
+        "a",
+        "a and b",
+        "a, b and c",
+    ]
+    assert text.listed("abcde", most=3) == "a, b and 3 more"
+    assert [text.span(numbers) for numbers in ([2, 2], [17, 14, 15])] == ["2", "14–17"]
+
+
+def test_printable():
+    assert text.printable("é\x1b[2J\n\ud800\u202e.") == "é [2J   ."
