@@ -1,41 +1,20 @@
 """Set runs side by side: for each claim, do they agree, diverge, or can't they be compared?"""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from harness import text
 from harness.judge import stats
 from harness.judge.claims import Ruling
-from harness.judge.reps import JudgedRun, Rep
+from harness.judge.likeness import differences
+from harness.judge.reps import JudgedRun
 
 State = Literal["diverge", "not_comparable", "agree"]
 _ORDER: tuple[State, ...] = ("diverge", "not_comparable", "agree")
 Lineup = Mapping[JudgedRun, str | None]
 """Which engine of each run is set against the others."""
-
-
-def _params(rep: Rep) -> str | None:
-    return " ".join(f"{key}={value}" for key, value in sorted(rep.trial.params.items())) or None
-
-
-def _kind(rep: Rep) -> str | None:
-    return {True: "reference", False: "real", None: None}[rep.series.setup.reference]
-
-
-# What must match for verdicts to be set against each other. The OS is free to differ.
-_MATTERS: Mapping[str, Callable[[Rep], object]] = {
-    "kind of engine": _kind,
-    "dispatch": lambda rep: rep.series.setup.dispatch,
-    "conn mode": lambda rep: rep.trial.conn,
-    "M": lambda rep: rep.trial.m,
-    "case": lambda rep: rep.trial.case,
-    "parameters": _params,
-    "node": lambda rep: rep.series.setup.node_hash,
-    "SDK": lambda rep: rep.series.setup.sdk,
-    "LangChain": lambda rep: rep.series.setup.langchain,
-}
 
 
 @dataclass(frozen=True)
@@ -52,14 +31,13 @@ class Row:
 
     @property
     def engine_title(self) -> str:
-        return " / ".join(
-            dict.fromkeys(each.run.engine_title(each.engine) for each in self.present)
-        )
+        titles = (each.run.engine_title(each.engine) for each in self.present)
+        return " / ".join(dict.fromkeys(titles))
 
 
 def lineups(runs: Sequence[JudgedRun]) -> list[Lineup]:
     """By the engine's name, or build against build where each run has just one."""
-    if all(len(run.engines) <= 1 for run in runs):
+    if all(len(run.columns) == 1 for run in runs):
         return [{run: run.columns[0] for run in runs}]
     names = sorted({engine for run in runs for engine in run.engines})
     return [{run: name for run in runs if name in run.engines} for name in names]
@@ -68,103 +46,70 @@ def lineups(runs: Sequence[JudgedRun]) -> list[Lineup]:
 def diff(runs: Sequence[JudgedRun], rulings: Sequence[Ruling]) -> list[Row]:
     """Divergences first."""
     found = {(ruling.id, ruling.run, ruling.engine): ruling for ruling in rulings}
+    claims = dict.fromkeys(ruling.id for ruling in rulings)
     rows = []
-    for name, lineup in itertools.product(
-        dict.fromkeys(each.id for each in rulings), lineups(runs)
-    ):
+    for name, lineup in itertools.product(claims, lineups(runs)):
         line = [found[name, run, lineup[run]] if run in lineup else None for run in runs]
         present = [ruling for ruling in line if ruling]
         if any(ruling.reps for ruling in present):
-            rows.append(Row(name, line, *_compare(present)))
+            state, notes = _compare(present)
+            rows.append(Row(name, line, state, "; ".join(dict.fromkeys(notes)) + "." * bool(notes)))
     return sorted(rows, key=lambda row: _ORDER.index(row.state))
 
 
-def differences(sides: Mapping[str, Sequence[Rep]]) -> tuple[list[str], list[str]]:
-    """What is known to differ between named groups of reps, and what only may matter."""
-    known, doubts = [], []
-    for aspect, read in _MATTERS.items():
-        seen = {
-            name: {str(v) for v in map(read, reps) if v is not None} for name, reps in sides.items()
-        }
-        told = {name: text.listed(sorted(found)) for name, found in seen.items() if found}
-        if len(set(map(frozenset, filter(None, seen.values())))) > 1:
-            known.append(f"{aspect} ({_each(told)})")
-        elif told and len(told) < len(seen):
-            doubts.append(
-                f"{aspect} is not recorded in {text.listed(n for n in seen if n not in told)}"
-            )
-    return known, doubts
-
-
-def _each(told: Mapping[str, str]) -> str:
-    return "; ".join(f"{name}: {value}" for name, value in told.items())
-
-
-def _compare(rulings: Sequence[Ruling]) -> tuple[State, str]:
+def _compare(rulings: Sequence[Ruling]) -> tuple[State, list[str]]:
+    """The row takes the gravest state among its pairs."""
     if len(rulings) < 2:
-        return "not_comparable", f"Only {rulings[0].run.name} has this engine."
-    absent = {each.run.name: why for each in rulings if (why := _why_absent(each))}
-    able = [each for each in rulings if each.run.name not in absent]
-    notes = [f"{name} {why}" for name, why in absent.items()]
+        return "not_comparable", [f"only {rulings[0].run.name} has this engine"]
+    excuses = [excuse for excuse in map(_excuse, rulings) if excuse]
+    able = [ruling for ruling in rulings if not _excuse(ruling)]
     if len(able) < 2:
-        return "not_comparable", _sentence(notes)
-    pairs = [_pair(one, other) for one, other in itertools.combinations(able, 2)]
+        return "not_comparable", excuses
+    pairs = list(itertools.starmap(_pair, itertools.combinations(able, 2)))
     state = min((state for state, _ in pairs), key=_ORDER.index)
-    notes += [note for each, said in pairs if each == state for note in said]
-    failed = [each.run.name for each in able if each.verdict == "not_reproduced"]
-    if state == "diverge" and failed:
-        notes.insert(0, f"not reproduced on {text.listed(failed)}")
-    if absent and state == "agree":
-        return "not_comparable", _sentence([*notes[: len(absent)], "the others agree"])
-    if state == "agree":
-        notes = differences({each.run.name: each.reps for each in able})[1]
-    return state, _sentence(notes)
+    notes = [note for each, said in pairs if each == state for note in said]
+    if state == "agree" and excuses:
+        return "not_comparable", [*excuses, "the others agree"]
+    if state == "diverge" and (failed := _names(able, "not_reproduced")):
+        notes.insert(0, f"not reproduced on {failed}")
+    return state, [*notes, *excuses]
 
 
-def _why_absent(ruling: Ruling) -> str | None:
+def _excuse(ruling: Ruling) -> str | None:
     if ruling.verdict == "no_data":
-        return "has no data"
-    return (
-        "ran under Wine, whose timings are not compared"
-        if ruling.is_timing and ruling.run.wine
-        else None
-    )
+        return f"{ruling.run.name} has no data"
+    if ruling.is_timing and ruling.run.wine:
+        return f"{ruling.run.name} ran under Wine, whose timings are not compared"
+    return None
 
 
-def _pair(one: Ruling, other: Ruling) -> tuple[State, list[str]]:
-    names = one.run.name, other.run.name
-    known, doubts = differences({each.run.name: each.reps for each in (one, other)})
-    known += _builds_differ(one, other)
-    if known:
-        return "not_comparable", [f"they differ in {', '.join(known)}"]
+def _pair(one: Ruling, other: Ruling) -> tuple[State, Sequence[str]]:
+    unlike = differences({each.run.name: each.reps for each in (one, other)})
+    if unlike.known:
+        return "not_comparable", [f"they differ in {', '.join(unlike.known)}"]
+    if _confounded(one, other):
+        return "not_comparable", ["they differ in both OS and engine build"]
     if one.rate and other.rate:
         test = stats.compare_rates(one.rate, other.rate)
-        if test.outcome in {"lower", "higher"}:
-            return "diverge", [
-                f"the rate is {test.outcome} on {names[0]} than on {names[1]} (p={test.p:.1g})"
-            ]
         if test.outcome == "too few reps":
             return "not_comparable", ["too few reps to compare the rates"]
+        if test.outcome != "no clear difference":
+            rates = f"the rate is {test.outcome} on {one.run.name} than on {other.run.name}"
+            return "diverge", [f"{rates} (p={test.p:.1g})", *unlike.doubts]
     if one.verdict == other.verdict:
-        return "agree", []
-    for each in (one, other):
-        if each.verdict == "inconclusive":
-            return "not_comparable", [f"{each.run.name} is inconclusive"]
-    return "diverge", doubts
+        return "agree", unlike.doubts
+    if unsure := _names([one, other], "inconclusive"):
+        return "not_comparable", [f"{unsure} is inconclusive"]
+    return "diverge", unlike.doubts
 
 
-def _builds_differ(one: Ruling, other: Ruling) -> Iterator[str]:
+def _confounded(one: Ruling, other: Ruling) -> bool:
     """Another build is the point of a diff on one OS, and a confounder across two."""
+    if one.run.platform == other.run.platform or not any(rep.trial.engine for rep in one.reps):
+        return False
     builds = [{(b.version, b.hash) for b in each.run.builds(each.engine)} for each in (one, other)]
-    on_engine = any(rep.trial.engine for rep in one.reps)
-    if (
-        on_engine
-        and all(builds)
-        and builds[0] != builds[1]
-        and one.run.platform != other.run.platform
-    ):
-        yield "both OS and engine build"
+    return all(builds) and builds[0] != builds[1]
 
 
-def _sentence(notes: Sequence[str]) -> str:
-    return "; ".join(dict.fromkeys(notes)) + "." * bool(notes)
+def _names(rulings: Iterable[Ruling], verdict: str) -> str:
+    return text.listed(ruling.run.name for ruling in rulings if ruling.verdict == verdict)

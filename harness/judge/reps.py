@@ -1,8 +1,9 @@
 """From attempts to reps: which attempt stands for each rep, and which reps are missing."""
 
 import dataclasses
+import functools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from harness.judge.status import Assessment, Status, assess
@@ -57,7 +58,8 @@ class Rep:
 
     def value(self, name: str) -> float | None:
         """A metric, a parameter or `m`, if it is a number."""
-        return as_number(self.metrics.get(name, {**self.trial.params, "m": self.trial.m}.get(name)))
+        of_trial = self.trial.m if name == "m" else self.trial.params.get(name)
+        return as_number(self.metrics.get(name, of_trial))
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +75,7 @@ class JudgedRun:
     def name(self) -> str:
         return self.run.name
 
-    @property
+    @functools.cached_property
     def wine(self) -> bool:
         return any(series.setup.wine for series in self.run.series)
 
@@ -85,7 +87,7 @@ class JudgedRun:
     def title(self) -> str:
         return self.name if self.name == self.platform else f"{self.name} ({self.platform})"
 
-    @property
+    @functools.cached_property
     def engines(self) -> list[str]:
         return sorted({each.trial.engine for each in self.run.series if each.trial.engine})
 
@@ -99,8 +101,7 @@ class JudgedRun:
         return dataclasses.replace(self, reps=[r for r in self.reps if r.trial.folder in folders])
 
     def builds(self, engine: str | None) -> list[Build]:
-        attempts = (rep.attempt for rep in self.reps if rep.attempt and rep.trial.engine == engine)
-        return list(dict.fromkeys(filter(None, (each.provenance.engine for each in attempts))))
+        return list(self._builds.get(engine, ()))
 
     def labels(self, engine: str | None) -> list[str]:
         """What a reader must know not to take this engine for a released RocketRide."""
@@ -122,11 +123,27 @@ class JudgedRun:
         return f"{engine} ({', '.join(labels)})" if labels else engine or "no engine"
 
     def valid_reps(self, bench: str, variant: str, engine: str | None) -> list[Rep]:
-        wanted = bench, variant, engine
-        valid = (rep for rep in self.reps if rep.valid)
-        return [
-            rep for rep in valid if (rep.trial.bench, rep.trial.variant, rep.trial.engine) == wanted
-        ]
+        return self._valid.get((bench, variant, engine), [])
+
+    def engine_side(self, bench: str) -> list[Rep]:
+        """The valid reps of a bench's main variant, on every engine."""
+        return [rep for name in self.engines for rep in self.valid_reps(bench, "engine", name)]
+
+    @functools.cached_property
+    def _builds(self) -> Mapping[str | None, Iterable[Build]]:
+        builds: dict[str | None, dict[Build, None]] = defaultdict(dict)
+        for rep in self.reps:
+            if rep.attempt and rep.attempt.provenance.engine:
+                builds[rep.trial.engine][rep.attempt.provenance.engine] = None
+        return builds
+
+    @functools.cached_property
+    def _valid(self) -> Mapping[tuple[str, str, str | None], list[Rep]]:
+        groups = defaultdict(list)
+        for rep in self.reps:
+            if rep.valid:
+                groups[rep.trial.bench, rep.trial.variant, rep.trial.engine].append(rep)
+        return groups
 
 
 def judge_run(run: Run) -> JudgedRun:
@@ -157,6 +174,12 @@ def by_trial(reps: Sequence[Rep]) -> dict[Trial, list[Rep]]:
     return dict(groups)
 
 
+def on_same_host(reps: Sequence[Rep], others: Sequence[Rep]) -> list[Rep]:
+    """Those of `others` that did the same work on a machine of `reps`. A merged run has several."""
+    homes = {(rep.series.part, rep.trial.written_params) for rep in reps}
+    return [other for other in others if (other.series.part, other.trial.written_params) in homes]
+
+
 def _reps_of(series: Series) -> Iterator[tuple[Rep, list[Rep]]]:
     attempts = defaultdict(list)
     for attempt in series.attempts:
@@ -169,9 +192,8 @@ def _reps_of(series: Series) -> Iterator[tuple[Rep, list[Rep]]]:
         if any(rep.valid for rep in tried) or (tried and not series.unavailable):
             standing = next((rep for rep in tried if rep.valid), tried[-1])
         else:
-            standing = Rep(
-                series, number, None, Assessment("invalid", series.unavailable or "not run")
-            )
+            missing = Assessment("invalid", series.unavailable or "not run")
+            standing = Rep(series, number, None, missing)
         yield standing, [rep for rep in tried if rep is not standing and not rep.valid]
 
 
@@ -181,15 +203,8 @@ def _is_current(attempt: Attempt, series: Series) -> bool:
 
 
 def _order(series: Series) -> tuple[object, ...]:
-    trial = series.trial
+    """The engine's side first, and `gap20000` before `gap100000`."""
+    trial, case = series.trial, series.trial.case or ""
+    side = trial.variant != "engine", not trial.engine, trial.variant
     axes = trial.engine or "", trial.conn or "", trial.m or 0
-    case = len(trial.case or ""), trial.case or ""
-    return (
-        trial.bench,
-        trial.variant != "engine",
-        not trial.engine,
-        trial.variant,
-        axes,
-        case,
-        series.part,
-    )
+    return trial.bench, side, axes, len(case), case, series.part

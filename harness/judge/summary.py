@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from harness.errors import Exit
-from harness.judge import claims, diff, faults, identity, threads, timing
+from harness.judge import claims, comparability, diff, faults, identity, threads, timing
 from harness.judge.claims import Ruling
 from harness.judge.finding import Finding
+from harness.judge.likeness import differences
 from harness.judge.reps import JudgedRun, judge_run
 from harness.model.claim import Claim
 from harness.model.run import Run
@@ -52,7 +53,7 @@ def summarise(
     rulings = rule_on(judged, declared)
     arrived = {(run.run.os, engine) for run in judged if not run.wine for engine in run.engines}
     absent = [f"{engine} on {os}" for os, engine in expected if (os, engine) not in arrived]
-    findings = list(identity.across(judged))
+    findings = list(comparability.across(judged))
     for run in judged:
         findings += [*threads.within(run, judged), *timing.within(run), *identity.within(run)]
         findings += faults.within(run, rulings)
@@ -79,6 +80,4 @@ def _changes(before: Sequence[Ruling], after: Sequence[Ruling]) -> Iterator[Chan
     for ruling in after:
         old = earlier.get((ruling.id, ruling.run.platform, ruling.engine))
         if old and ruling.reps and old.verdict != ruling.verdict:
-            yield Change(
-                old, ruling, diff.differences({"baseline": old.reps, "now": ruling.reps})[0]
-            )
+            yield Change(old, ruling, differences({"baseline": old.reps, "now": ruling.reps}).known)

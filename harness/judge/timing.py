@@ -6,9 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from harness import text
-from harness.judge.claims import on_same_host
 from harness.judge.finding import Finding
-from harness.judge.reps import JudgedRun, Rep, by_trial, values
+from harness.judge.reps import JudgedRun, Rep, by_trial, on_same_host, values
 from harness.judge.threads import BENCH
 from harness.model.trial import Trial
 

@@ -48,6 +48,10 @@ class Trial:
         )
 
     @property
+    def written_params(self) -> str:
+        return " ".join(f"{name}={value}" for name, value in sorted(self.params.items()))
+
+    @property
     def title(self) -> str:
         m = self.m and f"M={self.m}"
         return _joined(self.bench, self.variant, self.engine, self.conn, m, self.case, by=" ")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from harness import text
+from harness.judge.comparability import build_title
 from harness.judge.reps import JudgedRun
 from harness.judge.summary import Summary
 from harness.model.clock import PHASES
@@ -25,7 +26,7 @@ _OF_RUN: Mapping[str, Callable[[Provenance, Setup], object]] = {
     "Variables": lambda p, _: " ".join(f"{name}={value}" for name, value in p.variables.items()),
 }
 _OF_BUILD: Mapping[str, Callable[[Build], object]] = {
-    "build": lambda b: f"{b.version}, hash {b.hash}, stamp {b.stamp}",
+    "build": build_title,
     "SHA-256": lambda b: b.sha256 and b.sha256 + " (matches its pin)" * bool(b.verified),
     "executable": lambda b: b.executable and f"{b.executable}, from a {b.source}",
     "modified": lambda b: b.set_aside and f"{len(b.set_aside)} requirement files set aside",

@@ -75,6 +75,7 @@ def _rep(run: JudgedRun, rep: Rep) -> dict[str, Any]:
         "status": rep.status,
         "reason": rep.assessment.reason,
         "recorded_status": rep.attempt and rep.attempt.recorded_status,
+        "attempt": rep.attempt and rep.attempt.number,
         "file": rep.path,
         "setup": vars(rep.series.setup),
         "metrics": {key: value for key, value in rep.metrics.items() if key != "latencies_ms"},

@@ -6,7 +6,7 @@ from typing import Self
 
 from harness.judge.finding import Finding
 from harness.judge.summary import Summary
-from harness.report import answer, context, figures, verdicts
+from harness.report import answer, context, figures, ratios, verdicts
 from harness.report.table import Table
 
 
@@ -37,8 +37,8 @@ class Page:
             [finding for finding in summary.findings if not finding.fault],
             [finding for finding in summary.findings if finding.fault],
             verdicts.ledger(summary),
-            figures.ratios(summary),
-            figures.timing_tests(summary),
+            ratios.within_hosts(summary),
+            ratios.across_runs(summary),
             figures.per_bench(summary),
             context.provenance(summary),
             context.phases({run.title: context.phases_before_report(run) for run in summary.runs}),

@@ -1,0 +1,33 @@
+import pytest
+
+from harness.benches.data_isolation import audit
+from harness.model.markers import State
+
+
+def state(pipe, *docs):
+    items = ["warmup.txt" if pipe is None else f"warmup{pipe:03}.txt"]
+    items += [f"doc{doc:04}.txt" for doc in docs]
+    return State(pid=0, n=len(items), items=",".join(items))
+
+
+@pytest.mark.parametrize(
+    ("states", "lost", "duplicated", "leaked"),
+    [
+        ([state(0, 0, 2, 4), state(1, 1, 3, 5)], [], [], []),
+        ([state(0, 0, 4), state(1, 1, 3, 5)], [2], [], []),
+        ([state(0, 0, 2, 4)], [1, 3, 5], [], []),
+        ([state(0, 0, 2, 2, 4), state(1, 1, 3, 5)], [], [2], []),
+        ([state(0, 0, 2, 4, 3), state(1, 1, 3, 5)], [], [3], [3]),
+        ([state(0, 1, 3, 5), state(1, 0, 2, 4)], [], [], [0, 1, 2, 3, 4, 5]),
+        ([state(None, 0, 2, 4, 5), state(None, 1, 3)], [], [], [5]),
+        ([state(0, 0, 2, 4, 98), state(1, 1, 3, 5)], [], [], [98]),
+    ],
+)
+def test_the_very_documents_are_listed(states, lost, duplicated, leaked):
+    found = audit(states, docs=6, pipes=2)
+    listed = [
+        sorted(int(name[3:7]) for name in found[key]) for key in ("lost", "duplicated", "leaked")
+    ]
+    assert listed == [lost, duplicated, leaked]
+    assert found["docs_lost"] == len(lost)
+    assert found["docs_duplicated_or_leaked"] == len({*duplicated, *leaked})

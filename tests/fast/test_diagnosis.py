@@ -1,0 +1,78 @@
+import pytest
+
+from tests.support.cli import findings
+from tests.support.judged import judged
+from tests.support.runs import MadeUpRun, output, pipe_events
+
+
+@pytest.fixture
+def run(tmp_path):
+    return MadeUpRun(tmp_path / "run", "windows", reps=2).pool("module", rotates=True)
+
+
+def cause(*runs):
+    (finding,) = findings(judged(*runs), "thread-affinity")
+    return finding["text"]
+
+
+def test_thread_affinity_cites_its_control_and_points_at_both_traces(run):
+    (finding,) = findings(judged(run.pool("per_call", rotates=True)), "thread-affinity")
+    assert "16 documents failed under module, exactly those" in finding["text"]
+    assert "per_call (8 of 8 pipes rotating)" in finding["text"]
+    assert "Option A (a connection per thread) is untested" in finding["text"]
+    assert ["module" in finding["files"][0], "per_call" in finding["files"][1]] == [True, True]
+    assert all((run.path / name).is_file() for name in finding["files"])
+
+
+@pytest.mark.parametrize("control", [None, "per_call"])
+def test_without_a_control_that_rotated_it_gives_the_command(run, control):
+    summary = judged(run.pool(control) if control else run)
+    assert not findings(summary, "thread-affinity")
+    assert "--conn per_call" in findings(summary, "missing-control")[0]["text"]
+
+
+def test_errors_under_a_careful_mode_are_not_put_down_to_affinity(tmp_path):
+    def failing(_):
+        events = list(pipe_events(100, [1] * 17, "per_call"))
+        events.insert(1, output("task100", "RRBENCH_ERR\tValueError: something else"))
+        return events, {"sqlite_rows": 16, "rows_expected": 17}
+
+    run = MadeUpRun(tmp_path).trial("engine", failing, engine="e", conn="per_call", m=1)
+    summary = judged(run)
+    assert findings(summary, "unexplained-errors")
+    assert not findings(summary, "thread-affinity")
+
+
+def test_options_a_and_c(run):
+    run.pool("thread_local", rotates=True)
+    assert "Option A (a connection per thread) is supported" in cause(run)
+    assert "Option C (pin a thread to each pipe) is untested" in cause(run)
+    run.pool("module", engine="v3.2.1-pinned", dispatch="pinned")
+    assert "supported: module was clean in 2 of 2 reps on v3.2.1-pinned (forced pinned)" in cause(
+        run
+    )
+
+
+@pytest.mark.parametrize(
+    ("rotates", "words"), [(True, "is not supported"), (False, "fits these runs")]
+)
+def test_option_b_needs_a_second_os(run, tmp_path, rotates, words):
+    run.pool("per_call", rotates=True)
+    assert "(scope the claim by OS) is untested" in cause(run)
+    other = MadeUpRun(tmp_path / "linux").pool(rotates=rotates)
+    assert f"(scope the claim by OS) {words}" in cause(run, other)
+
+
+def test_rotation_is_a_rate_over_reps_and_leaves_the_control_out(tmp_path):
+    summary = judged(MadeUpRun(tmp_path, reps=6).pool(rotates={2}).control())
+    (finding,) = findings(summary, "thread-rotation")
+    assert "4 of 24 pipes changed thread" in finding["text"]
+    assert "1 of 6 reps (95% interval 0–64%)" in finding["text"]
+
+
+@pytest.mark.parametrize(
+    ("wall_s", "kind"), [(0.42, "time-inside-node"), (40, "time-outside-node")]
+)
+def test_where_the_time_went(tmp_path, wall_s, kind):
+    (finding,) = findings(judged(MadeUpRun(tmp_path).pool(wall_s=wall_s)), kind)
+    assert f"{6 if wall_s < 1 else 99}% of a document's time is outside" in finding["text"]
