@@ -1,6 +1,8 @@
 """Every command and its options. docs/commands.md is the manual."""
 
 import argparse
+import os
+import re
 from pathlib import Path
 
 from harness import __version__
@@ -17,6 +19,7 @@ examples:
 
 exit codes: 0 all as expected; 1 a gating claim failed; 2 bad input;
             3 evidence is missing or invalid, or an engine is unavailable"""
+_COMMENT_READS = "It reads GITHUB_REPOSITORY, GITHUB_TOKEN and GITHUB_API_URL."
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -59,6 +62,22 @@ def build_parser() -> argparse.ArgumentParser:
     report.add_argument(
         "--matrix", type=Path, metavar="FILE", help="judge by this file's claims, not the runs' own"
     )
+    report.add_argument(
+        "--expect", metavar="PROFILE", help="name each OS and engine of this profile with no run"
+    )
+
+    comment = add("comment", "create or update the one comment on a PR", "runs/report --pr 12")
+    comment.description = f"{comment.description}\n\n{_COMMENT_READS}"
+    comment.add_argument("folder", type=Path, metavar="DIR", help="a report folder")
+    comment.add_argument("--pr", type=_number, required=True, metavar="N", help="its number")
+    comment.add_argument(
+        "--run",
+        type=_number,
+        default=os.environ.get("GITHUB_RUN_ID") or None,
+        metavar="ID",
+        help="the workflow run to link to (default: GITHUB_RUN_ID)",
+    )
+    comment.add_argument("--commit", type=_commit, metavar="SHA", help="the commit that was run")
 
     trace = add("trace", "show the thread topology of one trace", "trace.jsonl.gz --json")
     trace.add_argument("file", type=Path, metavar="FILE", help="a trace, gzipped or plain")
@@ -80,6 +99,9 @@ def build_parser() -> argparse.ArgumentParser:
 
     add_matrix_option(add("doctor", "check this machine and say what to mend", ""))
 
+    add("schema", "print the JSON Schema of a matrix file", "> matrix.schema.json")
+    _add_ci_steps(add("ci", "do one step of the GitHub workflows", "plan --profile pr"))
+
     step = commands.add_parser("step")  # One step of a run that nox leads. Not for people.
     add_run_options(step)
     step.add_argument("--only", help="a cell's id; without it, the report")
@@ -87,6 +109,40 @@ def build_parser() -> argparse.ArgumentParser:
     step.add_argument("--nox-pid", type=int, required=True)
     step.add_argument("--venv-seconds", type=float, required=True)
     return parser
+
+
+def _add_ci_steps(ci: argparse.ArgumentParser) -> None:
+    steps = ci.add_subparsers(dest="step", required=True, metavar="STEP")
+
+    def add(name: str, does: str) -> argparse.ArgumentParser:
+        return steps.add_parser(name, help=does, description=does, allow_abbrev=False)
+
+    plan = add("plan", "give the job matrix: a job for each OS and engine")
+    fetch = add("fetch", "download and extract a job's engine, without starting it")
+    fetch.add_argument("engine", metavar="ENGINE", help="its name in the job matrix")
+    baseline = add("baseline", "find the default branch's newest run with evidence")
+    baseline.add_argument("workflow", metavar="WORKFLOW", help="its file's name")
+    add("pull-request", "find the open PR whose head a finished run tested")
+    report = add("report", "report on whatever arrived, and write the step summary")
+    report.add_argument("arrived", type=Path, metavar="DIR", help="the downloaded runs, if any")
+    report.add_argument("--baseline", type=Path, metavar="DIR", help="the baseline's, if any")
+    report.add_argument("--out", type=Path, required=True, metavar="DIR", help="the report folder")
+    report.add_argument("--check", action="store_true", help="exit as the runs did, not with 0")
+    for step in (plan, fetch, report):
+        step.add_argument("--profile", required=True, metavar="NAME", help="the run's profile")
+        add_matrix_option(step)
+
+
+def _number(word: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9]{0,18}", word):
+        raise argparse.ArgumentTypeError(f"{word!r} is not a number from 1 up. Give digits only.")
+    return int(word)
+
+
+def _commit(word: str) -> str:
+    if not re.fullmatch(r"[0-9a-f]{7,64}", word):
+        raise argparse.ArgumentTypeError(f"{word!r} is not a commit. Give its hex digits.")
+    return word
 
 
 def _port(word: str) -> int:

@@ -9,10 +9,13 @@ from rich.console import Console
 from harness import shipped
 from harness.cli.console import new_console
 from harness.errors import Exit
+from harness.github import jobs
 from harness.judge.summary import Summary, summarise
 from harness.model.claim import Claim
 from harness.model.run import Run
 from harness.plan import matrix_file
+from harness.plan.selection import select
+from harness.plan.selectors import Selectors
 from harness.report import terminal
 from harness.report.page import Page
 from harness.report.write import write_report
@@ -23,7 +26,9 @@ def command(options: argparse.Namespace) -> Exit:
     console, out = new_console(), options.out or Path("runs", "report")
     runs = load_runs(options.runs)
     baseline = load_runs([options.baseline]) if options.baseline else []
-    summary = summarise(runs, _claims(options.matrix, runs), baseline=baseline)
+    due = select(Selectors(options.matrix, options.expect)) if options.expect else None
+    expected = jobs.pairs(due) if due else []
+    summary = summarise(runs, _claims(options.matrix, runs), baseline=baseline, expected=expected)
     publish(summary, out, console)
     console.print(f"\nThe report is in {out / 'summary.html'} and summary.md beside it.")
     return summary.exit_code if options.check else Exit.OK

@@ -4,6 +4,8 @@ import json
 from pathlib import Path
 
 from harness.report import data
+from harness.report.comment import comment
+from harness.report.html import html
 from harness.report.page import Page
 from harness.report.render import render
 from harness.store import disk
@@ -15,6 +17,8 @@ def write_report(page: Page, out: Path) -> None:
     files = {
         "summary.json": json.dumps(document, indent=1) + "\n",
         "summary.md": render("summary.md.jinja", page=page),
+        "summary.html": html(page),
+        "comment.md": comment(page),
     }
     for name, content in files.items():
         disk.write(out / name, content.encode(errors="replace"))

@@ -1,0 +1,58 @@
+"""Report on the artifacts that arrived. They may be a stranger's, or there may be none."""
+
+import dataclasses
+from pathlib import Path
+
+from harness import text
+from harness.errors import BadInput, Exit
+from harness.github import jobs
+from harness.judge.summary import summarise
+from harness.model.run import Run
+from harness.plan.matrix_file import claims_of
+from harness.plan.selection import Selection
+from harness.report.comment import HEADLINES
+from harness.report.page import Page
+from harness.report.render import markdown_text
+from harness.report.write import write_report
+from harness.store import disk
+from harness.store.load import load_runs
+
+
+def report(arrived: Path, baseline: Path | None, due: Selection, out: Path) -> Exit:
+    """The claims, and what is due, come from our own matrix file and never from a run."""
+    expected, before = jobs.pairs(due), _baseline(baseline)
+    try:
+        if not (runs := _runs_in(arrived)):
+            return _without_runs("No job uploaded a run.", expected, out)
+        summary = summarise(runs, claims_of(due.matrix), baseline=before, expected=expected)
+    except BadInput as error:
+        return _without_runs(f"What arrived can't be used: {error}", expected, out)
+    write_report(Page.of(summary), out)
+    return summary.exit_code
+
+
+def _runs_in(folder: Path) -> list[Run]:
+    """A download that matched no artifact makes no folder."""
+    if not (folder.is_dir() and any(folder.iterdir())):
+        return []
+    runs = load_runs([folder])
+    # Several are named after their OS, but a lone one after the download's folder.
+    return runs if runs[1:] else [dataclasses.replace(runs[0], name=runs[0].os or "unknown")]
+
+
+def _baseline(folder: Path | None) -> list[Run]:
+    try:
+        return _runs_in(folder) if folder else []
+    except BadInput as error:
+        print(f"Going on without a baseline: {text.printable(str(error))}")
+        return []
+
+
+def _without_runs(why: str, expected: list[tuple[str, str]], out: Path) -> Exit:
+    absent = text.listed((f"{engine} on {os}" for os, engine in expected), 20)
+    sentences = [why, f"No run arrived for {absent}.", "The jobs' logs say what went wrong."]
+    page = f"## rrmatrix: {HEADLINES[Exit.NO_EVIDENCE]}\n\n"
+    page += "".join(f"- {markdown_text(sentence)}\n" for sentence in sentences)
+    for name in ("summary.md", "comment.md"):
+        disk.write(out / name, page.encode(errors="replace"))
+    return Exit.NO_EVIDENCE

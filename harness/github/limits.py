@@ -1,0 +1,5 @@
+"""How much GitHub takes."""
+
+COMMENT_CHARACTERS = 65_536
+STEP_SUMMARY_BYTES = 2**20
+MATRIX_JOBS = 256

@@ -1,0 +1,78 @@
+"""Our one comment in a pull request's thread."""
+
+import os
+import re
+from dataclasses import dataclass
+
+from harness.github.api import Api, Passing, Refused, User, patiently
+from harness.github.limits import COMMENT_CHARACTERS
+
+MARKER = "<!-- rrmatrix -->"
+_ACTIONS_BOT = "github-actions[bot]"
+_CUT = "\n\n*The rest is left out, to fit a comment.*"
+
+
+@dataclass(frozen=True)
+class Comment:
+    id: int
+    user: User | None = None
+    """`None` for a deleted account."""
+    body: str | None = None
+
+
+def compose(report: str, repository: str, run: int | None, commit: str | None) -> str:
+    """The marker, the report, and where the report came from."""
+    server = os.environ.get("GITHUB_SERVER_URL", "").rstrip("/") or "https://github.com"
+    link = f"[The run]({server}/{repository}/actions/runs/{run}) has the full report."
+    notes = " ".join([f"For commit {commit}."] * bool(commit) + [link] * bool(run))
+    head, foot = f"{MARKER}\n", f"\n\n{notes}".rstrip() + "\n"
+    return head + _whole_blocks(report.strip(), COMMENT_CHARACTERS - len(head + foot)) + foot
+
+
+def publish(api: Api, number: int, body: str) -> str:
+    """Create or update our comment, and say which."""
+    author = patiently(lambda: _author(api))
+
+    # A POST that failed may have been carried out, so every attempt starts by looking.
+    def attempt() -> str:
+        thread = f"issues/{number}/comments"
+        comments = (comment for page in api.pages(thread, list[Comment]) for comment in page)
+        ours = next((comment for comment in comments if _is_ours(comment, author)), None)
+        if ours is None:
+            api.write("POST", thread, Comment, body=body)
+            return "Created"
+        try:
+            api.write("PATCH", f"issues/comments/{ours.id}", Comment, body=body)
+        except Refused as refusal:
+            if refusal.status == 404:
+                raise Passing("the comment was deleted meanwhile") from refusal
+            raise
+        return "Updated"
+
+    return patiently(attempt)
+
+
+def _author(api: Api) -> str:
+    try:
+        return api.get("/user", User).login
+    except Refused as refusal:
+        if refusal.status in {403, 404}:  # A workflow's token belongs to no user.
+            return _ACTIONS_BOT
+        raise
+
+
+def _is_ours(comment: Comment, author: str) -> bool:
+    """Anyone can write the marker, and a personal token's owner may quote it."""
+    return comment.user == User(author) and (comment.body or "").startswith(MARKER)
+
+
+def _whole_blocks(report: str, room: int) -> str:
+    """`rrmatrix report` leaves room, but its file may have been added to. Splits no table."""
+    if len(report) <= room:
+        return report
+    end = depth = 0
+    for found in re.finditer(r"<details\b|</details>|\n(?=\n)", report[: room - len(_CUT)]):
+        depth += {"<details": 1, "</details>": -1}.get(found[0], 0)
+        if found[0] == "\n" and depth <= 0:
+            end = found.start()
+    return report[:end] + _CUT

@@ -1,0 +1,86 @@
+"""The JSON Schema of a matrix file, for editors.
+
+Pydantic describes the values that the loader ends with. An editor sees what people write, typed
+by YAML's rules, so each part is widened to the forms that the loader takes.
+"""
+
+import re
+from typing import Any
+
+from harness.plan.schema import Matrix
+
+Schema = dict[str, Any]
+_DEFINITIONS = "#/definitions/"
+_NULL: Schema = {"type": "null"}
+_OTHER_WORDS = {"windows": "windows-latest", "macos": "macos-latest", "linux": "ubuntu-latest"}
+
+
+def json_schema() -> Schema:
+    strict = Matrix.model_json_schema(ref_template=_DEFINITIONS + "{model}")
+    sections = {
+        name: _section(section, _DEFINITIONS + name)
+        for name, section in strict.pop("$defs").items()
+    }
+    top = _section(strict, "#")
+    for key in ("include", "exclude"):
+        top["properties"][key] = sections["Axes"]["properties"][key]
+    top["patternProperties"] = {
+        **top.get("patternProperties", {}),
+        "^x[-_]": {"description": "Ignored, so it can hold anchors."},
+    }
+    # Draft 7 is the one that every editor knows.
+    draft = "http://json-schema.org/draft-07/schema#"
+    return {"$schema": draft, **top, "type": "object", "definitions": sections}
+
+
+def _section(strict: Schema, pointer: str) -> Schema:
+    required = strict.get("required", ())
+    properties = {
+        key: _property(value, optional=key not in required)
+        for key, value in strict["properties"].items()
+    }
+    # As patterns, so that an editor offers each key once.
+    respelt = {
+        f"^{re.sub('[-_]', '[-_]', key)}$": {"$ref": f"{pointer}/properties/{key}"}
+        for key in properties
+        if re.search("[-_]", key)
+    }
+    section = {**strict, "type": ["object", "null"], "properties": properties}
+    return section | ({"patternProperties": respelt} if respelt else {})
+
+
+def _property(strict: Schema, *, optional: bool) -> Schema:
+    notes = {key: strict[key] for key in ("description", "default") if key in strict}
+    if notes.get("default") in (None, "", []) or "$ref" in strict:
+        notes.pop("default", None)
+    forms = _forms(
+        {k: v for k, v in strict.items() if k not in {"title", "description", "default"}}
+    )
+    # A key with no value stands for its default.
+    return notes | _any_of([*forms, _NULL] if optional and _NULL not in forms else forms)
+
+
+def _forms(strict: Schema) -> list[Schema]:
+    """The ways to write one value."""
+    if "anyOf" in strict:
+        return [form for each in strict["anyOf"] for form in _forms(each)]
+    if "enum" in strict:
+        words = strict["enum"]
+        others = [_OTHER_WORDS.get(word, word.replace("_", "-")) for word in words]
+        return [{"enum": list(dict.fromkeys([*words, *others]))}]
+    match strict.get("type"):
+        case "array":
+            single = _forms(strict["items"])
+            filled = {"minItems": 1} if strict.keys() & {"minLength", "minItems"} else {}
+            return [{"type": "array", "items": _any_of(single), **filled}, *single]
+        case "object":
+            parts = strict.keys() & {"additionalProperties", "propertyNames"}
+            return [strict | {part: _any_of(_forms(strict[part])) for part in parts}]
+        case "string":  # To YAML, the version 3.11 is a number.
+            kept = {key: value for key, value in strict.items() if key != "format"}
+            return [kept | {"type": ["string", "number"]}]
+    return [strict]
+
+
+def _any_of(forms: list[Schema]) -> Schema:
+    return {"anyOf": forms} if forms[1:] else forms[0]

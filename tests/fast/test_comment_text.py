@@ -1,0 +1,121 @@
+"""comment.md: what it says, and what it gives up to fit."""
+
+import dataclasses
+import re
+
+import pytest
+from markdown_it import MarkdownIt
+
+from harness.github import thread
+from harness.judge.summary import summarise
+from harness.report.comment import ROOM, comment
+from harness.report.page import Page
+from harness.store.load import load_runs
+from tests.support.runs import CLAIMS, MadeUpRun
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    """Windows changes thread, so only there does a shared connection fail."""
+    folder = tmp_path_factory.mktemp("runs")
+    for os in ("macos", "windows"):
+        run = MadeUpRun(folder / os, os).control()
+        run.pool("module", rotates=os == "windows").pool(rotates=os == "windows")
+    return load_runs([folder])
+
+
+def many_claims(agreeing, diverging):
+    claims = {f"same-{n}": CLAIMS["concurrent-processing"] for n in range(agreeing)}
+    return claims | {f"apart-{n}": CLAIMS["one-thread-a-pipe"] for n in range(diverging)}
+
+
+def written(runs, claims=CLAIMS, **more):
+    body = comment(Page.of(summarise(runs, claims, **more)))
+    assert len(body) <= ROOM
+    assert body.count("<details>") == body.count("</details>")
+    assert all(line.endswith("|") for line in body.splitlines() if line.startswith("|"))
+    return body
+
+
+def listed_divergences(body):
+    return re.findall(r"^- \*\*(apart-\d+)\*\* on", body, re.MULTILINE)
+
+
+def test_gives_the_verdict_the_table_and_each_divergence_with_its_cause(runs):
+    body = written(runs)
+    unfolded, _, folded = body.partition("<details>")
+    assert body.startswith("## rrmatrix: ✓ No gating claim failed\n")
+    assert "| Claim | Engine | macos | windows | Comparison |" in unfolded
+    assert "**one-thread-a-pipe** on v3.2.1: not reproduced on windows" in unfolded
+    assert "**thread-affinity** in windows" in unfolded
+    assert "Provenance" in folded
+    assert "Some detail is left out" not in body
+    assert MarkdownIt().enable("table").render(body).count("<table>") == body.count("\n| --- |")
+    assert body == written(runs)
+
+
+def test_says_why_a_gating_claim_failed(runs):
+    gate = {"steady": CLAIMS["one-thread-a-pipe"].model_copy(update={"gates": True})}
+    body = written(runs[1:], gate)
+    assert body.startswith("## rrmatrix: ✗ A gating claim failed\n")
+    assert "- **steady** in windows, on v3.2.1: " in body
+
+
+def test_names_what_is_missing(runs):
+    body = written(runs, expected=[("linux", "v3.2.1")])
+    assert body.startswith("## rrmatrix: ? Evidence is missing\n")
+    assert "No run arrived for v3.2.1 on linux." in body
+
+
+def test_shows_the_changes_against_a_baseline(runs, tmp_path):
+    MadeUpRun(tmp_path, "windows").pool()
+    body = written(runs, baseline=load_runs([tmp_path]))
+    assert "| one-thread-a-pipe | windows | v3.2.1 | ✓ reproduced | ✗ not reproduced |" in body
+
+
+def test_a_runs_words_stay_text(runs):
+    named = dataclasses.replace(runs[1], name="@mona </details> [x](y) | #1\n<!-- rrmatrix -->")
+    page = MarkdownIt().enable("table").render(written([runs[0], named]))
+    for live in ("@mona", "<a ", "<!--", "#1"):
+        assert live not in page
+
+
+def test_drops_rows_that_agree_before_any_divergence(runs):
+    body = written(runs, many_claims(1_200, 20))
+    assert len(listed_divergences(body)) == body.count("\n| apart-") == 20
+    assert "20 of 1220 rows" in body
+    assert "left out" in body
+
+
+def test_500_divergences_all_fit_with_their_cause(runs):
+    body = written(runs, many_claims(0, 500))
+    assert len(listed_divergences(body)) == 500
+    assert "**thread-affinity** in windows" in body
+    assert body.strip() in thread.compose(body, f"{'o' * 39}/{'r' * 100}", 10**18, "a" * 64)
+
+
+def test_counts_the_divergences_that_cannot_fit(runs):
+    body = written(runs, many_claims(0, 1_200))
+    shown = len(listed_divergences(body))
+    assert shown > 500
+    assert f"- And {1_200 - shown} more." in body
+
+
+def test_500_cells_fit(tmp_path):
+    for os in ("macos", "windows"):
+        MadeUpRun(tmp_path / os, os).pool(rotates=os == "windows")
+    engines = [f"build-{n}" for n in range(250)]
+
+    def on(engine, series):
+        trial = dataclasses.replace(series.trial, engine=engine)
+        attempts = [dataclasses.replace(each, trial=trial) for each in series.attempts]
+        return dataclasses.replace(series, trial=trial, attempts=attempts)
+
+    body = written(
+        [
+            dataclasses.replace(run, series=[on(engine, run.series[0]) for engine in engines])
+            for run in load_runs([tmp_path])
+        ]
+    )
+    assert all(f"**one-thread-a-pipe** on {engine}: " in body for engine in engines)
+    assert "left out" in body
