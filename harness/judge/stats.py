@@ -39,11 +39,13 @@ class Rate:
 
     @property
     def interval(self) -> tuple[float, float]:
-        """Clopper-Pearson, 95%."""
-        from scipy.stats import binomtest
+        """Clopper-Pearson, 95%. Every report has one, and `scipy.stats` takes seconds to load."""
+        from scipy.special import betaincinv
 
-        exact = binomtest(self.hits, self.n).proportion_ci(1 - ALPHA, method="exact")
-        return float(exact.low), float(exact.high)
+        hits, misses = self.hits, self.n - self.hits
+        low = betaincinv(hits, misses + 1, ALPHA / 2) if hits else 0
+        high = betaincinv(hits + 1, misses, 1 - ALPHA / 2) if misses else 1
+        return float(low), float(high)
 
     def __str__(self) -> str:
         share = f"{self.hits} of {text.count(self.n, 'rep')}"

@@ -1,4 +1,5 @@
 import pytest
+from scipy.stats import binomtest
 
 from harness.judge import stats
 
@@ -13,6 +14,12 @@ def test_a_median_has_an_interval_from_six_reps():
 @pytest.mark.parametrize(("n", "upper"), [(3, 0.708), (6, 0.459), (10, 0.308)])
 def test_no_failure_still_allows_a_high_rate(n, upper):
     assert stats.Rate(0, n).interval == (0, pytest.approx(upper, abs=0.001))
+
+
+@pytest.mark.parametrize(("hits", "n"), [(1, 2), (2, 2), (3, 7), (9, 10), (40, 1000)])
+def test_a_rates_interval_is_the_exact_binomial_one(hits, n):
+    exact = binomtest(hits, n).proportion_ci(method="exact")
+    assert stats.Rate(hits, n).interval == pytest.approx(tuple(exact))
 
 
 def test_one_rep_gives_no_rate():
