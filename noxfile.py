@@ -67,6 +67,13 @@ def tests(session: nox.Session) -> None:
 
 
 @nox.session
+def benchmark(session: nox.Session) -> None:
+    """Measure rrmatrix's own speed against its targets. ENGINE_DIR adds the real engine's."""
+    venvs.install(session, "benchmark")
+    session.run("python", "-m", "benchmark", *session.posargs, env=venvs.WRITE_BYTECODE)
+
+
+@nox.session
 def lint(session: nox.Session) -> None:
     """Run ruff on all code, and strict mypy on the source as each OS sees it."""
     venvs.install(session, "lint")

@@ -1,0 +1,1 @@
+"""rrmatrix's own speed against its targets: `nox -s benchmark`. See docs/performance.md."""

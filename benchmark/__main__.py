@@ -1,0 +1,45 @@
+"""Take each measure, and print it beside its target as a Markdown table."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmark.figure import Figure
+from benchmark.measures import MEASURES, Setting
+from harness import shipped
+from harness.cli.main import use_utf8
+from harness.store.provenance import this_host
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("nox -s benchmark --", description=__doc__)
+    parser.add_argument("--only", action="append", choices=MEASURES, help="may be repeated")
+    parser.add_argument("--reps", type=int, default=3, help="of the slow measures (default: 3)")
+    parser.add_argument(
+        "--runs",
+        nargs="+",
+        type=Path,
+        default=sorted((shipped.ROOT / "runs" / "examples").glob("*/")),
+        metavar="RUN",
+        help="whose report to time (default: runs/examples)",
+    )
+    options = parser.parse_args()
+    if options.reps < 1:
+        parser.error("--reps must be 1 or more.")
+    use_utf8()
+    figures: list[Figure] = []
+    for name in options.only or MEASURES:
+        print(f"Measuring {name}", file=sys.stderr)
+        with tempfile.TemporaryDirectory(prefix="rrmatrix-", ignore_cleanup_errors=True) as folder:
+            runs = [run.resolve() for run in options.runs]
+            figures += MEASURES[name](Setting(Path(folder), options.reps, runs))
+    machine = this_host()
+    print(f"\n{machine.system}; {machine.cpu}; {machine.cores} cores; {machine.memory_gib} GiB\n")
+    print("| Measure | Target | Median (least–greatest) | n | |\n| --- | --- | --- | --- | --- |")
+    print(*figures, sep="\n")
+    return int(any(figure.missed for figure in figures))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
