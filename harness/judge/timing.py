@@ -27,14 +27,14 @@ class PoolTiming:
     """Under the same conn mode and concurrency."""
 
 
-def pool_timings(run: JudgedRun) -> Iterator[PoolTiming]:
+def pool_timings(run: JudgedRun, engines: Sequence[str] | None = None) -> Iterator[PoolTiming]:
     """A failed document skips its wait, so only reps without errors are timed."""
     if run.wine:
         return
     loops, chains = (
         _clean(run.valid_reps(BENCH, variant, None)) for variant in ("seq", "langchain")
     )
-    for engine in run.engines:
+    for engine in run.engines if engines is None else engines:
         for trial, reps in by_trial(_clean(run.valid_reps(BENCH, "engine", engine))).items():
             alike = [
                 rep for rep in chains if (rep.trial.conn, rep.trial.m) == (trial.conn, trial.m)

@@ -45,7 +45,7 @@ def _pairs(lineup: diff.Lineup) -> Iterator[tuple[PoolTiming, PoolTiming]]:
     """Each pool, with that of the first run that has its conn mode and M."""
     first: dict[tuple[str | None, int | None], PoolTiming] = {}
     for run, engine in lineup.items():
-        for pool in (each for each in pool_timings(run) if each.trial.engine == engine):
+        for pool in pool_timings(run, [engine] if engine else []):
             base = first.setdefault((pool.trial.conn, pool.trial.m), pool)
             if base.run is not run:
                 yield pool, base
