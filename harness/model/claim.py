@@ -4,9 +4,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from harness.model.section import Many, Os, Section, fold, mistake
+from harness.model.section import Many, Os, Section, fold, mistake, number_or_name
 
-Bound = Annotated[float | str, Field(union_mode="left_to_right")]
+Bound = Annotated[float | str, Field(union_mode="left_to_right"), BeforeValidator(number_or_name)]
 """A number, or the name of another metric of the same rep."""
 ClaimConn = Annotated[
     Literal["module", "thread_local", "per_call", "unrecorded"], BeforeValidator(fold)

@@ -33,6 +33,8 @@ _OS_WORDS = {
     **dict.fromkeys(["linux", "ubuntu"], "linux"),
 }
 _RUNNER_SUFFIX = re.compile(r"_(latest|[\d.]+)(_[a-z\d]+)?$")
+_NUMBER_OR_NAME = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?|[A-Za-z]\w*", re.ASCII)
+_TRUTH = {"true": 1, "yes": 1, "false": 0, "no": 0}
 
 PIPE_MIB = {"real": 130, "reference": 20}
 """About how much memory one pipe's process takes."""
@@ -114,6 +116,20 @@ def _fitting_pool(m: int) -> int:
             "memory. Lower it."
         )
     return m
+
+
+def number_or_name(written: Any) -> Any:
+    """A mistyped number would otherwise be taken for a metric that no rep has."""
+    if not isinstance(written, str):
+        return written
+    if fold(written) in _TRUTH:
+        return _TRUTH[fold(written)]
+    if not _NUMBER_OR_NAME.fullmatch(written):
+        raise mistake(
+            f"{written!r:.60} is neither a number nor a metric's name. Write a number with no "
+            "unit, and with a point for decimals."
+        )
+    return written
 
 
 Many = Annotated[

@@ -21,6 +21,8 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _QUOTED_PATH = re.compile(r"""\b((?:dir|archive|builds)["']? *: *)"([^"\n]*)["]""", re.IGNORECASE)
 # What a program writes for a backslash, a slash or an accent. `\x64` and `\x86` are folders.
 _MEANT_ESCAPE = re.compile(r"\\[\\/]|\\x[A-F][0-9A-F]|\\u[0-9a-fA-F]{4}")
+# As pasted from a web page. To YAML they are letters, so a key indented with them moves to the top.
+_OTHER_SPACES = re.compile(r"[\u00a0\u2000-\u200a\u202f\u3000]")
 _CHARACTERS_A_VALUE = 32
 
 
@@ -42,9 +44,12 @@ class YamlFile:
 
     def locate(self, keys: Sequence[object], message: str) -> str:
         """`message` behind the file and the line of the value at `keys`, or of what holds it."""
-        path = tuple(map(fold, keys))
-        while path and path not in self._lines:
-            path = path[:-1]
+        path: tuple[str, ...] = ()
+        for key in keys:
+            if (*path, fold(key)) in self._lines:
+                path += (fold(key),)
+            elif key != 0:  # A single value may stand for a list of one.
+                break
         return f"{self.path}:{self._lines.get(path, 1)}: {message}"
 
     def _error(self, line: int, message: str) -> BadInput:
@@ -62,7 +67,7 @@ class YamlFile:
                 1, f"the file is over the limit of {limits.MATRIX_BYTES} bytes. Shorten it."
             )
         try:
-            return text.decode(content)
+            return _OTHER_SPACES.sub(" ", text.decode(content))
         except UnicodeDecodeError as error:
             line = content.count(b"\n", 0, error.start) + 1
             raise self._error(line, "this is not UTF-8 or UTF-16. Save it as UTF-8.") from error
@@ -87,7 +92,10 @@ class YamlFile:
         # Only a forbidden character has no mark.
         forbidden = yaml.reader.Reader.NON_PRINTABLE.search(source)
         line = mark.line if mark else source.count("\n", 0, forbidden.start() if forbidden else 0)
-        if "\t" in "".join(source.split("\n")[line : line + 1]):
+        written = "".join(source.split("\n")[line : line + 1])
+        if written.startswith("```"):
+            return self._error(line + 1, "this is a Markdown fence, not YAML. Remove the line.")
+        if "\t" in written:
             return self._error(line + 1, "YAML allows no tabs here. Indent with spaces.")
         problem = getattr(error, "problem", None) or getattr(error, "reason", "")
         if "nesting depth" in str(problem):  # Newer parsers have a limit of their own.

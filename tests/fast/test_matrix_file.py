@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import limits, shipped
+from harness import shipped
 from harness.plan import matrix_file
 from tests.support.inputs import refusal, selected, write_matrix
+from tests.support.oversize import MATRICES
 
 CLEAN = """\
 # Café
@@ -68,6 +69,7 @@ def test_big_endian_utf16(tmp_path, clean):
         ("m: [8]", "m: ['8', \"8\"]"),
         ("m: [8]", "m:\n    - 008"),
         ("reps: 3", "reps: '3'"),
+        ("  m: [8]", "\u00a0\u00a0m:\u00a0[8]"),
         ("3.2.1", "v3.2.1"),
         ("3.2.1", "server-v3.2.1"),
         ("rotating", "Rotating"),
@@ -143,6 +145,24 @@ def test_claims_are_added_replaced_and_dropped(tmp_path):
     assert claims["fault-isolation"].wording == claims["new"].wording == "Mine."
 
 
+def test_a_key_indented_with_no_break_spaces_stays_where_it_seems_to_be(tmp_path):
+    source = "profiles:\n  long:\n    m: 2\n" + "\u00a0" * 4 + "reps: 50"
+    matrix = matrix_file.load(write_matrix(tmp_path, source))
+    assert (matrix.reps, matrix.profiles["long"].reps) == (1, 50)
+
+
+BOUNDED = "claims:\n  a:\n    wording: A.\n    checks:\n      metric: m\n      equals: "
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [("1.5", 1.5), ("'-2'", -2), ("1e3", 1000), ("True", 1), ("no", 0), ("p50_ms", "p50_ms")],
+)
+def test_a_bound_is_a_number_or_a_metric(tmp_path, written, meant):
+    claim = matrix_file.load(write_matrix(tmp_path, BOUNDED + written)).claims["a"]
+    assert claim.checks[0].equals == meant
+
+
 DIGEST = "a" * 64
 MISTAKES = [
     ("reps: 1\nmatrix: {m: 8}\nreps: 2", 3, "'reps' is repeated. Keep one"),
@@ -188,6 +208,9 @@ MISTAKES = [
     ("benches:\n  concurrent-processing:\n    io_s: 0,1", 3, "with a point for decimals"),
     ("claims:\n  data-isolaton: null", 2, "Did you mean 'data-isolation'?"),
     ("claims:\n  a:\n    wording: A.", 2, "`checks` is missing. Add it."),
+    (BOUNDED + "1,5", 6, "with a point for decimals"),
+    (BOUNDED + "2s", 6, "Write a number with no unit"),
+    ("```yaml\nreps: 1\n```", 1, "Markdown fence, not YAML. Remove the line."),
     ("deadlines:\n  start: .inf", 2, "Write a number"),
     ("reps: 1\nmatrix: {m: [8}", 2, "Check the indentation, brackets and quotes"),
     ("reps: 1\nmatrix: *nowhere", 2, "undefined alias"),
@@ -224,40 +247,7 @@ def test_a_path_that_is_no_file(tmp_path, name):
     assert "Check the path after --matrix." in refusal(matrix_file.load, tmp_path / name)
 
 
-def _doubling(first, each):
-    return f"x-0: &a0 {first}\n" + "".join(
-        f"x-{n}: &a{n} {each.format(', '.join([f'*a{n - 1}'] * 9))}\n" for n in range(1, 12)
-    )
-
-
-def _numbers(count):
-    return list(range(1, count + 1))
-
-
-TOO_LARGE = {
-    "size": ("#" * (limits.MATRIX_BYTES + 1), f"{limits.MATRIX_BYTES} bytes"),
-    "nesting": ("a: " + "[" * 100_000, "20 levels"),
-    "a loop": ("x-a: &a [*a]", "an alias inside its own anchor"),
-    "a merge loop": ("x-a: &a {<<: *a}", "an alias inside its own anchor"),
-    "aliases": (_doubling("[a]", "[{}]"), f"{limits.MATRIX_VALUES} values"),
-    "merges": (_doubling("{a: 1}", "{{<<: [{}]}}"), f"{limits.MATRIX_VALUES} values"),
-    "long aliases": (f"x-a: &a {'a' * 100_000}\nx-b: [{'*a,' * 99}]", "values. Shorten it."),
-    "engines": ("engines:" + "".join(f"\n e{n}: {{dir: a}}" for n in range(101)), "100 entries"),
-    "include": (
-        f"x-m: &m {_numbers(256)}\ninclude:"
-        + "".join(f"\n- {{m: *m, engine: e{n}}}" for n in range(20)),
-        f"{limits.CELLS}. Leave out an axis",
-    ),
-    "cells": (
-        f"matrix: {{m: {_numbers(256)}, engine: [v3.2.1, v3.2.1-pinned, reference-pool]}}",
-        f"6912 combinations, past the limit of {limits.CELLS}",
-    ),
-    "trials": (f"benches: {{data-isolation: {{gaps: {_numbers(2000)}}}}}", "5000 trials"),
-    "reps": ("reps: 1000", f"{limits.RUN_REPS} reps in one run. Lower the reps"),
-}
-
-
-@pytest.mark.parametrize("case", TOO_LARGE)
+@pytest.mark.parametrize("case", MATRICES)
 def test_past_a_limit(tmp_path, case):
-    source, limit = TOO_LARGE[case]
+    source, limit = MATRICES[case]
     assert limit in refusal(selected, write_matrix(tmp_path, source))

@@ -1,0 +1,173 @@
+"""Inputs past each limit at its real size, and what the refusal must say.
+
+Where an input can be small on disk, it would fill well over 1 GB if it were read whole.
+"""
+
+import gzip
+import json
+import zipfile
+
+from harness import limits
+from tests.support.earlier import as_lines, marker, read_json
+from tests.support.runs import BENCH, MadeUpRun, output
+
+_MIB = 2**20
+
+
+def _doubling(first, each):
+    return f"x-0: &a0 {first}\n" + "".join(
+        f"x-{n}: &a{n} {each.format(', '.join([f'*a{n - 1}'] * 9))}\n" for n in range(1, 12)
+    )
+
+
+def _numbers(count):
+    return list(range(1, count + 1))
+
+
+def _named(key, count, value):
+    return f"{key}:" + "".join(f"\n e{n}: {value}" for n in range(count + 1))
+
+
+_CLAIM = "{wording: A., checks: {metric: m, equals: 1}}"
+MATRICES = {
+    "size": ("#" * (limits.MATRIX_BYTES + 1), f"{limits.MATRIX_BYTES} bytes"),
+    "nesting": ("a: " + "[" * 100_000, "20 levels"),
+    "a loop": ("x-a: &a [*a]", "an alias inside its own anchor"),
+    "a merge loop": ("x-a: &a {<<: *a}", "an alias inside its own anchor"),
+    "aliases": (_doubling("[a]", "[{}]"), f"{limits.MATRIX_VALUES} values"),
+    "merges": (_doubling("{a: 1}", "{{<<: [{}]}}"), f"{limits.MATRIX_VALUES} values"),
+    "long aliases": (f"x-a: &a {'a' * 100_000}\nx-b: [{'*a,' * 99}]", "values. Shorten it."),
+    "engines": (_named("engines", limits.ENGINES, "{dir: a}"), "`engines` is past the limit"),
+    "profiles": (_named("profiles", limits.PROFILES, "{m: 2}"), "`profiles` is past the limit"),
+    "claims": (_named("claims", limits.CLAIMS, _CLAIM), "`claims` is past the limit"),
+    "include": (
+        f"x-m: &m {_numbers(256)}\ninclude:"
+        + "".join(f"\n- {{m: *m, engine: e{n}}}" for n in range(20)),
+        f"{limits.CELLS}. Leave out an axis",
+    ),
+    "cells": (
+        f"matrix: {{m: {_numbers(256)}, engine: [v3.2.1, v3.2.1-pinned, reference-pool]}}",
+        f"6912 combinations, past the limit of {limits.CELLS}",
+    ),
+    "trials": (f"benches: {{data-isolation: {{gaps: {_numbers(2000)}}}}}", "5000 trials"),
+    "m": ("matrix: {m: 1000000000}", f"past the limit of {limits.M}"),
+    "docs": ("benches: {data-isolation: {docs: 1000000000}}", f"equal to {limits.DOCS}"),
+    "reps": ("reps: 1000000000", f"equal to {limits.REPS}"),
+    "all reps": ("reps: 1000", f"{limits.RUN_REPS} reps in one run. Lower the reps"),
+}
+
+
+def _zip(folder, members):
+    with zipfile.ZipFile(folder / "run.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, content in members:
+            archive.writestr(name, content, None if content else zipfile.ZIP_STORED)
+    return folder / "run.zip"
+
+
+def _empty_files(folder, names):
+    return _zip(folder, ((name, b"") for name in names))
+
+
+def _one_file_listed(folder, times):
+    with zipfile.ZipFile(folder / "run.zip", "w") as archive:
+        archive.writestr("a", b"")
+        archive.filelist *= times
+    return folder / "run.zip"
+
+
+def _sound(folder, name):
+    """A file of a sound run of one rep."""
+    return next(MadeUpRun(folder / "run").pool().path.rglob(name))
+
+
+def _trials(folder, count, reps):
+    plan = read_json(_sound(folder, "trial.json")) | {"reps": reps}
+
+    def member(engine):
+        content = json.dumps(plan | {"trial": plan["trial"] | {"engine": engine}})
+        return f"{BENCH}/linux-engine-{engine}-thread_local-m4/trial.json", content
+
+    return _zip(folder, (member(f"e{n}") for n in range(count)))
+
+
+def _reps(folder, count, name, content):
+    path = _sound(folder, "results.json")
+    trial, files = f"{BENCH}/{path.parents[1].name}", {path.name: path.read_bytes(), name: content}
+    return _zip(
+        folder,
+        ((f"{trial}/run-{n + 1}/{key}", each) for n in range(count) for key, each in files.items()),
+    )
+
+
+def _results(folder, count, **metrics):
+    record = read_json(_sound(folder / "first", "results.json")) | {"metrics": metrics}
+    return _reps(folder, count, "results.json", json.dumps(record, separators=(",", ":")))
+
+
+def _packed(text, mib):
+    """Gzip members follow one another, so one MiB is packed once."""
+    return gzip.compress(text.encode() * (1 + _MIB // len(text))) * mib
+
+
+def _trace(folder, text):
+    _sound(folder, "trace.jsonl.gz").write_bytes(_packed(text, 1_500))
+    return folder / "run"
+
+
+def _long_results(folder):
+    with _sound(folder, "results.json").open("r+b") as file:
+        file.truncate(1_500 * _MIB)
+    return folder / "run"
+
+
+def _zip_of_a_stated_size(folder, size):
+    with zipfile.ZipFile(folder / "run.zip", "w") as archive:
+        archive.writestr("run.json", "{}")
+        archive.getinfo("run.json").file_size = size
+    return folder / "run.zip"
+
+
+_CHATTER = as_lines([output("a", "chatter " * 4_000)])
+_WITHIN_ONE = limits.TRACE_BYTES // _MIB // 3
+RUNS = {
+    "files": (
+        lambda folder: _one_file_listed(folder, limits.RUN_FILES + 1),
+        f"{limits.RUN_FILES} files",
+    ),
+    "depth": (lambda folder: _empty_files(folder, ["a/" * 500 + "a"]), "32 levels"),
+    "path": (lambda folder: _empty_files(folder, ["a" * 60_000]), "1024 characters in a path"),
+    "zip index": (
+        lambda folder: _empty_files(folder, (f"{n:060000}" for n in range(600))),
+        f"{limits.ZIP_INDEX_BYTES} bytes of file names",
+    ),
+    "zip unpacked": (
+        lambda folder: _zip_of_a_stated_size(folder, limits.UNPACKED_BYTES + 1),
+        f"{limits.UNPACKED_BYTES} bytes unpacked",
+    ),
+    "engines": (lambda folder: _trials(folder, 2 * limits.ENGINES + 1, 1), "200 engines"),
+    "trials": (lambda folder: _trials(folder, limits.TRIALS + 1, 1), f"{limits.TRIALS} trials"),
+    "reps": (lambda folder: _trials(folder, 100, limits.REPS), f"{limits.RUN_REPS} reps"),
+    "all JSON": (
+        lambda folder: _results(folder, 100, note="a" * (_MIB - 5_000)),
+        f"{limits.RUN_JSON_BYTES} bytes of JSON",
+    ),
+    "JSON values": (
+        lambda folder: _results(folder, 50, latencies_ms=[1] * 500_000),
+        f"{limits.RUN_JSON_VALUES} JSON values",
+    ),
+    "all traces": (
+        lambda folder: _reps(folder, 30, "trace.jsonl.gz", _packed(_CHATTER, _WITHIN_ONE)),
+        f"{limits.UNPACKED_BYTES} bytes of traces",
+    ),
+}
+"""These refuse the whole run."""
+REPS = {
+    "results": (_long_results, f"over the limit of {limits.JSON_BYTES} bytes"),
+    "line": (lambda folder: _trace(folder, "a"), f"{limits.TRACE_LINE_CHARACTERS} characters"),
+    "trace": (lambda folder: _trace(folder, _CHATTER), f"limit of {limits.TRACE_BYTES} bytes"),
+    "records": (
+        lambda folder: _trace(folder, as_lines([output("a", marker(1, 1))])),
+        f"limit of {limits.TRACE_RECORDS} records",
+    ),
+}
+"""These make one rep invalid."""
