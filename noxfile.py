@@ -16,6 +16,7 @@ sys.path.insert(0, str(Path(__file__).parent))  # `nox` leaves it off; `python -
 from harness.sessions import arguments, lead, venvs
 
 nox.options.default_venv_backend = "uv|virtualenv"
+nox.options.envdir = venvs.own_folder()
 nox.options.sessions = ["quick"]
 
 CELL_IDS, PYTHON = arguments.cells_to_declare()

@@ -32,18 +32,29 @@ async def connected(
     client = RocketRideClient(uri=uri, auth=key, env={}, on_event=on_event)
     try:
         with _proxy_bypassed():
-            await asyncio.wait_for(client.connect(), _CONNECT_S)
+            async with asyncio.timeout(_CONNECT_S):
+                await client.connect()
         yield client
     finally:
-        # `disconnect` waits without limit, and after a hung send it leaks a slot in the engine.
+        await _leave(client)
+
+
+async def _leave(client: "RocketRideClient") -> None:
+    """`disconnect` waits without limit, and after a hung send it leaks a slot in the engine."""
+    websocket = getattr(getattr(client, "_transport", None), "_websocket", None)
+    try:
         with contextlib.suppress(Exception):
             await asyncio.wait_for(client.detach(), _DETACH_S)
+    finally:
+        # The SDK would leave it open for an engine that does not answer the goodbye.
+        if websocket:
+            websocket.transport.abort()
 
 
 @contextlib.contextmanager
 def _proxy_bypassed() -> Iterator[None]:
     """Only for a moment: on Windows and macOS, NO_PROXY hides the system's proxy from downloads."""
-    bypass = without_proxy()
+    bypass = dict.fromkeys(without_proxy(), "*")  # All of 127.0.0.0/8 is loopback.
     before = {name: os.environ.get(name) for name in bypass}
     os.environ.update(bypass)
     try:

@@ -6,13 +6,11 @@ Both happen here, once for each bundle, so that neither falls inside a rep.
 import asyncio
 import hashlib
 import re
-import tempfile
 import time
-from pathlib import Path
 
 from rich.console import Console
 
-from provision import advice, cache, pipelines
+from provision import advice, cache, pipelines, scratch
 from provision.client import connected
 from provision.engine import Bundle, Server
 from provision.errors import StartFailed, Unavailable
@@ -50,8 +48,8 @@ def _resolved(bundle: Bundle) -> tuple[str, ...]:
 
 
 def _start_once(bundle: Bundle, deadline_s: float) -> None:
-    with tempfile.TemporaryDirectory(prefix="rrmatrix-", ignore_cleanup_errors=True) as name:
-        log = Path(name, "engine.log")
+    with scratch.folder() as folder:
+        log = folder / "engine.log"
         log.touch()
         try:
             with running(bundle, log=log, pipes=1, deadline_s=deadline_s) as server:

@@ -7,13 +7,12 @@ import json
 import os
 import secrets
 import subprocess
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from provision import advice, host, ports
+from provision import advice, host, ports, scratch
 from provision.child import child
 from provision.client import connected, without_proxy
 from provision.engine import Bundle, Server
@@ -43,11 +42,9 @@ def running(
     with (
         ports.lease(pipes, port) as (port, base_port),
         # A killed engine leaves a file for each pipe in its temp folder.
-        tempfile.TemporaryDirectory(
-            prefix="rrmatrix-", dir=host.engine_temp_root(), ignore_cleanup_errors=True
-        ) as temp,
+        scratch.folder(Path(host.engine_temp_root())) as temp,
     ):
-        env |= dict.fromkeys(["TMPDIR", "TEMP", "TMP"], temp)
+        env |= dict.fromkeys(["TMPDIR", "TEMP", "TMP"], str(temp))
         flags = [f"--host={ports.LOOPBACK}", f"--port={port}", f"--base_port={base_port}"]
         command = [*bundle.command, "--autoterm", "ai/eaas.py", *flags]
         with child(command, cwd=bundle.folder, env=env, log=log) as process:

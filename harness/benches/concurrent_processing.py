@@ -65,7 +65,8 @@ async def _langchain_pool(rig: Rig) -> None:
 
 def _count_rows(rig: Rig) -> None:
     rows = 0
-    for path in rig.scratch.glob("*.db"):
+    # A full disk leaves empty files, and then the trace holds the better reason.
+    for path in (path for path in rig.scratch.glob("*.db") if path.stat().st_size):
         with contextlib.closing(sqlite3.connect(path)) as connection:
             try:
                 rows += connection.execute("SELECT count(*) FROM docs").fetchone()[0]

@@ -27,6 +27,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # As after `| head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return Exit.INTERRUPTED
+    except OSError as error:  # Left alone it would exit with 1, which says that a claim failed.
+        if os.environ.get("RRMATRIX_TRACEBACK"):
+            raise
+        complain(Error(f"{error}. Check that the disk has space and can be written to."))
+        return Exit.NO_EVIDENCE
 
 
 def use_utf8() -> None:

@@ -33,10 +33,13 @@ def command(options: argparse.Namespace) -> Exit:
     with folder.locked(), stopping.interruptible():
         opening.declare(selection, folder)
         schedule = Schedule(selection, folder, console, started_clock(folder))
+
+        def work() -> Exit:
+            schedule.run(selection.cells)
+            return finish(selection, folder, console, time.time(), "rrmatrix run --engine v3.2.1")
+
         again = ["rrmatrix", "run", *selectors.arguments(), "--out", str(folder.path)]
-        if interrupted(lambda: schedule.run(selection.cells), selection, folder, console, again):
-            return Exit.INTERRUPTED
-        return finish(selection, folder, console, time.time(), "rrmatrix run --engine v3.2.1")
+        return until_stopped(work, selection, folder, console, again)
 
 
 def started_clock(folder: RunFolder, venv_s: float = 0) -> Clock:
@@ -44,21 +47,26 @@ def started_clock(folder: RunFolder, venv_s: float = 0) -> Clock:
     return Clock("startup", folder.phases(), {"venv": venv_s, "startup": host.process_age_s()})
 
 
-def interrupted(
-    work: Callable[[], None],
+def until_stopped(
+    work: Callable[[], Exit],
     selection: Selection,
     folder: RunFolder,
     console: Console,
     again: Sequence[str],
-) -> bool:
+) -> Exit:
     """Do `work`. If it is stopped, report what was finished and say how to go on."""
     try:
-        work()
+        return work()
     except KeyboardInterrupt:
+        pass
+    except Exception:
+        if not stopping.asked():  # Cut short in the wrong place, a library raises anything.
+            raise
+    try:
         finish(selection, folder, console, time.time())
-        console.print(f"Stopped. To resume: {host.quote_command(again)}", style="bold")
-        return True
-    return False
+    finally:
+        console.print(opening.how_to_resume(again, selection), style="bold")
+    return Exit.INTERRUPTED
 
 
 def finish(

@@ -2,9 +2,7 @@
 
 import argparse
 import contextlib
-import tempfile
 import time
-from pathlib import Path
 
 from harness import shipped, text
 from harness.cli.console import new_console
@@ -13,7 +11,7 @@ from harness.errors import BadInput, Error, Exit
 from harness.plan.selection import load_matrix
 from harness.plan.variables import Variables
 from harness.runner import stopping
-from provision import nodes, ports
+from provision import nodes, ports, scratch
 from provision.server import CONVENTIONAL_KEY, running
 
 
@@ -26,12 +24,12 @@ def command(options: argparse.Namespace) -> Exit:
     with (
         stopping.interruptible(),
         contextlib.suppress(KeyboardInterrupt),
-        tempfile.TemporaryDirectory(prefix="rrmatrix-", ignore_cleanup_errors=True) as scratch,
+        scratch.folder() as temp,
     ):
         _, bundle = prepare(options.engine, matrix, console)
         for folder in (shipped.NODE, *extra):
             nodes.install_as_is(folder, bundle.folder)
-        log = Path(scratch, "engine.log")
+        log = temp / "engine.log"
         with (
             running(
                 bundle,

@@ -21,22 +21,20 @@ def command(options: argparse.Namespace) -> Exit:
     selectors, console = Selectors.parsed(options), new_console()
     selection = select(selectors, only_os=host.OS)
     folder = RunFolder(options.out, selection.variables.key)
-    if options.only is None:
-        since = time.time() - host.process_age_s() - options.venv_seconds
-        return run.finish(selection, folder, console, since, f"nox -s {host.OS}_matrix")
-    cell = next(cell for cell in selection.cells if cell.id == options.only)
-    schedule = Schedule(selection, folder, console, run.started_clock(folder, options.venv_seconds))
-    again = [
-        "nox",
-        "-s",
-        options.nox_session,
-        "--",
-        *selectors.arguments(),
-        "--out",
-        str(folder.path),
-    ]
-    with stopping.interruptible():
+    again = ["nox", "-s", options.nox_session, "--", *selectors.arguments()]
+    again += ["--out", str(folder.path)]
+
+    def work() -> Exit:
         stopping.follow(options.nox_pid)
-        if run.interrupted(lambda: schedule.run([cell]), selection, folder, console, again):
-            return Exit.INTERRUPTED
-    return Exit.OK
+        if options.only is None:
+            since = time.time() - host.process_age_s() - options.venv_seconds
+            return run.finish(selection, folder, console, since, f"nox -s {host.OS}_matrix")
+        clock = run.started_clock(folder, options.venv_seconds)
+        cells = [cell for cell in selection.cells if cell.id == options.only]
+        Schedule(selection, folder, console, clock).run(cells)
+        if stopping.asked():  # Or nox would take the Ctrl-C for handled, and go on.
+            raise KeyboardInterrupt
+        return Exit.OK
+
+    with folder.stepping(), stopping.interruptible():
+        return run.until_stopped(work, selection, folder, console, again)

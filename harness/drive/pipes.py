@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 _T = TypeVar("_T")
 _WARM_UP_TRIES = 5
-_TERMINATE_S = 20
+TERMINATE_S = 20
+_ABANDONED_S = 900
 
 
 class Pipes:
@@ -34,7 +35,9 @@ class Pipes:
         self._tokens: list[str] = []
 
     async def start(self, pipeline: Any, *, threads: int = 1) -> str:
-        started = self.client.use(pipeline=pipeline, threads=threads, ttl=0)
+        # If we are killed, nothing but its idle limit ends a pipe in an engine that is not ours.
+        ttl = 0 if self._rig.server and self._rig.server.process else _ABANDONED_S
+        started = self.client.use(pipeline=pipeline, threads=threads, ttl=ttl)
         reply = await call("starting a pipe", started, self._rig.deadlines.pipe)
         self._tokens.append(reply["token"])
         return self._tokens[-1]
@@ -94,7 +97,7 @@ class Pipes:
 
     async def terminate(self) -> None:
         """All together, since each takes a real engine five seconds."""
-        ends = [call("terminate", self.client.terminate(t), _TERMINATE_S) for t in self._tokens]
+        ends = [call("terminate", self.client.terminate(t), TERMINATE_S) for t in self._tokens]
         await asyncio.gather(*ends, return_exceptions=True)
 
     async def _first_send(self, pipe: str, name: str) -> None:
@@ -133,9 +136,11 @@ async def open_pipes(rig: Rig) -> AsyncIterator[Pipes]:
 
 async def call(doing: str, request: Awaitable[_T], deadline_s: float | None) -> _T:
     try:
-        return await asyncio.wait_for(request, deadline_s)
+        async with asyncio.timeout(deadline_s):  # Python 3.11's `wait_for` can lose a Ctrl-C.
+            return await request
     except TimeoutError as error:
-        raise Fault(f"{doing}: the engine did not answer in time ({deadline_s} s)") from error
+        limit = f"within {deadline_s:g} s" if deadline_s else "in time"
+        raise Fault(f"{doing}: the engine did not answer {limit}") from error
     except (AttributeError, ConnectionError) as error:  # The SDK's two words for a lost socket.
         raise Fault(f"{doing}: the connection to the engine was lost") from error
     except Exception as error:

@@ -1,35 +1,35 @@
 """One attempt at one rep: fresh folders, a fresh engine, and a record whatever happens."""
 
-import asyncio
 import contextlib
 import dataclasses
 import datetime
-import shutil
-import tempfile
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness.benches.registry import BENCHES
+from harness.drive.pipes import TERMINATE_S
 from harness.drive.rig import Rig
-from harness.errors import Fault
+from harness.errors import Error, Fault
 from harness.judge.status import Assessment, assess
 from harness.model.clock import Clock
 from harness.model.provenance import Setup
 from harness.model.run import Attempt, TraceFile
 from harness.model.trial import Trial
 from harness.plan.selection import Selection
-from harness.store import disk
+from harness.runner import stopping
 from harness.store.folder import RunFolder
 from harness.store.provenance import provenance_now
 from harness.store.records import FORMAT, RESULTS_FILE, TRACE_FILE, AttemptRecord
-from provision.engine import Bundle, Engine
+from provision import scratch
+from provision.engine import Bundle, Engine, Server
 from provision.errors import StartFailed, Unavailable
 from provision.server import running
 
 CUT_SHORT = "the run was stopped during this attempt"
 _SPARE_PIPES = 1
+_OWN_GRACE_S = 1
 
 
 @dataclass(frozen=True)
@@ -65,56 +65,75 @@ def attempt(job: Job, rep: int, selection: Selection, folder: RunFolder, clock: 
         fault=CUT_SHORT,
     )
     folder.write_results(record)  # So that even a hard kill leaves this attempt counted.
-    with _workspace(variables.scratch) as workspace:
-        rig = Rig(
-            job.trial, workspace / "data", workspace / "logs", clock, selection.matrix.deadlines
-        )
-        error = _drive(job, rig, variables.port)
-        clock.enter("store")
-        phases = {name: round(s - before[name], 3) for name, s in clock.totals().items()}
-        rig.metrics["teardown_s"] = phases["teardown"]
-        assessment = _judge(record, rig, error)
-        with contextlib.suppress(OSError):  # The workspace's disk may be what failed.
-            rig.log(f"{assessment.status}: {assessment.reason or 'as expected'}")
-        folder.write_evidence(record, rig.capture.records, rig.logs)
-    server = {"engine_pid": rig.server.pid, "engine_port": rig.server.port} if rig.server else {}
+    try:
+        with _workspace(variables.scratch) as workspace:
+            deadlines = selection.matrix.deadlines
+            rig = Rig(job.trial, workspace / "data", workspace / "logs", clock, deadlines)
+            error = _drive(job, rig, variables.port)
+            clock.enter("store")
+            phases = {name: round(s - before[name], 3) for name, s in clock.totals().items()}
+            rig.metrics["teardown_s"] = phases["teardown"]
+            assessment = _judge(record, rig, error)
+            with contextlib.suppress(OSError):  # The workspace's disk may be what failed.
+                rig.log(f"{assessment.status}: {assessment.reason or 'as expected'}")
+            folder.write_evidence(record, rig.capture.records, rig.logs)
+    except Error as unwritable:  # If not even its reason can be stored, that ends the run.
+        outcome = Outcome(Assessment("invalid", str(unwritable)), unwritable)
+    else:
+        outcome = Outcome(assessment, error)
+        record = _with_what_ran(record, rig.server, phases)
+    folder.write_results(_with_assessment(record, outcome.assessment))
+    if isinstance(outcome.error, KeyboardInterrupt):
+        raise outcome.error
+    return outcome
+
+
+def _with_what_ran(
+    record: AttemptRecord, server: Server | None, phases: Mapping[str, float]
+) -> AttemptRecord:
+    provenance = record.provenance
+    if server:
+        provenance = dataclasses.replace(provenance, engine_pid=server.pid, engine_port=server.port)
+    spent = {name: seconds for name, seconds in phases.items() if seconds}
+    return record.model_copy(update={"provenance": provenance, "phases": spent})
+
+
+def _with_assessment(record: AttemptRecord, assessment: Assessment) -> AttemptRecord:
     ended = {
         "fault": assessment.reason if assessment.status == "invalid" else None,
         "status": assessment.status,
         "reason": assessment.reason,
         "metrics": assessment.metrics,
-        "phases": {name: seconds for name, seconds in phases.items() if seconds},
-        "provenance": dataclasses.replace(record.provenance, **server),  # type: ignore[arg-type]
     }
-    folder.write_results(record.model_copy(update=ended))
-    if isinstance(error, KeyboardInterrupt):
-        raise error
-    return Outcome(assessment, error)
+    return record.model_copy(update=ended)
 
 
 @contextlib.contextmanager
 def _workspace(parent: Path | None) -> Iterator[Path]:
     """New for each attempt, so that a file that Windows won't delete never meets another rep."""
-    with disk.writing_to(parent or Path(tempfile.gettempdir())):
-        if parent:
-            parent.mkdir(parents=True, exist_ok=True)
-        workspace = Path(tempfile.mkdtemp(prefix="rrmatrix-", dir=parent))
-        for name in ("data", "logs"):
-            (workspace / name).mkdir()
-    try:
+    with contextlib.ExitStack() as stack:
+        try:
+            workspace = stack.enter_context(scratch.folder(parent))
+            for name in ("data", "logs"):
+                (workspace / name).mkdir()
+        except OSError as error:
+            raise Error(
+                f"can't make a database folder in {parent or 'the temp folder'}: "
+                f"{error.strerror}. Free some space there, or set BENCH_DB_DIR to another folder."
+            ) from error
         yield workspace
-    finally:
-        shutil.rmtree(workspace, ignore_errors=True)
 
 
 def _drive(job: Job, rig: Rig, port: int | None) -> BaseException | None:
     """Returns what went wrong, if anything did."""
     variant = BENCHES[job.trial.bench].variants[job.trial.variant]
+    attached = job.engine and isinstance(job.engine.home, Server)
     try:
         rig.log(f"{job.trial.title}, with {dict(job.trial.params)}")
         with _engine(job.engine, rig, port):
             rig.clock.enter("warm_up")
-            asyncio.run(variant.run(rig))
+            # An engine of our own is killed whole. Another's must be asked to end our pipes.
+            stopping.run(variant.run(rig), TERMINATE_S if attached else _OWN_GRACE_S)
     except (Fault, StartFailed, Unavailable, KeyboardInterrupt) as error:
         return error
     except Exception as error:  # A defect of ours, or of the disk, must not pass for a result.

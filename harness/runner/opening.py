@@ -2,9 +2,10 @@
 
 import itertools
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
-from harness import limits
+from harness import limits, text
 from harness.errors import BadInput
 from harness.model.section import PIPE_MIB
 from harness.plan.matrix_file import claims_of
@@ -31,9 +32,9 @@ def refuse_what_wont_fit(selection: Selection, memory_bytes: int) -> None:
         raise BadInput(f"that is {due} reps, past the limit of {limits.RUN_REPS}. Lower --reps.")
 
 
-def new_folder() -> Path:
+def new_folder(*, wine: bool = False) -> Path:
     """Made here and now, so that two runs that start together get two."""
-    stem = f"{'wine' if host.under_wine() else host.OS}-{time.strftime('%Y%m%d-%H%M%S')}"
+    stem = f"{'wine' if wine or host.under_wine() else host.OS}-{time.strftime('%Y%m%d-%H%M%S')}"
     for number in itertools.count(1):
         folder = Path("runs", stem + f"-{number}" * (number > 1))
         try:
@@ -46,6 +47,12 @@ def new_folder() -> Path:
             ) from error
         break
     return folder
+
+
+def how_to_resume(command: Sequence[str], selection: Selection) -> str:
+    names = list(selection.variables.in_force)
+    keeping = f", with {text.listed(names, len(names))} set as now" if names else ""
+    return f"Stopped. To resume{keeping}: {host.quote_command(command)}"
 
 
 def declare(selection: Selection, folder: RunFolder) -> None:

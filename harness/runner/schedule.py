@@ -10,6 +10,7 @@ from harness.judge.reps import finished_reps
 from harness.model.clock import Clock
 from harness.model.trial import Cell, Trial
 from harness.plan.selection import Selection
+from harness.runner import stopping
 from harness.runner.attempt import Job, attempt
 from harness.runner.progress import Progress
 from harness.store.folder import RunFolder
@@ -36,8 +37,7 @@ class Schedule:
         self._clock.enter("provision")
         jobs = {job.trial: job for cell in cells for job in self._jobs(cell)}
         self._clock.enter("store")
-        for job in jobs.values():
-            self._folder.settle(job.trial, job.setup)
+        self._folder.settle({trial: job.setup for trial, job in jobs.items()})
         loaded = load_selected(self._folder.path, jobs).series if jobs else []
         finished = {series.trial.folder: finished_reps(series) for series in loaded}
         # Rounds interleave what is compared, so that a slow minute does not fall on one side.
@@ -53,6 +53,8 @@ class Schedule:
     def _run_rep(self, job: Job, rep: int, progress: Progress) -> None:
         """Only an invalid attempt is tried again: a bad result is a result."""
         for tries_left in reversed(range(self._selection.matrix.attempts)):
+            if stopping.asked():
+                raise KeyboardInterrupt
             started = time.monotonic()
             try:
                 outcome = attempt(job, rep, self._selection, self._folder, self._clock)

@@ -1,38 +1,55 @@
 """Ctrl-C, SIGTERM and the death of the nox that started us all stop a run in the same way."""
 
+import asyncio
 import contextlib
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Coroutine, Iterator
 from pathlib import Path
+from typing import Any
 
 import psutil
 
 from provision import host
 from provision.child import is_alive
 
-_WATCH_S = 1.0
+_WATCH_S = 0.5
+_asked = threading.Event()
 
 
 @contextlib.contextmanager
 def interruptible() -> Iterator[None]:
     """The first signal raises `KeyboardInterrupt`. Later ones must not cut the clean-up short."""
-
-    def interrupt(*_: object) -> None:
-        for number in host.STOP_SIGNALS:
-            signal.signal(number, signal.SIG_IGN)
-        raise KeyboardInterrupt
-
     before = {number: signal.getsignal(number) for number in host.STOP_SIGNALS}
     for number, handler in before.items():
         if handler != signal.SIG_IGN or number == signal.SIGINT:  # `nohup` means what it says.
-            signal.signal(number, interrupt)
+            signal.signal(number, _interrupt)
     try:
         yield
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+        _asked.clear()
+
+
+def asked() -> bool:
+    """Python drops an exception that is raised in a finaliser, and a library may drop any."""
+    return _asked.is_set()
+
+
+def run(work: Coroutine[Any, Any, None], grace_s: float) -> None:
+    """As `asyncio.run`, but once interrupted `work` has `grace_s` to tidy up on a live socket."""
+    with asyncio.Runner() as runner:
+        loop = runner.get_loop()
+        task = loop.create_task(work)
+        try:
+            loop.run_until_complete(task)
+        except KeyboardInterrupt:
+            task.cancel()
+            outcome = asyncio.gather(task, return_exceptions=True)
+            loop.run_until_complete(asyncio.wait([outcome], timeout=grace_s))
+            raise
 
 
 def follow(nox_pid: int) -> None:
@@ -51,6 +68,17 @@ def follow(nox_pid: int) -> None:
         host.interrupt_main_thread()
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+def _interrupt(*_: object) -> None:
+    if not asked():
+        _asked.set()
+        try:
+            loop = asyncio.get_running_loop()
+        except RuntimeError:
+            raise KeyboardInterrupt from None
+        # Between two callbacks. Inside a task it would be raised again during the clean-up.
+        loop.call_soon_threadsafe(signal.default_int_handler, signal.SIGINT, None)
 
 
 def _is_nox(process: psutil.Process) -> bool:

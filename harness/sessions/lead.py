@@ -1,12 +1,15 @@
 """Lead a run from nox: queue its cells, and hand each to rrmatrix in a venv of its own."""
 
 import argparse
+import atexit
+import contextlib
 import dataclasses
 import os
 import time
 from pathlib import Path
 
 import nox
+from nox.command import CommandFailed
 
 from harness import shipped
 from harness.errors import BadInput
@@ -21,7 +24,7 @@ _OS_NAMES = {"windows": "Windows", "macos": "macOS", "linux": "Linux"}
 
 
 class Lead:
-    """The run that this nox process leads. It holds the folder's lock until nox exits."""
+    """The run that this nox process leads. It holds the folder's lock until it is closed."""
 
     current: "Lead | None" = None
 
@@ -29,8 +32,8 @@ class Lead:
         self.selection = select(selectors, only_os=host.OS)
         opening.refuse_what_wont_fit(self.selection, host.memory_bytes())
         self.folder = RunFolder(out or opening.new_folder(), self.selection.variables.key)
-        self._lock = self.folder.locked()
-        self._lock.__enter__()
+        self._held = contextlib.ExitStack()
+        self._held.enter_context(self.folder.locked())
         opening.declare(self.selection, self.folder)
         for line in self.selection.variables.announcements():
             session.log(line)
@@ -38,19 +41,40 @@ class Lead:
         self._arguments = [*selectors.arguments(), f"--out={self.folder.path}"]
         self._arguments += [f"--nox-session={session.name}", f"--nox-pid={os.getpid()}"]
         self._idle_since = time.monotonic() - host.process_age_s()
-        self._last_venv: Path | None = None
+        self._last: nox.Session | None = None
+        """The newest session whose venv is complete."""
+        again = ["nox", "-s", session.name, "--", *selectors.arguments()]
+        again += ["--out", str(self.folder.path)]
+        self._held.callback(self._see_to_the_report, self._report_stamp(), again)
+        # Nox has no hook for a Ctrl-C that falls between two sessions.
+        atexit.register(self.close)
+
+    def close(self) -> None:
+        self._held.close()
 
     def step(self, session: nox.Session, *only: str) -> None:
-        venv = Path(session.bin).parent
         try:
-            venvs.install(session, pins=self.selection.matrix.venv.pins)
-            if self._last_venv and session.venv_backend == "uv":
-                venvs.share_bytecode(self._last_venv, venv)
-            self._last_venv = venv
+            if session is not self._last:
+                venvs.install(session, pins=self.selection.matrix.venv.pins)
+                if self._last and session.venv_backend == "uv":
+                    venvs.share_bytecode(Path(self._last.bin).parent, Path(session.bin).parent)
+                self._last = session
             waited = f"--venv-seconds={time.monotonic() - self._idle_since:.3f}"
             venvs.rrmatrix(session, "step", *self._arguments, waited, *only)
         finally:
             self._idle_since = time.monotonic()
+
+    def _see_to_the_report(self, stamp_before: int | None, again: list[str]) -> None:
+        """A step that is stopped does this itself, but nox may have been building a venv."""
+        if self._report_stamp() == stamp_before:
+            if self._last:
+                with contextlib.suppress(CommandFailed, KeyboardInterrupt):
+                    self.step(self._last)
+            print(opening.how_to_resume(again, self.selection), flush=True)
+
+    def _report_stamp(self) -> int | None:
+        summary = self.folder.path / "report" / "summary.json"
+        return summary.stat().st_mtime_ns if summary.exists() else None
 
     def unavailable(self, cell_id: str) -> bool:
         trials = next(trials for cell, trials in self.selection.cells.items() if cell.id == cell_id)
@@ -95,9 +119,12 @@ def run_cell(session: nox.Session, cell_id: str) -> None:
             session.error("its engine is unavailable")
     else:  # Asked for by name, so it is a run of its own.
         with arguments.plain_errors(session):
-            matrix = load_matrix(arguments.parse(session.posargs).matrix)
-        venvs.install(session, pins=matrix.venv.pins)
-        venvs.rrmatrix(session, "run", f"--cell={cell_id}", *session.posargs)
+            options = arguments.parse(session.posargs)
+            options.cell = [cell_id]
+            alone = Lead(session, Selectors.parsed(options), options.out)
+        with contextlib.closing(alone):
+            alone.step(session, f"--only={cell_id}")
+            alone.step(session)
 
 
 def report(session: nox.Session) -> None:
@@ -112,8 +139,16 @@ def _under_wine(session: nox.Session, options: argparse.Namespace) -> None:
     selectors = Selectors.parsed(options)
     matrix = Path(wine.windows_path(selectors.matrix)) if selectors.matrix else None
     given = dataclasses.replace(selectors, matrix=matrix).arguments()
-    given += ["--out", wine.windows_path(options.out)] if options.out else []
-    command = ["-m", "nox", "--envdir", ".nox/wine", "-s", session.name, "--", *given]
+    out = options.out or opening.new_folder(wine=True)
+    given += ["--out", wine.windows_path(out)]
+    envdir = wine.windows_path(session.cache_dir.with_name("wine"))
+    command = ["-m", "nox", "--envdir", envdir, "-s", session.name, "--", *given]
     version = load_matrix(selectors.matrix).venv.python or "3.11"
-    if wine.run_python(command, cwd=shipped.ROOT, version=version, say=session.log):
+    try:
+        code = wine.run_python(command, cwd=shipped.ROOT, version=version, say=session.log)
+    except KeyboardInterrupt:  # Wine delivers no Ctrl-C, so its side was killed.
+        again = ["nox", "-s", session.name, "--", "--wine", *selectors.arguments()]
+        session.log(f"Stopped. To resume: {host.quote_command([*again, '--out', str(out)])}")
+        raise
+    if code:
         session.error("the run under Wine failed")

@@ -1,17 +1,37 @@
 """Fill a session's venv, and run rrmatrix in it."""
 
 import contextlib
+import itertools
 import os
 from collections.abc import Mapping
 from pathlib import Path
 
+import filelock
 import nox
 
 from harness import shipped
 from harness.plan import matrix_file
+from provision import host
 
 WRITE_BYTECODE = {"PYTHONDONTWRITEBYTECODE": None}
 """Or each LangChain child would compile LangChain anew, which takes longer than its work."""
+_held: list[filelock.BaseFileLock] = []
+
+
+def own_folder() -> str:
+    """`.nox`, or one inside it while another nox has that: nox deletes a venv to make it anew."""
+    for number in itertools.count(1):
+        folder = Path(".nox", str(number)) if number > 1 else Path(".nox")
+        lock = filelock.FileLock(shipped.ROOT / folder / f".{host.OS}.lock", blocking=False)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            continue
+        except OSError:  # A read-only checkout can still be listed, or be given --envdir.
+            break
+        _held.append(lock)
+        break
+    return str(folder)
 
 
 def install(session: nox.Session, *groups: str, pins: Mapping[str, str] | None = None) -> None:
@@ -29,12 +49,12 @@ def install(session: nox.Session, *groups: str, pins: Mapping[str, str] | None =
 
 def rrmatrix(session: nox.Session, *arguments: str) -> None:
     # After Ctrl-C a cell needs time to stop its engine and write the report. If only nox got
-    # the signal, the cell hears of it through SIGTERM.
+    # the signal, the cell hears of it through SIGTERM, which on Windows would be a kill.
     session.run(
         *("python", "-m", "harness", *arguments),
         env=WRITE_BYTECODE,
         log=False,
-        interrupt_timeout=2,
+        interrupt_timeout=60 if host.OS == "windows" else 1,
         terminate_timeout=60,
     )
 

@@ -20,6 +20,8 @@ from harness.store.redact import redact, redact_all
 
 _Record = TypeVar("_Record", bound=Record)
 _LOG_BYTES = 2**20
+_STEP_LOCK = ".step.lock"
+_STEP_ENDS_S = 60
 
 
 class RunFolder:
@@ -33,14 +35,20 @@ class RunFolder:
         if self.path.is_file():
             raise BadInput(f"{self.path} is a file. Give --out a folder.")
         lock = filelock.FileLock(self.path / ".lock", blocking=False)
-        with disk.writing_to(self.path):
-            self.path.mkdir(parents=True, exist_ok=True)
-            try:
-                lock.acquire()
-            except filelock.Timeout:
-                raise BadInput(
-                    f"another run is writing to {self.path}. Wait for it, or choose another --out."
-                ) from None
+        self._acquire(lock)
+        try:
+            if (self.path / _STEP_LOCK).exists():
+                with self.stepping():  # A step outlives a killed nox by a moment.
+                    pass
+            yield
+        finally:
+            lock.release()
+
+    @contextlib.contextmanager
+    def stepping(self) -> Iterator[None]:
+        """Held by the process that writes on behalf of the nox which has locked the folder."""
+        lock = filelock.FileLock(self.path / _STEP_LOCK, timeout=_STEP_ENDS_S)
+        self._acquire(lock)
         try:
             yield
         finally:
@@ -58,9 +66,21 @@ class RunFolder:
             plan = TrialRecord(format=FORMAT, trial=trial, reps=reps, setup=known)
             self._write(self._plan_file(trial), plan)
 
-    def settle(self, trial: Trial, setup: Setup) -> None:
-        """From now on, only reps made with `setup` count."""
-        self._amend(trial, setup=setup, unavailable=None)
+    def settle(self, setups: Mapping[Trial, Setup]) -> None:
+        """From now on, only reps made with these setups count."""
+        for trial, setup in setups.items():
+            self._amend(trial, setup=setup, unavailable=None)
+        # A claim pools trials, so those that are not selected now must not keep an older node or
+        # another build under the same engine's name.
+        newest = {(trial.os, trial.engine): setup for trial, setup in setups.items()}
+        nodes = {trial.os: setup.node_hash for trial, setup in setups.items()}
+        for path in self.path.glob(f"*/*/{records.TRIAL_FILE}"):
+            if (plan := self._read(path, TrialRecord)) and plan.trial.os in nodes:
+                setup = plan.setup.updated(Setup(node_hash=nodes[plan.trial.os]))
+                if now := newest.get((plan.trial.os, plan.trial.engine)):
+                    setup = setup.updated(Setup(build=now.build, dispatch=now.dispatch))
+                if setup != plan.setup:
+                    self._write(path, plan.model_copy(update={"setup": setup}))
 
     def mark_unavailable(self, trial: Trial, cause: str) -> None:
         self._amend(trial, unavailable=cause)
@@ -92,7 +112,8 @@ class RunFolder:
         disk.write(folder / records.TRACE_FILE, packed)
         for log in logs.glob("*.log"):
             with log.open("rb") as file:
-                file.seek(max(0, log.stat().st_size - _LOG_BYTES))
+                if file.seek(max(0, log.stat().st_size - _LOG_BYTES)):
+                    file.readline(_LOG_BYTES // 2)  # Half a key would not be recognised.
                 self.write_log(folder / log.name, file.read().decode("utf-8", errors="replace"))
 
     def write_log(self, path: Path, output: str) -> None:
@@ -105,6 +126,16 @@ class RunFolder:
     def write_phases(self, phases: Mapping[str, float]) -> None:
         if run := self._read(self.path / records.RUN_FILE, RunRecord):
             self._write(self.path / records.RUN_FILE, run.model_copy(update={"phases": phases}))
+
+    def _acquire(self, lock: filelock.BaseFileLock) -> None:
+        with disk.writing_to(self.path):
+            self.path.mkdir(parents=True, exist_ok=True)
+            try:
+                lock.acquire()
+            except filelock.Timeout:
+                raise BadInput(
+                    f"another run is writing to {self.path}. Wait for it, or choose another --out."
+                ) from None
 
     def _folder_of(self, attempt: AttemptRecord) -> Path:
         return self.path / attempt.trial.folder / rep_folder(attempt.rep, attempt.attempt)

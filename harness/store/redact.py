@@ -5,11 +5,15 @@ import os
 import re
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 _TOKEN = re.compile(r"\b(tk|pk|rrk)_[0-9a-fA-F]{16,}")
 _URL_LOGIN = re.compile(r"(?<=://)[^/\s@\"\\]{1,500}@")
-_SEPARATOR = r"(?:\\{1,4}|/)"
-_ANY_HOME = rf"(?:(?<![\w.-])/home/|(?<![\w.:-])/Users/|\b[A-Z]:{_SEPARATOR}Users{_SEPARATOR})"
+# The node's folder travels percent-encoded, and an engine may quote it so.
+_SEPARATOR = r"(?:\\{1,4}|/|%5C)"
+_ANY_HOME = (
+    rf"(?:(?<![\w.-])/home/|(?<![\w.:-])/Users/|\b[A-Z](?::|%3A){_SEPARATOR}Users{_SEPARATOR})"
+)
 _SHORTEST_KEY = 6
 
 
@@ -23,10 +27,14 @@ def redact(text: str, key: str | None = None) -> str:
 def redact_all(value: Any, key: str | None = None) -> Any:
     """Every string of a JSON value."""
     if isinstance(value, dict):
-        return {name: redact_all(inner, key) for name, inner in value.items()}
+        return {redact(name, key): redact_all(inner, key) for name, inner in value.items()}
     if isinstance(value, list | tuple):
         return [redact_all(inner, key) for inner in value]
     return redact(value, key) if isinstance(value, str) else value
+
+
+def _either_way(name: str) -> str:
+    return f"(?:{re.escape(name)}|{re.escape(quote(os.fsencode(name)))})"
 
 
 @functools.cache
@@ -34,7 +42,7 @@ def _homes(*own: str | None) -> re.Pattern[str]:
     """Our own home folder, with either slash, and what looks like anyone's."""
     spellings = [
         r"(?<![\w.-])"
-        + _SEPARATOR.join(map(re.escape, Path(home).as_posix().split("/")))
+        + _SEPARATOR.join(map(_either_way, Path(home).as_posix().split("/")))
         + r"(?![\w-])"
         for home in own
         if home and Path(home).name

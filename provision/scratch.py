@@ -1,0 +1,52 @@
+"""Temporary folders. What a killed run leaves behind, the next run removes."""
+
+import contextlib
+import functools
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import filelock
+
+from provision import host
+
+_PREFIX = "rrmatrix-"
+_CONTENT = "tmp"
+_LOCK = "owner.lock"
+# Written once the lock is held. It names the OS, since Wine's locks and Linux's don't meet.
+_MARK = f"owned-on-{host.OS}"
+
+
+@contextlib.contextmanager
+def folder(parent: Path | None = None) -> Iterator[Path]:
+    """A new, empty folder under `parent`, or else under the OS's temp folder."""
+    parent = parent or Path(tempfile.gettempdir())
+    parent.mkdir(parents=True, exist_ok=True)
+    _sweep(parent)
+    home = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
+    try:
+        with filelock.FileLock(home / _LOCK):
+            (home / _MARK).touch()
+            (home / _CONTENT).mkdir()
+            yield home / _CONTENT
+    finally:
+        _remove(home)
+
+
+@functools.cache
+def _sweep(parent: Path) -> None:
+    """A lock ends with its process, so a marked folder whose lock is free has no owner."""
+    for home in parent.glob(f"{_PREFIX}*"):
+        with contextlib.suppress(OSError):  # Its owner lives, or is another user.
+            if not home.is_symlink() and (home / _MARK).is_file():
+                with filelock.FileLock(home / _LOCK, blocking=False):
+                    pass
+                _remove(home)
+
+
+def _remove(home: Path) -> None:
+    """While Windows keeps an open file, the mark stays too, so that a later run tries again."""
+    shutil.rmtree(home / _CONTENT, ignore_errors=True)
+    if not (home / _CONTENT).exists():
+        shutil.rmtree(home, ignore_errors=True)
