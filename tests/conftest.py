@@ -1,10 +1,28 @@
 import os
+import tempfile
 
 import pytest
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--kills", type=int, default=5, help="hard kills in the soak (in full: 50)")
+
+
+@pytest.fixture
+def home(_own_environment, tmp_path, monkeypatch):
+    """An awkwardly named folder in which every process of a run has its cwd and its files."""
+    home = tmp_path / "my runs é 日本"
+    (home / "temp").mkdir(parents=True)
+    monkeypatch.setenv("RRMATRIX_CACHE", str(home / "cache"))
+    for name in ("TMPDIR", "TEMP", "TMP"):
+        monkeypatch.setenv(name, str(home / "temp"))
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    monkeypatch.chdir(home)
+    return home
 
 
 @pytest.fixture(autouse=True)

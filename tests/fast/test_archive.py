@@ -6,6 +6,8 @@ import pytest
 from provision import archive, host
 from tests.support.mirror import File, Link, pack
 
+pytestmark = pytest.mark.wine
+
 posix_only = pytest.mark.skipif(host.OS == "windows", reason="needs modes and symbolic links")
 both_kinds = pytest.mark.parametrize("kind", ["zip", "tar.gz"])
 

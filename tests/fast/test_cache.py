@@ -6,6 +6,8 @@ import pytest
 from provision import cache
 from provision.errors import Unavailable
 
+pytestmark = pytest.mark.wine
+
 
 def test_a_relative_variable_is_made_absolute(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)

@@ -13,6 +13,8 @@ from provision.engine import Build, EngineSpec
 from provision.errors import Unavailable
 from tests.support.mirror import Cut, File, Mirror, pack
 
+pytestmark = pytest.mark.wine
+
 PROGRAM = b"a stand-in for the engine"
 DIGEST = hashlib.sha256(PROGRAM).hexdigest()
 KEPT = ["ai/account/oss/requirements.txt", "lib/x/requirements.txt", "nodes/requirements.txt"]

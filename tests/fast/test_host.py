@@ -8,6 +8,8 @@ import pytest
 
 from provision import host
 
+pytestmark = pytest.mark.wine
+
 
 @pytest.mark.parametrize(
     ("version", "name"),

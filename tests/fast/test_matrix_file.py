@@ -44,10 +44,12 @@ def test_the_clean_file(tmp_path, clean):
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
+@pytest.mark.wine
 def test_encodings_and_line_ends(tmp_path, clean, encoding, newline):
     assert plan(write_matrix(tmp_path, CLEAN, encoding, newline)) == clean
 
 
+@pytest.mark.wine
 def test_big_endian_utf16(tmp_path, clean):
     path = tmp_path / "matrix.yaml"
     path.write_bytes(codecs.BOM_UTF16_BE + CLEAN.encode("utf-16-be"))
@@ -104,12 +106,14 @@ def test_an_anchor_and_a_merge_key_share_an_engines_keys(tmp_path):
     ("written", "meant"),
     [(r'"builds\x64"', "builds/x64"), (r'"caf\xE9"', "café"), (r'"caf\u00e9\/a"', "café/a")],
 )
+@pytest.mark.wine
 def test_an_escape_is_told_from_a_folder(tmp_path, written, meant):
     path = write_matrix(tmp_path, f"engines: {{a: {{dir: {written}}}}}")
     assert matrix_file.load(path).engines["a"].dir == tmp_path / meant
 
 
 @pytest.mark.parametrize("quote", ["", "'", '"'])
+@pytest.mark.wine
 def test_an_absolute_windows_path(tmp_path, quote):
     path = write_matrix(tmp_path, rf"engines: {{a: {{dir: {quote}C:\Users\me\new{quote}}}}}")
     assert matrix_file.load(path).engines["a"].dir == tmp_path / Path("C:/Users/me/new")
@@ -234,6 +238,7 @@ def test_several_mistakes_are_shown_together(tmp_path):
     assert len(refusal(matrix_file.load, path).splitlines()) == 3
 
 
+@pytest.mark.wine
 def test_a_legacy_encoding_is_named(tmp_path):
     path = write_matrix(tmp_path, "reps: 1\n# Café", "cp1252")
     assert (
@@ -243,6 +248,7 @@ def test_a_legacy_encoding_is_named(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["absent.yaml", "."])
+@pytest.mark.wine
 def test_a_path_that_is_no_file(tmp_path, name):
     assert "Check the path after --matrix." in refusal(matrix_file.load, tmp_path / name)
 

@@ -43,6 +43,7 @@ def in_two_members(content):
 @pytest.mark.parametrize("pack", [bytes, gzip.compress, in_two_members])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r", "\n \n"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.wine
 def test_however_it_was_saved(pack, newline, encoding):
     found = topology(read(pack(TEXT.strip().replace("\n", newline).encode(encoding))))
     assert (found.markers, found.pipes, found.max_tids, found.rotating_pipes) == (12, 4, 2, 3)

@@ -12,6 +12,8 @@ import pytest
 from provision import host
 from provision.child import child, is_alive
 
+pytestmark = pytest.mark.wine
+
 # Each generation ignores polite signals and a closed stdin, and the last reports all the pids.
 STUBBORN = """
 import os, signal, subprocess, sys, time

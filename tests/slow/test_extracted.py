@@ -10,6 +10,8 @@ import pytest
 from provision import cache, host
 from tests.support.mirror import Held, Mirror, pack
 
+pytestmark = pytest.mark.wine
+
 ASSET = "rocketride-server-v9.9.9-linux-x64.tar.gz"
 PROVISION = """
 import sys

@@ -37,10 +37,14 @@ def make_bundle(
     *,
     fault: str | None = None,
     once: bool = False,
+    spare: int = 0,
     version: str = "9.9.9.1",
     dispatch: str = "pool",
 ) -> Path:
-    """Fill `folder` and return it. With `once`, a fault spares every `doc0003.txt` but the first.
+    """Fill `folder` and return it.
+
+    A fault spares the first `spare` documents named `doc0003.txt`, and with `once` it strikes only
+    the next. `cache/struck` exists from then on.
 
     Every Python process that the engine starts has the bundle as its cwd. On Windows `engine.exe`
     is only a launcher: the server is its child, and the pipes are its grandchildren.
@@ -56,7 +60,8 @@ def make_bundle(
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text, encoding="utf-8")
 
-    settings = {"fault": fault, "once": once, "version": version, "dispatch": dispatch}
+    settings = {"fault": fault, "once": once, "spare": spare}
+    settings |= {"version": version, "dispatch": dispatch}
     script = _EXECUTABLE.format(
         path=[str(ROOT), str(Path(websockets.__file__).parents[1])],
         settings=json.dumps(settings),

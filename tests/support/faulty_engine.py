@@ -13,6 +13,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -30,7 +31,7 @@ FAULTS = {}
 def main():
     settings = json.loads(sys.argv[1])
     options = program.parse([*sys.argv[2:], f"--dispatch={settings['dispatch']}"])
-    options.once = settings["once"]
+    options.once, options.spare = settings["once"], settings["spare"]
     name = settings["fault"]
     if name and (not options.version or name == "needs_libcxx"):
         FAULTS[name](options)
@@ -77,6 +78,10 @@ def _strikes(options, request):
     """Whether this request opens the victim, and the fault is still due."""
     if request["subcommand"] != "open" or request["object"].get("name") != VICTIM:
         return False
+    for number in range(options.spare):
+        if not (spared := Path(f"cache/spared{number}")).exists():
+            spared.touch()
+            return False
     try:
         Path("cache/struck").touch(exist_ok=not options.once)
     except FileExistsError:
@@ -107,6 +112,14 @@ def never_listens(options):
     @_replaces(server.Server)
     async def listen(original, self, host, port):
         await asyncio.sleep(STUBBORN_S)
+
+
+@fault
+def listens_only_once(options):
+    """So it passes its first start, and fails in a rep."""
+    if Path("cache/constraints.txt").exists():
+        print("Still loading", flush=True)
+        never_listens(options)
 
 
 @fault
@@ -146,6 +159,11 @@ def one_worker(options):
 @fault
 def no_crash(options):
     _break_pipes("no_crash")
+
+
+@fault
+def full_disk(options):
+    _break_pipes("full_disk")
 
 
 @fault
@@ -280,11 +298,24 @@ def hangs(options):
 
 
 @fault
+def freezes(options):
+    """It answers nothing more, not even a goodbye."""
+    _instead_of_answering(options, lambda client: time.sleep(STUBBORN_S))
+
+
+@fault
 def drops_socket(options):
     _instead_of_answering(options, lambda client: client.socket.transport.abort())
 
 
 # Faults at the end
+
+
+@fault
+def hangs_stubbornly(options):
+    """The worst engine to be stopped in: nothing in it ends by itself."""
+    for each in (hangs, ignores_termination, stubborn_grandchild):
+        each(options)
 
 
 @fault

@@ -5,6 +5,7 @@ import json
 import os
 import queue
 import signal
+import sqlite3
 import sys
 import threading
 from types import SimpleNamespace
@@ -16,6 +17,19 @@ def no_crash(pipe):
     leave = os._exit
     engine_threads = ("MainThread", "lifeline")
     os._exit = lambda code: threading.current_thread().name in engine_threads and leave(code)
+    pipe.main()
+
+
+def full_disk(pipe):
+    """SQLite raises for a database that may not grow just as it does for a disk that is full."""
+    connect = sqlite3.connect
+
+    def connect_without_room(*arguments):
+        connection = connect(*arguments)
+        connection.execute("PRAGMA max_page_count = 1")
+        return connection
+
+    sqlite3.connect = connect_without_room
     pipe.main()
 
 

@@ -1,0 +1,130 @@
+"""A run is stopped while an engine or LangChain holds a document, and then resumed."""
+
+import os
+import shlex
+import signal
+import sys
+import weakref
+
+import pytest
+
+from harness.runner import attempt, schedule
+from tests.support.bundles import make_bundle
+from tests.support.cli import findings, small_matrix, summary_in, verdicts
+from tests.support.running import (
+    POOL,
+    RUN,
+    assert_none_left_in,
+    contents,
+    evidence,
+    needs_signals,
+    processes_in,
+    run_here,
+    started,
+    statuses,
+)
+
+pytestmark = pytest.mark.wine
+
+
+@pytest.fixture
+def in_second_rep(home):
+    """A run whose first rep is finished, and whose second hangs in an engine that won't end."""
+    bundle = make_bundle(home / "bundle", fault="hangs_stubbornly", once=True, spare=1)
+    small_matrix(home, {"dir": bundle}, reps=2)
+    with started(*RUN) as run:
+        run.until((bundle / "cache" / "struck").exists)
+        assert len(processes_in(bundle)) >= 4  # The server, two pipes and a grandchild.
+        yield run
+
+
+def assert_resumes_and_keeps(before):
+    summary = run_here()
+    assert statuses() == {"run-01": "ok", "run-02": "invalid", "run-02.2": "ok"}
+    assert before.items() <= evidence().items()
+    assert "1 × the run was stopped" in findings(summary, "failed-attempts")[0]["text"]
+
+
+@needs_signals
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
+def test_a_signal_leaves_a_report_and_the_command_that_resumes(home, in_second_rep, name):
+    in_second_rep.signal_all(signal.Signals[name])
+    assert_none_left_in(home / "bundle")
+    last_line = in_second_rep.ends_with(130).splitlines()[-1]
+    assert_none_left_in(home)
+    assert shlex.split(last_line.partition(": ")[2]) == ["rrmatrix", *RUN]
+    summary = summary_in(home / "run" / "report")
+    assert [rep["status"] for rep in summary["reps"]] == ["ok", "invalid"]
+    assert verdicts(summary)[POOL] == "inconclusive"
+    (partial_trace,) = contents("run", "*/*/run-02/trace.jsonl.gz").values()
+    assert b"warmup001.txt" in partial_trace
+    assert not list((home / "temp").iterdir())
+    assert_resumes_and_keeps(evidence())
+
+
+@needs_signals
+def test_more_ctrl_c_does_not_cut_the_report_short(home, in_second_rep):
+    def stopped():
+        in_second_rep.signal_all(signal.SIGINT)
+        return "To resume" in in_second_rep.output
+
+    in_second_rep.until(stopped)
+    assert len(summary_in(home / "run" / "report")["reps"]) == 2
+    assert_none_left_in(home)
+
+
+def test_a_hard_kill_leaves_no_process_and_the_next_run_no_folder(home, in_second_rep):
+    in_second_rep.process.kill()
+    assert_none_left_in(home)
+    assert list((home / "temp").glob("rrmatrix-*"))
+    assert_resumes_and_keeps(evidence())
+    assert not list((home / "temp").iterdir())
+
+
+@pytest.mark.parametrize("name", [pytest.param("SIGINT", marks=needs_signals), "kill"])
+def test_a_langchain_child_ends_with_the_run(home, name):
+    small_matrix(home, benches={POOL: {"io_s": 10, "variants": "seq"}})
+    with started(*RUN) as run:
+        run.until(lambda: list((home / "temp").glob("*/*/data/*.db")))
+        assert processes_in(home / "temp")
+        if name == "kill":
+            run.process.kill()
+        else:
+            run.signal_all(signal.SIGINT)
+        assert_none_left_in(home / "temp")
+        run.process.wait(240)
+    assert statuses() == {"run-01": "invalid"}
+
+
+def test_an_interrupt_that_python_drops_still_stops_the_run(home, monkeypatch, capsys):
+    def interrupted_in_a_finaliser(*arguments):
+        outcome = attempt.attempt(*arguments)
+        weakref.finalize(set(), signal.raise_signal, signal.SIGINT)
+        return outcome
+
+    monkeypatch.setattr(schedule, "attempt", interrupted_in_a_finaliser)
+    monkeypatch.setattr(sys, "unraisablehook", lambda dropped: None)
+    small_matrix(home, reps=2)
+    run_here(expect=130)
+    assert statuses() == {"run-01": "ok"}
+    assert "To resume" in capsys.readouterr().out
+
+
+@needs_signals
+def test_an_interrupt_in_the_timed_window_is_quiet(home, monkeypatch, caplog):
+    """There it lands inside a task, and asyncio would raise it again while cleaning up."""
+    from harness.drive.pipes import Pipes
+
+    send = Pipes.send
+
+    async def interrupted(self, pipe, name):
+        if name == "doc0003.txt":
+            os.kill(os.getpid(), signal.SIGINT)
+        return await send(self, pipe, name)
+
+    monkeypatch.setattr(Pipes, "send", interrupted)
+    small_matrix(home)
+    run_here(expect=130)
+    assert statuses() == {"run-01": "invalid"}
+    assert not caplog.records
+    assert_none_left_in(home)
