@@ -19,6 +19,7 @@ REPS = 1_000
 DOCS = 4_096
 
 RUN_FILES = 200_000
+"""A folder counts as one too."""
 RUN_DEPTH = 32
 PATH_CHARACTERS = 1_024
 RUN_REPS = 25_000

@@ -94,8 +94,7 @@ def _attempts(files: Files, root: Root, folder: PurePosixPath, unread: Attempt) 
     except KeyError as error:
         raise records.unexpected(unread.path, f"{error} is missing") from error
     except ValidationError as error:
-        first = error.errors()[0]
-        raise records.unexpected(unread.path, f"{first['loc'][0]}: {first['msg']}") from error
+        raise records.unexpected(unread.path, records.first_problem(error)) from error
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         raise records.unexpected(unread.path, "a value is of the wrong kind") from error
     if not any(each.trial.variant == "engine" for each in attempts):
@@ -122,11 +121,16 @@ def _attempt(entry: _Entry, origin: _Origin, unread: Attempt) -> Attempt:
     )
 
 
+def _whole(number: Any) -> int:
+    """Some tools save 8 as 8.0, and a trial is named after its counts."""
+    return operator.index(int(number) if isinstance(number, float) and not number % 1 else number)
+
+
 def _concurrent_processing(results: Json) -> Iterator[_Entry]:
-    params = {"docs": results["params"]["n_docs"], "io_s": results["params"]["io_s"]}
+    params = {"docs": _whole(results["params"]["n_docs"]), "io_s": results["params"]["io_s"]}
     previous = None
     for cell in results["rocketride"]:
-        values, m = {**cell, "previous_cell_rows": previous}, operator.index(cell["M"])
+        values, m = {**cell, "previous_cell_rows": previous}, _whole(cell["M"])
         yield _Entry("engine", values, cell["status"], True, m, params=params, trace=f"m{m}")
         previous = cell["sqlite_rows"]
     if control := results.get("rr_appendix_threads4"):
@@ -139,11 +143,11 @@ def _concurrent_processing(results: Json) -> Iterator[_Entry]:
 
 def _data_isolation(results: Json) -> Iterator[_Entry]:
     pool = results["rocketride"]
-    params, m = {"docs": pool["n_docs"]}, operator.index(pool["M"])
+    params, m = {"docs": _whole(pool["n_docs"])}, _whole(pool["M"])
     yield _Entry("engine", pool, pool["status"], True, m, params=params, trace="iso")
     for values in results.get("langchain", []):
-        gap, m = values["gap_iters"], values["max_concurrency"]
-        params = {"docs": values["expected"], "gap": gap}
+        gap, m = _whole(values["gap_iters"]), values["max_concurrency"]
+        params = {"docs": _whole(values["expected"]), "gap": gap}
         yield _Entry("shared_dict", values, m=m, case=f"gap{gap}", params=params)
 
 

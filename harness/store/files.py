@@ -3,8 +3,10 @@
 Nothing is extracted, no link is followed, no file stays open, and every read is bounded.
 """
 
+import contextlib
 import functools
 import io
+import itertools
 import os
 import struct
 import zipfile
@@ -91,22 +93,21 @@ class Files:
     ) -> TraceFile | None:
         """The trace at `gzipped`, or the plain one in its place."""
         path = gzipped if gzipped in self else gzipped.with_suffix("")
-        paid = False
-
-        def spend(size: int) -> None:
-            self.spend("bytes of traces", 0 if paid else size)
+        if path not in self:
+            return None
+        # Now, so that a refusal does not wait for the parsing. `read` will name any damage.
+        with contextlib.suppress(*_UNREADABLE), self._openers[path]() as file:
+            for cost in trace_file.costs(file):
+                self.spend("bytes of traces", cost)
 
         def read() -> Trace:
-            nonlocal paid
             try:
                 with self._openers[path]() as file:
-                    return trace_file.read(file, shown(path), spend)
+                    return trace_file.read(file, shown(path))
             except _UNREADABLE as error:
                 raise Fault(f"{shown(path)} can't be read ({type(error).__name__})") from error
-            finally:
-                paid = True
 
-        return TraceFile(shown(path), read) if path in self else None
+        return TraceFile(shown(path), read)
 
     def spend(self, kind: _Cost, amount: int) -> None:
         """Count against a limit on the whole folder."""
@@ -121,8 +122,7 @@ class Files:
             found = self._in_zip()
         else:
             raise BadInput(f"{self._source} does not exist. Give a run folder, or a zip of one.")
-        for relative, opener in found:
-            self.spend("files", 1)
+        for relative, opener in list(found):  # Counted first, which is far quicker than this.
             # Old versions of PowerShell's Compress-Archive write backslashes.
             parts = self._parts(relative.replace("\\", "/"))
             if not any(map(_is_stray, parts)):
@@ -138,8 +138,9 @@ class Files:
     def _in_folder(self, folder: Path, above: str) -> Iterator[tuple[str, _Opener]]:
         self._parts(above)
         with os.scandir(folder) as listing:
-            entries = [entry for entry in listing if not _is_stray(entry.name)]
-        for entry in entries:
+            entries = list(itertools.islice(listing, limits.RUN_FILES + 1))
+        self.spend("files", len(entries))
+        for entry in (each for each in entries if not _is_stray(each.name)):
             if entry.is_dir(follow_symlinks=False):
                 yield from self._in_folder(Path(entry), f"{above}{entry.name}/")
             elif entry.is_file(follow_symlinks=False):
@@ -152,6 +153,7 @@ class Files:
             raise BadInput(
                 f"{self._source} is neither a folder nor a whole zip. Give a run's folder."
             ) from error
+        self.spend("files", len(archive.infolist()))
         if sum(member.file_size for member in archive.infolist()) > limits.UNPACKED_BYTES:
             raise past_limit(self._source, f"{limits.UNPACKED_BYTES} bytes unpacked")
         for member in archive.infolist():

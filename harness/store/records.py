@@ -73,15 +73,18 @@ def parse(content: bytes, model: type[_Model], path: str) -> _Model:
     try:
         record = model.model_validate(data)
     except ValidationError as error:
-        first = error.errors()[0]
-        key = ".".join(map(str, first["loc"][:3])) or "the whole"
-        raise unexpected(path, f"{key}: {first['msg']}") from error
+        raise unexpected(path, first_problem(error)) from error
     # A claim's bounds may be any number.
     for problem in () if isinstance(record, RunRecord) else _impossible("", data):
         raise unexpected(path, problem)
     if isinstance(record, TrialRecord | AttemptRecord):
         require_possible(record.trial, path)
     return record
+
+
+def first_problem(error: ValidationError) -> str:
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, first['loc'][:3])) or 'the whole'}: {first['msg']}"
 
 
 def unexpected(path: str, problem: str) -> Fault:
@@ -104,7 +107,8 @@ def _impossible(key: str, value: object) -> Iterator[str]:
             if inner != "phases":  # Differences of two clocks, and no report reads a rep's.
                 yield from _impossible(inner, each)
     elif isinstance(value, list) and (key == "latencies_ms" or not key.endswith(_TIMES)):
-        for each in value:
+        are_numbers = value and set(map(type, value)) <= {int, float}
+        for each in (min(value), max(value)) if are_numbers else value:
             yield from _impossible(key, each)
     elif isinstance(value, int | float) and not isinstance(value, bool):
         # A process that a signal ended has a negative code.

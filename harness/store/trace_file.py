@@ -4,7 +4,7 @@ import codecs
 import io
 import itertools
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO, Any
 from zipfile import BadZipFile
 
@@ -20,15 +20,10 @@ _BLOCK_BYTES = 2**15
 _LEAST_COST = 256  # Of a line or a block, so that the limit on bytes bounds their number too.
 
 
-def read(file: IO[bytes], path: str, spend: Callable[[int], None] = lambda _: None) -> Trace:
-    """Stream a trace. `spend` is told the cost of each block, and may raise."""
-    trace, number, total = Trace(), 1, 0
+def read(file: IO[bytes], path: str) -> Trace:
+    trace, number = Trace(), 1
     try:
-        for size, lines in _lines(_plain_blocks(file)):
-            cost = max(size, _LEAST_COST * (1 + len(lines)))
-            spend(cost)
-            if (total := total + cost) > limits.TRACE_BYTES:
-                raise ValueError(f"it unpacks past the limit of {limits.TRACE_BYTES} bytes")
+        for _, lines in _bounded(file):
             for line in lines:
                 if line and not line.isspace():
                     trace.add(_event(line))
@@ -38,6 +33,20 @@ def read(file: IO[bytes], path: str, spend: Callable[[int], None] = lambda _: No
     except (ValueError, OSError, EOFError, zlib.error, BadZipFile) as error:
         raise Fault(f"{path} can't be read at line {number}: {error}") from error
     return trace
+
+
+def costs(file: IO[bytes]) -> Iterator[int]:
+    """What each block counts against a limit on bytes. It parses nothing, so it is quick."""
+    return (cost for cost, _ in _bounded(file))
+
+
+def _bounded(file: IO[bytes]) -> Iterator[tuple[int, list[str]]]:
+    total = 0
+    for size, lines in _lines(_plain_blocks(file)):
+        cost = max(size, _LEAST_COST * (1 + len(lines)))
+        if (total := total + cost) > limits.TRACE_BYTES:
+            raise ValueError(f"it unpacks past the limit of {limits.TRACE_BYTES} bytes")
+        yield cost, lines
 
 
 def _event(line: str) -> Any:

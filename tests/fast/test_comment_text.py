@@ -94,11 +94,11 @@ def test_500_divergences_all_fit_with_their_cause(runs):
     assert body.strip() in thread.compose(body, f"{'o' * 39}/{'r' * 100}", 10**18, "a" * 64)
 
 
-def test_counts_the_divergences_that_cannot_fit(runs):
-    body = written(runs, many_claims(0, 1_200))
-    shown = len(listed_divergences(body))
-    assert shown > 500
-    assert f"- And {1_200 - shown} more." in body
+def test_counts_the_divergences_that_cannot_fit(runs, monkeypatch):
+    monkeypatch.setattr("harness.report.comment.ROOM", 8_000)
+    body = written(runs, many_claims(0, 120))
+    assert 7_500 < len(body) <= 8_000
+    assert f"- And {120 - len(listed_divergences(body))} more." in body
 
 
 def test_500_cells_fit(tmp_path):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import gzip
+import json
 import os
 import shutil
 import zipfile
@@ -51,6 +52,7 @@ def moved(run, target):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.wine
 def test_a_bom_crlf_and_plain_traces(run, encoding):
     before = outcomes(run)
     for packed in list(run.rglob("*.gz")):
@@ -62,6 +64,16 @@ def test_a_bom_crlf_and_plain_traces(run, encoding):
     assert before[0][3]["max_tids"] == 1
 
 
+def test_whole_numbers_saved_with_a_point_name_the_same_trials(tmp_path):
+    run = earlier_run(tmp_path, all_benches=True)
+    before = outcomes(run), [(rep.trial.folder, rep.trial.written_params) for rep in reps_in(run)]
+    for path in run.rglob("results.json"):
+        write_json(path, json.loads(path.read_bytes(), parse_int=float))
+    after = outcomes(run), [(rep.trial.folder, rep.trial.written_params) for rep in reps_in(run)]
+    assert after == before
+
+
+@pytest.mark.wine
 def test_run_1_beside_run_10(make, tmp_path):
     run = make(tmp_path / "it", reps=range(1, 12))
     before = outcomes(run)
@@ -71,6 +83,7 @@ def test_run_1_beside_run_10(make, tmp_path):
     assert [rep for _, rep, *_ in before[:11]] == list(range(1, 12))
 
 
+@pytest.mark.wine
 def test_stray_files(run):
     before = outcomes(run)
     for folder in [run, *(path for path in run.rglob("*") if path.is_dir())]:
@@ -81,6 +94,7 @@ def test_stray_files(run):
 
 
 @pytest.mark.parametrize("wrapper", ["artifact", "a/b/c", "linux-box/run-1", "trace"])
+@pytest.mark.wine
 def test_a_wrapping_folder(run, tmp_path, wrapper):
     before = outcomes(run), [rep.path for rep in reps_in(run)]
     moved(run, tmp_path / "outer" / wrapper)
@@ -95,12 +109,14 @@ def test_one_benchs_folder(run):
 @pytest.mark.parametrize(
     "how", [{}, {"inside": "wrapper/"}, {"inside": "./"}, {"inside": "/"}, {"separator": "\\"}]
 )
+@pytest.mark.wine
 def test_a_zip(run, tmp_path, how):
     archive = zipped(run, tmp_path / "artifact.zip", **how)
     assert outcomes(archive) == outcomes(run)
     assert [each.name for each in load_runs([archive])] == ["artifact"]
 
 
+@pytest.mark.wine
 def test_a_zip_is_not_held_open(run, tmp_path):
     archive = zipped(run, tmp_path / "artifact.zip")
     (loaded,) = load_runs([archive])
@@ -110,6 +126,7 @@ def test_a_zip_is_not_held_open(run, tmp_path):
     archive.unlink()
 
 
+@pytest.mark.wine
 def test_a_zips_members_outside_it_are_ignored(run, tmp_path):
     assert "holds no run" in refusal(outcomes, zipped(run, tmp_path / "a.zip", inside="../"))
 
@@ -191,6 +208,7 @@ def test_the_run_itself_may_be_a_link(run, tmp_path):
 
 @pytest.mark.parametrize("rep", [1, 2, 3])
 @pytest.mark.parametrize("content", [b"", b'{"format": 1, "tri', b"{}", b"\xff\xfe\0"], ids=repr)
+@pytest.mark.wine
 def test_one_corrupt_results_file_is_one_invalid_rep(run, rep, content):
     results = results_of(run, rep)
     results.write_bytes(content)
@@ -199,6 +217,7 @@ def test_one_corrupt_results_file_is_one_invalid_rep(run, rep, content):
     assert results.relative_to(run).as_posix() in invalid.assessment.reason
 
 
+@pytest.mark.wine
 def test_one_corrupt_trace_is_one_invalid_rep(run):
     trace = first_trace(run)
     trace.write_bytes(trace.read_bytes()[:-20])
@@ -281,8 +300,10 @@ def test_a_zips_list_of_members_is_bounded(run, tmp_path, monkeypatch):
     assert "200 bytes of file names" in refusal(outcomes, zipped(run, tmp_path / "a.zip"))
 
 
-def test_a_trace_counts_against_the_limit_once(run, monkeypatch):
-    monkeypatch.setattr(limits, "UNPACKED_BYTES", 20_000)
+def test_traces_count_against_the_limit_once_and_before_any_is_parsed(run, monkeypatch):
+    monkeypatch.setattr(limits, "UNPACKED_BYTES", 1_000)
+    assert "1000 bytes of traces" in refusal(load_runs, [run])
+    monkeypatch.setattr(limits, "UNPACKED_BYTES", 40_000)
     trace = load_runs([run])[0].series[0].attempts[0].trace
     assert all(trace.read().markers for _ in range(10))
 

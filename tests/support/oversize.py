@@ -128,7 +128,7 @@ def _zip_of_a_stated_size(folder, size):
 
 
 _CHATTER = as_lines([output("a", "chatter " * 4_000)])
-_WITHIN_ONE = limits.TRACE_BYTES // _MIB // 3
+_MARKER = as_lines([output("a", marker(1, 1))])
 RUNS = {
     "files": (
         lambda folder: _one_file_listed(folder, limits.RUN_FILES + 1),
@@ -156,7 +156,7 @@ RUNS = {
         f"{limits.RUN_JSON_VALUES} JSON values",
     ),
     "all traces": (
-        lambda folder: _reps(folder, 30, "trace.jsonl.gz", _packed(_CHATTER, _WITHIN_ONE)),
+        lambda folder: _reps(folder, 300, "trace.jsonl.gz", _packed(_MARKER, 8)),
         f"{limits.UNPACKED_BYTES} bytes of traces",
     ),
 }
@@ -166,7 +166,7 @@ REPS = {
     "line": (lambda folder: _trace(folder, "a"), f"{limits.TRACE_LINE_CHARACTERS} characters"),
     "trace": (lambda folder: _trace(folder, _CHATTER), f"limit of {limits.TRACE_BYTES} bytes"),
     "records": (
-        lambda folder: _trace(folder, as_lines([output("a", marker(1, 1))])),
+        lambda folder: _trace(folder, _MARKER),
         f"limit of {limits.TRACE_RECORDS} records",
     ),
 }
