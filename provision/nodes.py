@@ -75,6 +75,6 @@ def _place(files: dict[str, bytes], bundle: Path, name: str, *, replace: bool) -
         if replace or not os.path.isdir(target):  # noqa: PTH112 (never raises)
             raise Unavailable(
                 f"can't install the node in {target.parent}: {error.strerror}. "
-                "Make that folder writable, or use a copy of the bundle."
+                "Free some space there, make it writable, or use a copy of the bundle."
             ) from error
         # Otherwise another run has just installed the same node.

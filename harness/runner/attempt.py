@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import datetime
+import errno
 import traceback
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -139,7 +140,9 @@ def _drive(job: Job, rig: Rig, port: int | None) -> BaseException | None:
     except Exception as error:  # A defect of ours, or of the disk, must not pass for a result.
         with contextlib.suppress(OSError):
             rig.log(traceback.format_exc())
-        return Fault(f"{type(error).__name__}: {error}")
+        full = isinstance(error, OSError) and error.errno == errno.ENOSPC
+        mend = ". Free some space, or set BENCH_DB_DIR to a folder on another disk." * full
+        return Fault(f"{type(error).__name__}: {error}{mend}")
     return None
 
 

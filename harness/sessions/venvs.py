@@ -54,7 +54,7 @@ def rrmatrix(session: nox.Session, *arguments: str) -> None:
         *("python", "-m", "harness", *arguments),
         env=WRITE_BYTECODE,
         log=False,
-        interrupt_timeout=60 if host.OS == "windows" else 1,
+        interrupt_timeout=60 if host.OS == "windows" else 0,
         terminate_timeout=60,
     )
 

@@ -21,7 +21,8 @@ def redact(text: str, key: str | None = None) -> str:
     if key and len(key) >= _SHORTEST_KEY:
         text = text.replace(key, "(key)")
     text = _URL_LOGIN.sub("(login)@", _TOKEN.sub(r"\1_redacted", text))
-    return _homes(os.environ.get("HOME"), os.environ.get("USERPROFILE")).sub("~", text)
+    under_wine = os.environ.get("WINEHOMEDIR", "").removeprefix("\\??\\")  # The Linux user's.
+    return _homes(os.environ.get("HOME"), os.environ.get("USERPROFILE"), under_wine).sub("~", text)
 
 
 def redact_all(value: Any, key: str | None = None) -> Any:

@@ -1,7 +1,10 @@
+import os
+
 import pytest
 
 from harness.store.folder import _LOG_BYTES, RunFolder
 from harness.store.redact import redact, redact_all
+from provision import host
 
 
 @pytest.mark.parametrize(
@@ -20,6 +23,14 @@ from harness.store.redact import redact, redact_all
 def test_homes_and_secrets_in_every_spelling(monkeypatch, written, stored):
     monkeypatch.setenv("HOME", "/data/Zoë Smith")
     assert redact(written) == stored
+
+
+@pytest.mark.wine
+@pytest.mark.skipif(not host.under_wine(), reason="only there has a user two homes")
+def test_the_linux_home_is_redacted_under_wine(monkeypatch):
+    assert os.environ["WINEHOMEDIR"].startswith("\\??\\")
+    monkeypatch.setenv("WINEHOMEDIR", r"\??\Z:\home\bob")
+    assert redact(r"Z:\home\bob\.cache") == r"~\.cache"
 
 
 def test_a_secret_is_found_in_a_name_too():

@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from harness.cli.main import main
+from harness.drive.rig import Rig
 from provision import host
 from provision.child import is_alive
 from tests.support.bundles import make_bundle
@@ -136,6 +137,13 @@ def test_retries_are_bounded(faulty):
 def test_a_full_database_disk_is_not_a_node_error(faulty):
     faulty("full_disk")
     assert_no_result(run_here(expect=3), "the database folder failed")
+
+
+@pytest.mark.skipif(host.OS != "linux", reason="needs /dev/full")
+def test_a_workspace_that_takes_no_byte_is_no_result(home, monkeypatch):
+    monkeypatch.setattr(Rig, "log", lambda rig, line: Path("/dev/full").write_bytes(b"x"))
+    small_matrix(home)
+    assert_no_result(run_here(expect=3), "No space left on device. Free some space")
 
 
 @wine

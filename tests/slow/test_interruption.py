@@ -1,16 +1,19 @@
 """A run is stopped while an engine or LangChain holds a document, and then resumed."""
 
+import gc
 import os
 import shlex
 import signal
+import subprocess
 import sys
 import weakref
 
 import pytest
 
+from harness.drive.pipes import Pipes
 from harness.runner import attempt, schedule
 from tests.support.bundles import make_bundle
-from tests.support.cli import findings, small_matrix, summary_in, verdicts
+from tests.support.cli import COMMAND, environment, findings, small_matrix, summary_in, verdicts
 from tests.support.running import (
     POOL,
     RUN,
@@ -96,6 +99,14 @@ def test_a_langchain_child_ends_with_the_run(home, name):
     assert statuses() == {"run-01": "invalid"}
 
 
+@needs_signals
+def test_a_reader_that_goes_away_is_an_interruption_and_no_failed_claim(home):
+    small_matrix(home, m=1)
+    with subprocess.Popen([*COMMAND, *RUN], env=environment(), stdout=subprocess.PIPE) as run:
+        run.stdout.close()
+        assert run.wait(240) == 130
+
+
 def test_an_interrupt_that_python_drops_still_stops_the_run(home, monkeypatch, capsys):
     def interrupted_in_a_finaliser(*arguments):
         outcome = attempt.attempt(*arguments)
@@ -113,8 +124,6 @@ def test_an_interrupt_that_python_drops_still_stops_the_run(home, monkeypatch, c
 @needs_signals
 def test_an_interrupt_in_the_timed_window_is_quiet(home, monkeypatch, caplog):
     """There it lands inside a task, and asyncio would raise it again while cleaning up."""
-    from harness.drive.pipes import Pipes
-
     send = Pipes.send
 
     async def interrupted(self, pipe, name):
@@ -126,5 +135,6 @@ def test_an_interrupt_in_the_timed_window_is_quiet(home, monkeypatch, caplog):
     small_matrix(home)
     run_here(expect=130)
     assert statuses() == {"run-01": "invalid"}
+    gc.collect()  # A task complains only as it is freed.
     assert not caplog.records
     assert_none_left_in(home)

@@ -7,6 +7,7 @@ import pytest
 from harness import shipped
 from harness.cli.main import main
 from harness.drive import workload
+from harness.store.folder import RunFolder
 from tests.support.bundles import make_bundle
 from tests.support.cli import findings, small_matrix, summary_in, verdicts
 from tests.support.running import (
@@ -114,3 +115,11 @@ def test_a_second_run_is_refused_the_folder_and_meets_nothing_in_its_own(home, c
         assert set(processes_in(home)) == set(its_processes)
         assert contents("run", "[!.]*/**/*") == its_files
         assert [path.exists() for path in its_databases] == [True, True]
+
+
+def test_a_step_that_has_outlived_its_nox_still_holds_the_folder(home, monkeypatch, capsys):
+    monkeypatch.setattr("harness.store.folder._STEP_ENDS_S", 0.1)
+    small_matrix(home)
+    with RunFolder(home / "run").stepping():
+        assert main(RUN) == 2
+    assert "another run is writing" in capsys.readouterr().err
