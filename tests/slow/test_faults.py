@@ -23,6 +23,7 @@ from tests.support.running import (
     statuses,
 )
 
+# A rep takes ten seconds under Wine, so only one case of each kind is marked.
 wine = pytest.mark.wine
 
 
@@ -49,11 +50,10 @@ def stored(name):
     return content.decode()
 
 
-@wine
 @pytest.mark.parametrize(
     ("fault", "deadlines", "reason"),
     [
-        ("dies", {}, "the connection to the engine was lost"),
+        pytest.param("dies", {}, "the connection to the engine was lost", marks=wine),
         ("drops_socket", {}, "the connection to the engine was lost"),
         ("hangs", {"document": 5}, "sending doc0003.txt: the engine did not answer within 5 s"),
         ("freezes", {"document": 5}, "the engine did not answer within 5 s"),
@@ -66,7 +66,6 @@ def test_an_engine_that_fails_mid_rep_leaves_its_partial_evidence(faulty, fault,
     assert reason in stored("run.log")
 
 
-@wine
 def test_an_engine_that_stops_listening_is_tried_for_one_rep_only(faulty):
     faulty("listens_only_once", attempts=2, reps=3, deadlines={"start": 1})
     summary = run_here(expect=3)
@@ -91,8 +90,10 @@ def test_an_engine_that_never_starts_is_unavailable_with_advice(faulty, fault, d
     assert not attempts()
 
 
-@wine
-@pytest.mark.parametrize("fault", ["late_markers", "ignores_termination", "stubborn_grandchild"])
+@pytest.mark.parametrize(
+    "fault",
+    ["late_markers", "ignores_termination", pytest.param("stubborn_grandchild", marks=wine)],
+)
 def test_an_engine_that_is_only_awkward_gives_a_whole_rep(faulty, fault):
     faulty(fault)
     (rep,) = run_here()["reps"]
@@ -201,7 +202,6 @@ def test_an_m_that_will_not_fit_is_refused_with_the_figures(home, monkeypatch, c
     assert not (home / "run").exists()
 
 
-@wine
 def test_a_process_that_now_has_the_pid_of_one_of_ours_is_spared(home, monkeypatch):
     """No test can make the OS reuse a pid, so what we remember is dated back instead."""
     python, _ = host.python_command()

@@ -27,8 +27,6 @@ from tests.support.running import (
     statuses,
 )
 
-pytestmark = pytest.mark.wine
-
 
 @pytest.fixture
 def in_second_rep(home):
@@ -48,6 +46,7 @@ def assert_resumes_and_keeps(before):
     assert "1 × the run was stopped" in findings(summary, "failed-attempts")[0]["text"]
 
 
+@pytest.mark.wine
 @needs_signals
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
 def test_a_signal_leaves_a_report_and_the_command_that_resumes(home, in_second_rep, name):
@@ -76,6 +75,7 @@ def test_more_ctrl_c_does_not_cut_the_report_short(home, in_second_rep):
     assert_none_left_in(home)
 
 
+@pytest.mark.wine
 def test_a_hard_kill_leaves_no_process_and_the_next_run_no_folder(home, in_second_rep):
     in_second_rep.process.kill()
     assert_none_left_in(home)
@@ -84,6 +84,7 @@ def test_a_hard_kill_leaves_no_process_and_the_next_run_no_folder(home, in_secon
     assert not list((home / "temp").iterdir())
 
 
+@pytest.mark.wine
 @pytest.mark.parametrize("name", [pytest.param("SIGINT", marks=needs_signals), "kill"])
 def test_a_langchain_child_ends_with_the_run(home, name):
     small_matrix(home, benches={POOL: {"io_s": 10, "variants": "seq"}})

@@ -17,8 +17,6 @@ from tests.support.judged import reps
 from tests.support.mirror import File, Mirror, pack
 from tests.support.running import POOL, RUN, Listener, attempts, run_here
 
-pytestmark = pytest.mark.wine
-
 
 @pytest.fixture
 def mirror():
@@ -35,6 +33,7 @@ def publish(mirror, bundle):
     return {"release": "9.9.9", "url": mirror.url, "sha256": {host.OS: digest}}
 
 
+@pytest.mark.wine
 def test_a_release_is_fetched_once_and_its_variants_differ(home, mirror):
     engine = publish(mirror, make_bundle(home / "built"))
     engines = {name: engine | {"dispatch": name} for name in ("pinned", "rotating")}
@@ -78,6 +77,7 @@ def test_provision_says_what_it_found_and_then_needs_no_mirror(home, mirror, cap
         assert said.count(fact) == 2
 
 
+@pytest.mark.wine
 def test_an_editors_own_engine_is_neither_used_nor_disturbed(home):
     with contextlib.ExitStack() as stack:
         try:
@@ -90,6 +90,7 @@ def test_an_editors_own_engine_is_neither_used_nor_disturbed(home):
     assert 5565 < attempts()["run-01"]["provenance"]["engine_port"] < 20000
 
 
+@pytest.mark.wine
 def test_a_chosen_port_that_is_taken_is_named_and_its_owner_left_alone(home, monkeypatch):
     small_matrix(home)
     with Listener() as owner:
@@ -99,6 +100,7 @@ def test_a_chosen_port_that_is_taken_is_named_and_its_owner_left_alone(home, mon
         assert not owner.was_called()
 
 
+@pytest.mark.wine
 def test_files_that_cannot_be_deleted_leave_no_rows_for_the_next_cell(home, monkeypatch):
     """The earlier harness found 152 rows at M=16: its own 80, and the 72 of M=8."""
     monkeypatch.setenv("BENCH_DB_DIR", str(home / "databases"))
@@ -108,6 +110,7 @@ def test_files_that_cannot_be_deleted_leave_no_rows_for_the_next_cell(home, monk
     assert len(list((home / "databases").rglob("*.db"))) == 8 + 16
 
 
+@pytest.mark.wine
 def test_a_crlf_checkout_has_the_same_node_but_an_edited_node_is_stale(home, monkeypatch):
     node = shutil.copytree(shipped.NODE, home / "workload", ignore=lambda *_: ["__pycache__"])
     for path in node.iterdir():

@@ -27,7 +27,6 @@ def made(summary, *keys):
     return [tuple(rep[key] for key in keys) for rep in summary["reps"]]
 
 
-@pytest.mark.wine
 def test_only_what_is_missing_is_run(home):
     small_matrix(home, m=1)
     run_here()
@@ -43,7 +42,9 @@ def test_only_what_is_missing_is_run(home):
     assert len(summary["failed_attempts"]) == 1
 
 
-@pytest.mark.parametrize("lost", ["results.json", "trace.jsonl.gz"])
+@pytest.mark.parametrize(
+    "lost", [pytest.param("results.json", marks=pytest.mark.wine), "trace.jsonl.gz"]
+)
 def test_a_half_written_rep_is_run_again(home, lost):
     small_matrix(home, m=1)
     run_here()

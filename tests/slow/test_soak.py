@@ -23,7 +23,6 @@ def finished(run):
     return files
 
 
-@pytest.mark.wine
 @pytest.mark.timeout(3600)
 def test_every_rep_is_present_once_and_no_process_is_left(home, request):
     kills, moments, run = request.config.getoption("kills"), random.Random(SEED), home / "run"
