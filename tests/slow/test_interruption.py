@@ -67,7 +67,7 @@ def test_a_signal_leaves_a_report_and_the_command_that_resumes(home, in_second_r
 @needs_signals
 def test_more_ctrl_c_does_not_cut_the_report_short(home, in_second_rep):
     def stopped():
-        in_second_rep.signal_all(signal.SIGINT)
+        in_second_rep.process.send_signal(signal.SIGINT)
         return "To resume" in in_second_rep.output
 
     in_second_rep.until(stopped)
