@@ -1,14 +1,14 @@
 """Where a pipe's documents come from: a client's `send()`, or a folder."""
 
-import asyncio
 import binascii
 import queue
 import threading
 import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
-from .dispatch import Worker
+from .dispatch import Call, Worker
 from .node import Instance, Node, describe
 from .protocol import Json
 from .rocketlib import Entry
@@ -22,24 +22,24 @@ class Webhook:
 
     def __init__(self, node: Node, threads: int, workers: Iterator[Worker], count: Count) -> None:
         self._node = node
-        self._room = asyncio.Semaphore(max(1, threads))
+        self._room = threading.Semaphore(max(1, threads))
         self._workers = workers
         self._count = count
         self._open: dict[int, tuple[Instance, Worker]] = {}
 
-    async def answer(self, request: Json) -> Json | None:
+    def answer(self, request: Json) -> Json | None:
         """A failure is answered with nothing, which the real engine passes on as a success."""
         if request["subcommand"] == "open":
-            return await self._begin(request.get("object") or {}, request.get("mimeType") or "")
+            return self._begin(request.get("object") or {}, request.get("mimeType") or "")
         if request.get("pipe_id") not in self._open:
             return None
         if request["subcommand"] == "close":
-            return await self._finish(*self._open.pop(request["pipe_id"]))
+            return self._finish(*self._open.pop(request["pipe_id"]))
         instance, worker = self._open[request["pipe_id"]]
-        await worker(instance.write, binascii.a2b_base64(request["data"]))
+        worker([lambda: instance.write(binascii.a2b_base64(request["data"]))])
         return None
 
-    async def _begin(self, about: Json, mime_type: str) -> Json | None:
+    def _begin(self, about: Json, mime_type: str) -> Json | None:
         name = about.get("name") or str(uuid.uuid4())
         entry = Entry(name, int(about.get("size", 0)), f"null://Stream/{name}")
 
@@ -48,30 +48,32 @@ class Webhook:
             instance.open(entry, mime_type)
             return instance
 
-        await self._room.acquire()
+        self._room.acquire()
         worker = next(self._workers)
         try:
-            instance = await worker(borrow_and_open)
+            (instance,) = worker([borrow_and_open])
         except Exception:
             self._room.release()
             raise
         if instance.error:
-            await self._give_back(instance, worker)
+            self._give_back(instance, worker)
             return None
         self._open[instance.number] = instance, worker
         return {"pipe_id": instance.number}
 
-    async def _finish(self, instance: Instance, worker: Worker) -> Json:
-        try:
-            result: Json = await worker(instance.close)
+    def _finish(self, instance: Instance, worker: Worker) -> Json:
+        def close() -> Json:
+            result = instance.close()
             self._count(instance.entry.size, instance.error)
             return result
-        finally:
-            await self._give_back(instance, worker)
 
-    async def _give_back(self, instance: Instance, worker: Worker) -> None:
-        await worker(self._node.give_back, instance)
-        self._room.release()
+        return Json(self._give_back(instance, worker, close)[0])
+
+    def _give_back(self, instance: Instance, worker: Worker, *first: Call) -> list[Any]:
+        try:
+            return worker([*first, lambda: self._node.give_back(instance)])
+        finally:
+            self._room.release()
 
 
 def scan(node: Node, include: list[str], threads: int, count: Count) -> None:

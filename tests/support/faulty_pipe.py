@@ -1,6 +1,5 @@
 """The faults that live in a pipe's process. Run as `faulty_pipe.py ROOT FAULT`."""
 
-import asyncio
 import json
 import os
 import queue
@@ -58,9 +57,9 @@ def one_process(pipe):
         thread.name = threading.current_thread().name
         start(thread)
 
-    def run(number, loop, inbox):
+    def run(number, inbox):
         threading.current_thread().name = number
-        loop.run_until_complete(pipe.run(inbox.get, tell))
+        pipe.run(inbox.get, tell)
 
     lines = queue.SimpleQueue()
     pipe.lifeline.hold(lines.put)
@@ -70,10 +69,9 @@ def one_process(pipe):
     while True:
         number, _, message = lines.get().decode("ascii").partition(" ")
         if number not in pipes:
-            pipes[number] = pipe.new_loop(), asyncio.Queue()
-            threading.Thread(target=run, args=(number, *pipes[number])).start()
-        loop, inbox = pipes[number]
-        loop.call_soon_threadsafe(inbox.put_nowait, json.loads(message))
+            pipes[number] = queue.SimpleQueue()
+            threading.Thread(target=run, args=(number, pipes[number])).start()
+        pipes[number].put(json.loads(message))
 
 
 if __name__ == "__main__":
