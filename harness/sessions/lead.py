@@ -54,11 +54,12 @@ class Lead:
 
     def step(self, session: nox.Session, *only: str) -> None:
         try:
-            if session is not self._last:
-                venvs.install(session, pins=self.selection.matrix.venv.pins)
-                if self._last and session.venv_backend == "uv":
-                    venvs.share_bytecode(Path(self._last.bin).parent, Path(session.bin).parent)
-                self._last = session
+            pins = self.selection.matrix.venv.pins
+            if self._last is None:
+                venvs.install(session, pins=pins)
+            elif session is not self._last:
+                venvs.install_like(session, self._last, pins)
+            self._last = session
             waited = f"--venv-seconds={time.monotonic() - self._idle_since:.3f}"
             venvs.rrmatrix(session, "step", *self._arguments, waited, *only)
         finally:

@@ -3,11 +3,12 @@
 import contextlib
 import itertools
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import filelock
 import nox
+from nox.command import CommandFailed
 
 from harness import shipped
 from harness.plan import matrix_file
@@ -36,15 +37,27 @@ def own_folder() -> str:
 
 def install(session: nox.Session, *groups: str, pins: Mapping[str, str] | None = None) -> None:
     """Our dependencies at their pins. Our own code runs from the checkout."""
+    session.install(*_requirements(groups, pins), log=False)
+
+
+def install_like(session: nox.Session, earlier: nox.Session, pins: Mapping[str, str]) -> None:
+    """Fill a venv from what filling an earlier one left in uv's cache, which is far quicker."""
+    if session.venv_backend == "uv":
+        with contextlib.suppress(CommandFailed):  # The cache may be off, or have been cleaned.
+            session.install("--offline", *_requirements((), pins), log=False)
+            _share_bytecode(Path(earlier.bin).parent, Path(session.bin).parent)
+            return
+    install(session, pins=pins)
+
+
+def _requirements(groups: Sequence[str], pins: Mapping[str, str] | None) -> list[str]:
     pins = pins or matrix_file.load(shipped.MATRIX).venv.pins
     pinned = {name: f"{name}=={version}" for name, version in pins.items() if name != "python"}
     project = nox.project.load_toml(shipped.ROOT / "pyproject.toml")
     others = [
         need for need in project["project"]["dependencies"] if not need.startswith(tuple(pinned))
     ]
-    session.install(
-        *others, *pinned.values(), *nox.project.dependency_groups(project, *groups), log=False
-    )
+    return [*others, *pinned.values(), *nox.project.dependency_groups(project, *groups)]
 
 
 def rrmatrix(session: nox.Session, *arguments: str) -> None:
@@ -59,7 +72,7 @@ def rrmatrix(session: nox.Session, *arguments: str) -> None:
     )
 
 
-def share_bytecode(source: Path, target: Path) -> None:
+def _share_bytecode(source: Path, target: Path) -> None:
     """Link the bytecode of one venv into the next, which saves each cell seconds of compiling.
 
     Python checks each file against its own source, and compiles afresh if they differ.
