@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness import limits, text
+from harness import text
 from harness.errors import BadInput
 from harness.model.section import PIPE_MIB
 from harness.plan.matrix_file import claims_of
@@ -28,8 +28,6 @@ def refuse_what_wont_fit(selection: Selection, memory_bytes: int) -> None:
                     f"{trial.m * each / 1024:.1f} GiB, and this machine can spare "
                     f"{usable / 1024:.1f} GiB. Lower M to {int(usable // each)} or less."
                 )
-    if (due := len(selection.trials) * selection.reps) > limits.RUN_REPS:
-        raise BadInput(f"that is {due} reps, past the limit of {limits.RUN_REPS}. Lower --reps.")
 
 
 def new_folder(*, wine: bool = False) -> Path:

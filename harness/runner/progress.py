@@ -33,7 +33,7 @@ class Progress:
         *,
         last: bool,
     ) -> None:
-        """`so_far` is the whole run's time, from which trials not yet seen are estimated."""
+        """`so_far` is the time of all reps done, from which trials not yet seen are estimated."""
         self._left[trial] -= last
         self._took[trial] = seconds
         done = self._total - sum(self._left.values())

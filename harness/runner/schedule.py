@@ -21,6 +21,9 @@ from provision.engine import Engine, Server
 from provision.errors import StartFailed, Unavailable
 from provision.server import CONVENTIONAL_KEY
 
+_ONCE = ("venv", "provision")
+"""A download or a first start says nothing of how long the other reps will take."""
+
 
 class Schedule:
     def __init__(
@@ -49,6 +52,7 @@ class Schedule:
                 progress.drop(trial)
             else:
                 self._run_rep(jobs[trial], rep, progress)
+        self._folder.write_phases(self._clock.totals())  # Finding nothing to do takes time too.
 
     def _run_rep(self, job: Job, rep: int, progress: Progress) -> None:
         """Only an invalid attempt is tried again: a bad result is a result."""
@@ -62,7 +66,8 @@ class Schedule:
                 self._folder.write_phases(self._clock.totals())
             hopeless = isinstance(outcome.error, Unavailable)
             last = outcome.assessment.status != "invalid" or hopeless or not tries_left
-            seconds, so_far = time.monotonic() - started, sum(self._clock.totals().values())
+            seconds, totals = time.monotonic() - started, self._clock.totals()
+            so_far = sum(spent for phase, spent in totals.items() if phase not in _ONCE)
             progress.show(job.trial, rep, outcome.assessment, seconds, so_far, last=last)
             if last:
                 break
