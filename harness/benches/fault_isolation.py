@@ -16,7 +16,6 @@ from harness.model.evidence import Evidence
 from harness.model.trace import Trace
 from harness.model.trial import Cell, Trial
 from provision.child import is_alive
-from provision.server import ask_version
 
 NAME = "fault-isolation"
 _CHAINS = "harness.benches.chains.crash"
@@ -83,9 +82,12 @@ def _is_gone(pid: int) -> bool:
 
 
 def _server_is_the_same(rig: Rig) -> bool:
+    from provision.server import ask_version  # Slow to import, and `plan` imports every bench.
+
     server = rig.server
-    keeps_pid = server is not None and (server.process is None or server.process.poll() is None)
-    return keeps_pid and server is not None and ask_version(server.uri) is not None
+    if server is None or (server.process and server.process.poll() is not None):
+        return False
+    return ask_version(server.uri) is not None
 
 
 def _require_crash(evidence: Evidence, trace: Trace) -> None:

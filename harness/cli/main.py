@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from harness import imports
 from harness.cli.parser import build_parser
 from harness.errors import Error, Exit
 from provision.errors import StartFailed, Unavailable
@@ -16,7 +17,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
     try:
         # Each command has a module, imported only now so that --help and `plan` are quick.
-        return int(importlib.import_module(f"harness.cli.{options.command}").command(options))
+        with imports.uncollected():
+            module = importlib.import_module(f"harness.cli.{options.command}")
+        return int(module.command(options))
     except (Error, Unavailable, StartFailed) as error:
         if os.environ.get("RRMATRIX_TRACEBACK"):
             raise

@@ -18,14 +18,18 @@ def _say(metrics: Mapping[str, object]) -> None:
 def _main(request: Path) -> None:
     import importlib.metadata
 
-    import langchain_core
+    from harness import imports
 
-    installed = importlib.metadata.distribution("langchain-core")
-    own_file = Path(str(installed.locate_file("langchain_core/__init__.py")))
-    genuine = own_file.exists() and own_file.samefile(langchain_core.__file__)
-    _say({"lc_version": installed.version, "genuine": genuine})
     experiment, arguments = json.loads(request.read_text(encoding="utf-8"))
-    _say(pkgutil.resolve_name(experiment)(**arguments))
+    with imports.uncollected():
+        import langchain_core
+
+        installed = importlib.metadata.distribution("langchain-core")
+        own_file = Path(str(installed.locate_file("langchain_core/__init__.py")))
+        genuine = own_file.exists() and own_file.samefile(langchain_core.__file__)
+        _say({"lc_version": installed.version, "genuine": genuine})
+        run = pkgutil.resolve_name(experiment)
+    _say(run(**arguments))
     os._exit(0)  # Unloading LangChain takes a while and shows nothing.
 
 

@@ -59,7 +59,6 @@ class Section(BaseModel):
         frozen=True,
         extra="forbid",
         allow_inf_nan=False,
-        use_attribute_docstrings=True,
         validate_by_name=True,
         defer_build=True,  # Each command pays only for the models that it uses.
     )

@@ -4,9 +4,18 @@ Pydantic describes the values that the loader ends with. An editor sees what peo
 by YAML's rules, so each part is widened to the forms that the loader takes.
 """
 
+import ast
+import inspect
+import itertools
 import re
+from collections.abc import Iterator
 from typing import Any
 
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core.core_schema import ModelSchema
+
+from harness.benches.registry import BenchSettings
+from harness.model.section import Section
 from harness.plan.schema import Matrix
 
 Schema = dict[str, Any]
@@ -15,8 +24,33 @@ _NULL: Schema = {"type": "null"}
 _OTHER_WORDS = {"windows": "windows-latest", "macos": "macos-latest", "linux": "ubuntu-latest"}
 
 
+class _WithDocstrings(GenerateJsonSchema):
+    """Pydantic's `use_attribute_docstrings` would parse our source at every command's start."""
+
+    def model_schema(self, schema: ModelSchema) -> Schema:
+        described = super().model_schema(schema)
+        model = schema["cls"]
+        for name, docstring in _docstrings(model):
+            key = model.model_fields[name].alias or name
+            described["properties"][key]["description"] = docstring
+        return described
+
+
+def _docstrings(model: type) -> Iterator[tuple[str, str]]:
+    """Of its fields, inherited ones included. `BenchSettings` is generated, and has no source."""
+    for section in reversed(model.__mro__):
+        if issubclass(section, Section) and section is not BenchSettings:
+            (definition,) = ast.parse(inspect.getsource(section)).body
+            for pair in itertools.pairwise(ast.iter_child_nodes(definition)):
+                match pair:
+                    case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(docstring))):
+                        yield name, inspect.cleandoc(docstring)
+
+
 def json_schema() -> Schema:
-    strict = Matrix.model_json_schema(ref_template=_DEFINITIONS + "{model}")
+    strict = Matrix.model_json_schema(
+        ref_template=_DEFINITIONS + "{model}", schema_generator=_WithDocstrings
+    )
     sections = {
         name: _section(section, _DEFINITIONS + name)
         for name, section in strict.pop("$defs").items()

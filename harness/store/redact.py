@@ -14,12 +14,15 @@ _SEPARATOR = r"(?:\\{1,4}|/|%5C)"
 _ANY_HOME = (
     rf"(?:(?<![\w.-])/home/|(?<![\w.:-])/Users/|\b[A-Z](?::|%3A){_SEPARATOR}Users{_SEPARATOR})"
 )
+_SUSPECT = re.compile(r"[/\\%]|k_")
 _SHORTEST_KEY = 6
 
 
 def redact(text: str, key: str | None = None) -> str:
     if key and len(key) >= _SHORTEST_KEY:
         text = text.replace(key, "(key)")
+    if not _SUSPECT.search(text):  # Nearly all text, and far quicker to tell than what follows.
+        return text
     text = _URL_LOGIN.sub("(login)@", _TOKEN.sub(r"\1_redacted", text))
     under_wine = os.environ.get("WINEHOMEDIR", "").removeprefix("\\??\\")  # The Linux user's.
     return _homes(os.environ.get("HOME"), os.environ.get("USERPROFILE"), under_wine).sub("~", text)
