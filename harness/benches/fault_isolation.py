@@ -113,7 +113,7 @@ def _assess_pipes(evidence: Evidence) -> None:
 
 async def _langchain(rig: Rig) -> None:
     experiment = "in_process" if rig.trial.variant == "langchain" else "on_process_pool"
-    with langchain.start(
+    async with langchain.start(
         rig, f"{_CHAINS}:{experiment}", params=rig.work(**_WORK), docs=_HELD
     ) as run:
         await run.crash_or_finish()

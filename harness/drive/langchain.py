@@ -2,9 +2,9 @@
 
 import contextlib
 import json
-import os
+import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,6 @@ from harness.drive import langchain_child
 from harness.drive.capture import until
 from harness.drive.rig import Rig
 from harness.errors import Fault
-from provision import host
-from provision.child import child
 
 _GLANCE_S = 0.05  # Asking whether the child lives is all that we do while it times itself.
 
@@ -72,22 +70,22 @@ class Experiment:
         self._rig.metrics |= self._said
 
 
-@contextlib.contextmanager
-def start(rig: Rig, experiment: str, **arguments: object) -> Iterator[Experiment]:
+@contextlib.asynccontextmanager
+async def start(rig: Rig, experiment: str, **arguments: object) -> AsyncIterator[Experiment]:
     """`experiment` is `module:function`, which is called with `arguments` and returns metrics."""
     rig.clock.enter("warm_up")
-    python, needed = host.python_command()
-    # With these set, LangChain would send traces off the machine, and time that too.
-    tracing = ("LANGCHAIN_", "LANGSMITH_")
-    env = {name: value for name, value in os.environ.items() if not name.startswith(tracing)}
-    request = rig.logs.with_name("experiment.json")
-    request.write_text(json.dumps([experiment, arguments]), encoding="utf-8")
-    command = [python, "-X", "utf8", "-P", langchain_child.__file__, str(request)]
-    log = rig.logs / "langchain.log"
-    with child(command, cwd=rig.scratch, env=env | needed, log=log) as process:
-        yield Experiment(rig, process, log)
+    child, deadline_s = rig.children.take(), rig.deadlines.start
+    with child.life:
+        try:
+            if not await until(lambda: child.idle and rig.children.all_idle, deadline_s, _GLANCE_S):
+                rig.children.close()
+                raise Fault(f"LangChain did not start within {deadline_s:g} s")
+            child.give(experiment, arguments, rig.scratch)
+            yield Experiment(rig, child.process, child.log)
+        finally:
+            shutil.copy(child.log, rig.logs)
 
 
 async def run(rig: Rig, experiment: str, **arguments: object) -> None:
-    with start(rig, experiment, **arguments) as running:
+    async with start(rig, experiment, **arguments) as running:
         await running.finish()

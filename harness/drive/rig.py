@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from harness.drive.capture import Capture
+from harness.drive.children import Children
 from harness.model.clock import Clock
 from harness.model.deadlines import Deadlines
 from harness.model.evidence import Metrics
@@ -23,6 +24,7 @@ class Rig:
     """Every file in here is stored with the rep."""
     clock: Clock
     deadlines: Deadlines
+    children: Children
     server: Server | None = None
     provider: str = ""
     """The name by which the engine knows our node."""

@@ -15,7 +15,7 @@ class Deadlines(Section):
     first_start: Seconds = 900
     """For an engine's first start, which installs Python packages."""
     start: Seconds = 60
-    """For any later start."""
+    """For any later start, and for LangChain to be imported."""
     pipe: Seconds = 120
     """For one pipe to start."""
     document: Seconds = 60
@@ -23,4 +23,4 @@ class Deadlines(Section):
     markers: Seconds = 15
     """For the last marker, after the last document."""
     langchain: Seconds = 300
-    """For one LangChain child process."""
+    """For one LangChain experiment."""

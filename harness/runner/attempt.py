@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.benches.registry import BENCHES
+from harness.drive.children import Children
 from harness.drive.pipes import TERMINATE_S
 from harness.drive.rig import Rig
 from harness.errors import Error, Fault
@@ -40,6 +41,7 @@ class Job:
     trial: Trial
     setup: Setup
     engine: Engine | None
+    children: Children
 
 
 @dataclass(frozen=True)
@@ -68,8 +70,8 @@ def attempt(job: Job, rep: int, selection: Selection, folder: RunFolder, clock: 
     folder.write_results(record)  # So that even a hard kill leaves this attempt counted.
     try:
         with _workspace(variables.scratch) as workspace:
-            deadlines = selection.matrix.deadlines
-            rig = Rig(job.trial, workspace / "data", workspace / "logs", clock, deadlines)
+            data, logs = workspace / "data", workspace / "logs"
+            rig = Rig(job.trial, data, logs, clock, selection.matrix.deadlines, job.children)
             error = _drive(job, rig, variables.port)
             clock.enter("store")
             phases = {name: round(s - before[name], 3) for name, s in clock.totals().items()}

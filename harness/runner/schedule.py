@@ -1,11 +1,13 @@
 """Run the reps that a folder lacks, one round of every trial at a time."""
 
+import contextlib
 import time
 from collections.abc import Iterable, Iterator
 
 from rich.console import Console
 
 from harness import shipped, text
+from harness.drive.children import Children
 from harness.judge.reps import finished_reps
 from harness.model.clock import Clock
 from harness.model.trial import Cell, Trial
@@ -33,6 +35,7 @@ class Schedule:
         self._folder = folder
         self._console = console
         self._clock = clock
+        self._children = Children()
         self._engines: dict[str, Engine | None] = {}
         """`None` for one that can't be had."""
 
@@ -47,11 +50,14 @@ class Schedule:
         rounds = range(1, self._selection.reps + 1)
         due = [(t, rep) for rep in rounds for t in jobs if rep not in finished.get(t.folder, ())]
         progress = self._progress(jobs, [trial for trial, _ in due])
-        for trial, rep in due:
-            if trial.engine and self._engines[trial.engine] is None:
-                progress.drop(trial)
-            else:
-                self._run_rep(jobs[trial], rep, progress)
+        self._children.due = sum(not trial.engine for trial, _ in due)
+        with contextlib.closing(self._children):
+            for trial, rep in due:
+                if trial.engine and self._engines[trial.engine] is None:
+                    progress.drop(trial)
+                else:
+                    self._run_rep(jobs[trial], rep, progress)
+                    self._children.due -= not trial.engine
         self._folder.write_phases(self._clock.totals())  # Finding nothing to do takes time too.
 
     def _run_rep(self, job: Job, rep: int, progress: Progress) -> None:
@@ -80,9 +86,9 @@ class Schedule:
             for trial in trials:
                 if trial.engine and (engine := self._engine(trial.engine)):
                     spec = self._selection.engines[trial.engine]
-                    yield Job(trial, actual_setup(spec, engine), engine)
+                    yield Job(trial, actual_setup(spec, engine), engine, self._children)
                 else:
-                    yield Job(trial, actual_setup(), None)
+                    yield Job(trial, actual_setup(), None, self._children)
 
     def _engine(self, name: str) -> Engine | None:
         if name not in self._engines:

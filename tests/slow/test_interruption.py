@@ -86,8 +86,8 @@ def test_a_hard_kill_leaves_no_process_and_the_next_run_no_folder(home, in_secon
 
 @pytest.mark.wine
 @pytest.mark.parametrize("name", [pytest.param("SIGINT", marks=needs_signals), "kill"])
-def test_a_langchain_child_ends_with_the_run(home, name):
-    small_matrix(home, benches={POOL: {"io_s": 10, "variants": "seq"}})
+def test_langchain_children_end_with_the_run_whether_busy_or_waiting(home, name):
+    small_matrix(home, reps=2, benches={POOL: {"io_s": 10, "variants": "seq"}})
     with started(*RUN) as run:
         run.until(lambda: list((home / "temp").glob("*/*/data/*.db")))
         assert processes_in(home / "temp")

@@ -51,8 +51,6 @@ def seq(params: Params, docs: list[str]) -> Params:
 
 
 def timed(run: Callable[[], list[bool]]) -> Params:
-    # The first call imports LangChain's tracers, which is no part of any document's work.
-    RunnableLambda(bool).invoke(None)
     started = time.perf_counter()
     outcomes = run()
     wall_s = round(time.perf_counter() - started, 6)
