@@ -1,12 +1,13 @@
 """Statistics over reps, which are the independent unit. scipy is imported only when needed."""
 
+import functools
 import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from harness import text
+from harness import imports, text
 
 ALPHA = 0.05
 MIN_EFFECT = 1.2
@@ -68,9 +69,7 @@ class Comparison:
 def median(values: Sequence[float]) -> Median:
     ordered, interval = sorted(values), None
     if len(ordered) >= _FEWEST_FOR_INTERVAL and ordered[0] != ordered[-1]:
-        from scipy.stats import quantile_test
-
-        found: Any = quantile_test(ordered, p=0.5).confidence_interval(1 - ALPHA)
+        found = _scipy_stats().quantile_test(ordered, p=0.5).confidence_interval(1 - ALPHA)
         interval = float(found.low), float(found.high)
     return Median(statistics.median(ordered), ordered[0], ordered[-1], len(ordered), interval)
 
@@ -86,9 +85,7 @@ def compare_times(first: Sequence[float], second: Sequence[float]) -> Comparison
     effect = ratio(first, second)
     if effect is None or _too_few(len(first), len(second)):
         return Comparison("too few reps")
-    from scipy.stats import mannwhitneyu
-
-    p = float(mannwhitneyu(first, second).pvalue)
+    p = float(_scipy_stats().mannwhitneyu(first, second).pvalue)
     if p < ALPHA and not 1 / MIN_EFFECT < effect < MIN_EFFECT:
         return Comparison("lower" if effect < 1 else "higher", p)
     return Comparison("no clear difference", p if math.isfinite(p) else None)
@@ -98,13 +95,19 @@ def compare_rates(first: Rate, second: Rate) -> Comparison:
     """Fisher's exact test, two-sided."""
     if _too_few(first.n, second.n):
         return Comparison("too few reps")
-    from scipy.stats import fisher_exact
-
-    table: Any = [[rate.hits, rate.n - rate.hits] for rate in (first, second)]
-    p = float(fisher_exact(table).pvalue)
+    table = [[rate.hits, rate.n - rate.hits] for rate in (first, second)]
+    p = float(_scipy_stats().fisher_exact(table).pvalue)
     if p >= ALPHA:
         return Comparison("no clear difference", p)
     return Comparison("lower" if first.hits / first.n < second.hits / second.n else "higher", p)
+
+
+@functools.cache
+def _scipy_stats() -> Any:
+    with imports.uncollected():
+        import scipy.stats
+
+    return scipy.stats
 
 
 def _too_few(first: int, second: int) -> bool:
