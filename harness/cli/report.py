@@ -9,7 +9,6 @@ from rich.console import Console
 from harness import shipped
 from harness.cli.console import new_console
 from harness.errors import Exit
-from harness.github import jobs
 from harness.judge.summary import Summary, summarise
 from harness.model.claim import Claim
 from harness.model.run import Run
@@ -27,7 +26,7 @@ def command(options: argparse.Namespace) -> Exit:
     runs = load_runs(options.runs)
     baseline = load_runs([options.baseline]) if options.baseline else []
     due = select(Selectors(options.matrix, options.expect)) if options.expect else None
-    expected = jobs.pairs(due) if due else []
+    expected = due.engines_by_os if due else []
     summary = summarise(runs, _claims(options.matrix, runs), baseline=baseline, expected=expected)
     publish(summary, out, console)
     console.print(f"\nThe report is in {out / 'summary.html'} and summary.md beside it.")

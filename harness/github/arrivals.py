@@ -5,7 +5,6 @@ from pathlib import Path
 
 from harness import text
 from harness.errors import BadInput, Exit
-from harness.github import jobs
 from harness.judge.summary import summarise
 from harness.model.run import Run
 from harness.plan.matrix_file import claims_of
@@ -20,7 +19,7 @@ from harness.store.load import load_runs
 
 def report(arrived: Path, baseline: Path | None, due: Selection, out: Path) -> Exit:
     """The claims, and what is due, come from our own matrix file and never from a run."""
-    expected, before = jobs.pairs(due), _baseline(baseline)
+    expected, before = due.engines_by_os, _baseline(baseline)
     try:
         if not (runs := _runs_in(arrived)):
             return _without_runs("No job uploaded a run.", expected, out)

@@ -12,13 +12,9 @@ RUNNERS = {"windows": "windows-latest", "macos": "macos-latest", "linux": "ubunt
 ARTIFACT_PREFIX = "run-"
 
 
-def pairs(selection: Selection) -> list[tuple[str, str]]:
-    """Each OS with each of its engines. Cells that need no engine run in every job."""
-    return list(dict.fromkeys((cell.os, cell.engine) for cell in selection.cells if cell.engine))
-
-
 def matrix(selection: Selection) -> list[dict[str, str | bool]]:
-    due = pairs(selection)
+    """Cells that need no engine run in every job."""
+    due = selection.engines_by_os
     if not 1 <= len(due) <= MATRIX_JOBS:
         raise BadInput(
             f"the profile has {len(due)} pairs of an OS and an engine, and a workflow takes 1 to "

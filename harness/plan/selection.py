@@ -35,6 +35,11 @@ class Selection:
     def trials(self) -> list[Trial]:
         return list(dict.fromkeys(trial for trials in self.cells.values() for trial in trials))
 
+    @property
+    def engines_by_os(self) -> list[tuple[str, str]]:
+        """Each OS with each of its engines."""
+        return list(dict.fromkeys((cell.os, cell.engine) for cell in self.cells if cell.engine))
+
     def benches(self, cell: Cell) -> list[str]:
         return list(dict.fromkeys(trial.bench for trial in self.cells[cell]))
 
