@@ -98,6 +98,11 @@ def report(setting: Setting) -> Iterator[Figure]:
     yield Figure(f"Report of {', '.join(run.name for run in setting.runs)}", samples, 5)
 
 
+def yardstick() -> float:
+    """How fast this machine is just now, by which its figures can be set against another's."""
+    return _timed(sys.executable, "-c", "sum(range(10**7))")
+
+
 MEASURES: Mapping[str, Callable[[Setting], Iterator[Figure]]] = {
     "published": published,
     "disturbance": disturbance,
