@@ -45,7 +45,7 @@ def rule(name: str, claim: Claim, run: JudgedRun, engine: str | None) -> Ruling:
         elif matched and not check.report:
             results.append(checks.Result("no_data"))
     reps = list(dict.fromkeys(judged or measured))
-    if not reps:
+    if not reps or (not judged and _is_about_other_engines(claim, run, reps)):
         return Ruling(name, claim, run, engine, "no_data", "Nothing that it applies to was run.")
     outcomes = {result.outcome for result in results}
     gaps = [rep for rep in reps if not rep.valid]
@@ -69,6 +69,13 @@ def exit_code(rulings: Iterable[Ruling], reps: Iterable[Rep]) -> Exit:
     if any(ruling.lacks_evidence for ruling in gating) or any(rep.unavailable for rep in reps):
         return Exit.NO_EVIDENCE
     return Exit.OK
+
+
+def _is_about_other_engines(claim: Claim, run: JudgedRun, measured: Sequence[Rep]) -> bool:
+    """LangChain's figures, shown beside an engine's, say nothing of an engine that did not run."""
+    if any(rep.trial.engine for rep in measured):
+        return False
+    return any(rep.trial.engine for rep in checks.matching(run.reps, claim.where))
 
 
 def _verdict(outcomes: set[checks.Outcome], *, complete: bool) -> Verdict:
