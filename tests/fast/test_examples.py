@@ -1,0 +1,62 @@
+"""The example runs are format 1 as it was released, so they must always open whole."""
+
+import gzip
+import re
+
+import pytest
+
+from harness.cli.main import main
+from tests.support import ROOT
+from tests.support.cli import findings, summary_in, verdicts
+
+EXAMPLES = ROOT / "runs" / "examples"
+NAMES = ("linux-source-build", "linux-reference", "wine-reference")
+
+
+@pytest.fixture(scope="module")
+def summary(tmp_path_factory):
+    out = tmp_path_factory.mktemp("report")
+    runs = [str(EXAMPLES / name) for name in NAMES]
+    assert main(["report", *runs, "--check", "--out", str(out)]) == 0
+    return summary_in(out)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_stored_rep_is_read_and_valid(summary, name):
+    stored = (EXAMPLES / name).rglob("results.json")
+    read = {rep["file"]: rep["status"] for rep in summary["reps"] if rep["run"] == name}
+    assert set(read) == {path.relative_to(EXAMPLES / name).as_posix() for path in stored}
+    assert set(read.values()) == {"ok", "check"}
+
+
+def test_nothing_is_missing_or_damaged(summary):
+    assert [finding for finding in summary["findings"] if finding["fault"]] == []
+
+
+def test_each_says_what_it_ran_on(summary):
+    real, reference, wine = summary["runs"]
+    assert real["engines"]["v3.2.1"]["labels"] == ["source build"]
+    assert real["engines"]["v3.2.1-pinned"]["labels"] == ["forced pinned", "source build"]
+    assert reference["engines"]["reference-pinned"]["labels"] == ["reference engine"]
+    assert [(run["os"], run["wine"]) for run in (reference, wine)] == [
+        ("linux", False),
+        ("windows", True),
+    ]
+
+
+def test_the_real_engine_keeps_its_verdicts_and_its_diagnosis(summary):
+    assert set(verdicts(summary, engine="v3.2.1", gates=True).values()) == {"reproduced"}
+    assert verdicts(summary, engine="v3.2.1")["one-thread-a-pipe"] == "not_reproduced"
+    assert {finding["run"] for finding in findings(summary, "thread-affinity")} == set(NAMES)
+
+
+def test_an_engine_gets_no_verdict_from_langchains_side_alone(summary):
+    assert verdicts(summary, engine="v3.2.1-pinned")["authoring-effort"] == "no_data"
+
+
+def test_they_name_no_folder_and_no_key():
+    for path in filter(lambda path: "report" not in path.parts, EXAMPLES.rglob("*.*")):
+        if path.is_file():
+            content = path.read_bytes()
+            content = gzip.decompress(content) if path.suffix == ".gz" else content
+            assert not re.search(rb"(?<!~)/(home|root|tmp|opt)/|k_[0-9a-f]{16}", content), path

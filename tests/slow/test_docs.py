@@ -1,0 +1,144 @@
+"""The manual's commands run, its YAML loads, and its links and tables are in step."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+import yaml
+from markdown_it import MarkdownIt
+
+from harness import shipped
+from harness.cli.parser import build_parser
+from harness.plan import matrix_file
+from harness.plan.selection import select
+from harness.plan.selectors import Selectors
+from harness.plan.variables import NAMES
+from harness.sessions import arguments
+from provision import host
+from tests.support import ROOT
+from tests.support.bundles import make_bundle
+from tests.support.cli import rrmatrix, summary_in
+
+PAGES = [ROOT / "README.md", ROOT / "runs" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+EXAMPLES = ROOT / "runs" / "examples"
+
+
+def text_of(page):
+    return (ROOT / page).read_text(encoding="utf-8")
+
+
+def tokens(page):
+    return MarkdownIt("commonmark").enable("table").parse(text_of(page))
+
+
+def blocks(language, pages=PAGES):
+    fences = (token for page in pages for token in tokens(page) if token.type == "fence")
+    return [fence.content for fence in fences if fence.info == language]
+
+
+def commands(program):
+    """The words of each command line, without its variables, redirection or comment."""
+    lines = (line for block in blocks("sh") for line in block.replace("\\\n", "").splitlines())
+    bare = (re.sub(r"^(\w+=\S+ )+| > .*", "", line) for line in lines)
+    found = dict.fromkeys(tuple(shlex.split(line, comments=True)) for line in bare)
+    return [
+        pytest.param(words[1:], id=" ".join(words)) for words in found if words[:1] == (program,)
+    ]
+
+
+@pytest.fixture
+def workplace(tmp_path):
+    """A folder as the manual's reader has one, but with little work and nothing to download."""
+    shutil.copytree(EXAMPLES, tmp_path / "runs" / "examples")
+    stand_in = str(make_bundle(tmp_path / "bundle"))
+    small = {
+        "concurrent-processing": {"docs": 8, "io_s": 0.01, "variants": "engine"},
+        "data-isolation": {"docs": 8, "pipes": 2, "variants": "engine"},
+        "fault-isolation": {"variants": "engine"},
+        "authoring-effort": {"variants": "engine"},
+    }
+    matrix = yaml.safe_load(text_of("matrix.yaml"))
+    for engine in matrix["engines"].values():
+        if engine.pop("release", None):
+            engine["dir"] = stand_in
+    for part in (matrix, *matrix["profiles"].values()):
+        part["benches"] = small
+    (tmp_path / "matrix.yaml").write_text(yaml.safe_dump(matrix), encoding="utf-8")
+    return tmp_path
+
+
+def with_runs(words, workplace):
+    """An example stands in for each run of the reader's own."""
+    for run in build_parser().parse_args(words).runs:
+        if not (workplace / run).exists():
+            shutil.copytree(EXAMPLES / "linux-reference", workplace / run)
+    return words
+
+
+@pytest.mark.parametrize("words", commands("rrmatrix"))
+def test_a_command_runs(words, workplace):
+    words = [word.replace("linux-reference-", f"{host.OS}-reference-") for word in words]
+    options = build_parser().parse_args(words)
+    if options.command in {"comment", "ci", "serve"} or "latency" in words:
+        pytest.skip("it parses, and running it needs the setting of a test of its own")
+    if options.command == "report":
+        with_runs(words, workplace)
+    assert rrmatrix(*words, *["--reps", "1"] * (options.command == "run"), cwd=workplace)
+
+
+@pytest.mark.parametrize("words", commands("nox"))
+def test_a_nox_command_names_a_session_and_work_for_it(words, workplace):
+    """The `ci` tests run the sessions themselves, which takes a venv for each cell."""
+    session = words[1] if words[:1] == ("-s",) else "quick"
+    given = words[words.index("--") + 1 :] if "--" in words else ()
+    assert f"\ndef {session}(session" in text_of("noxfile.py")
+    if session == "report":
+        assert "Verdicts" in rrmatrix(*with_runs(["report", *given], workplace), cwd=workplace)
+    elif session.endswith("_matrix"):
+        selectors = arguments.full(Selectors.parsed(arguments.parse(given)))
+        assert select(selectors, only_os=session.removesuffix("_matrix")).cells
+
+
+@pytest.mark.parametrize("block", blocks("yaml"), ids=lambda block: block.split()[0])
+def test_a_matrix_file_loads(block, tmp_path):
+    (tmp_path / "matrix.yaml").write_text(block, encoding="utf-8")
+    assert select(Selectors(tmp_path / "matrix.yaml")).cells
+
+
+def test_a_bench_is_added_as_one_module(tmp_path):
+    for name in ("harness", "provision", "nodes", "templates"):
+        shutil.copytree(ROOT / name, tmp_path / name)
+    shutil.copy(shipped.MATRIX, tmp_path)
+    (module,) = blocks("python", ["docs/architecture.md"])
+    (tmp_path / "harness" / "benches" / "latency.py").write_text(module, encoding="utf-8")
+    (words,) = (each.values[0] for each in commands("rrmatrix") if "latency" in each.id)
+    command = [sys.executable, "-m", "harness", *words, "--out", "out"]
+    subprocess.run(command, cwd=tmp_path, stdin=subprocess.DEVNULL, check=True)
+    (rep,) = summary_in(tmp_path / "out" / "report")["reps"]
+    assert (rep["bench"], rep["status"], rep["metrics"]["markers"]) == ("latency", "ok", 21)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
+def test_links_lead_somewhere(page):
+    inline = (child for token in tokens(page) for child in token.children or ())
+    for link in filter(None, (each.attrs.get("href") or each.attrs.get("src") for each in inline)):
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        assert "://" in link or target.exists(), link
+        if anchor and "://" not in link:
+            headings = re.findall(r"(?m)^#+ (.*)", text_of(target))
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_readme_lists_every_page():
+    assert [page for page in ROOT.glob("docs/*.md") if page.name not in text_of("README.md")] == []
+
+
+def test_the_tables_of_claims_and_variables_are_whole():
+    rows = re.findall(r"(?m)^\| `([\w-]+)` \|.*\| (yes|no) \|$", text_of("docs/method.md"))
+    claims = matrix_file.claims_of(matrix_file.load(shipped.MATRIX))
+    assert dict(rows) == {name: "yes" if claim.gates else "no" for name, claim in claims.items()}
+    assert set(re.findall(r"(?m)^\| `(\w+)`", text_of("docs/earlier-harness.md"))) == set(NAMES)
