@@ -25,8 +25,11 @@ def sentences(summary: Summary) -> list[str]:
 def _published(summary: Summary) -> Iterator[str]:
     """The published results are the claims named after a bench."""
     columns: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for ruling in summary.rulings:
-        if ruling.id in BENCHES and ruling.reps:
+    published = [ruling for ruling in summary.rulings if ruling.id in BENCHES and ruling.reps]
+    # A result that needs no engine says nothing of one on which no other was run.
+    tested = {(each.run, rep.trial.engine) for each in published for rep in each.reps}
+    for ruling in published:
+        if (ruling.run, ruling.engine) in tested:
             column = ruling.run.title, ruling.run.engine_title(ruling.engine)
             columns[column][ruling.verdict].append(ruling.id)
     alike: dict[str, list[tuple[str, str]]] = defaultdict(list)

@@ -19,8 +19,8 @@ from harness.plan.variables import NAMES
 from harness.sessions import arguments
 from provision import host
 from tests.support import ROOT
-from tests.support.bundles import make_bundle
 from tests.support.cli import rrmatrix, summary_in
+from tests.support.running import POOL
 
 PAGES = [ROOT / "README.md", ROOT / "runs" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = ROOT / "runs" / "examples"
@@ -52,20 +52,11 @@ def commands(program):
 @pytest.fixture
 def workplace(tmp_path):
     """A folder as the manual's reader has one, but with little work and nothing to download."""
-    shutil.copytree(EXAMPLES, tmp_path / "runs" / "examples")
-    stand_in = str(make_bundle(tmp_path / "bundle"))
-    small = {
-        "concurrent-processing": {"docs": 8, "io_s": 0.01, "variants": "engine"},
-        "data-isolation": {"docs": 8, "pipes": 2, "variants": "engine"},
-        "fault-isolation": {"variants": "engine"},
-        "authoring-effort": {"variants": "engine"},
-    }
     matrix = yaml.safe_load(text_of("matrix.yaml"))
-    for engine in matrix["engines"].values():
-        if engine.pop("release", None):
-            engine["dir"] = stand_in
+    for name, engine in matrix["engines"].items():
+        matrix["engines"][name] = {"reference": engine.get("reference", "pinned")}
     for part in (matrix, *matrix["profiles"].values()):
-        part["benches"] = small
+        part["benches"] = {POOL: {"docs": 8, "io_s": 0.01, "variants": "engine"}}
     (tmp_path / "matrix.yaml").write_text(yaml.safe_dump(matrix), encoding="utf-8")
     return tmp_path
 
@@ -73,8 +64,8 @@ def workplace(tmp_path):
 def with_runs(words, workplace):
     """An example stands in for each run of the reader's own."""
     for run in build_parser().parse_args(words).runs:
-        if not (workplace / run).exists():
-            shutil.copytree(EXAMPLES / "linux-reference", workplace / run)
+        example = ROOT / run if (ROOT / run).is_relative_to(EXAMPLES) else None
+        shutil.copytree(example or EXAMPLES / "linux-reference", workplace / run)
     return words
 
 
@@ -86,7 +77,10 @@ def test_a_command_runs(words, workplace):
         pytest.skip("it parses, and running it needs the setting of a test of its own")
     if options.command == "report":
         with_runs(words, workplace)
-    assert rrmatrix(*words, *["--reps", "1"] * (options.command == "run"), cwd=workplace)
+    if options.command == "run":
+        words += ["--reps=1", f"--bench={POOL}", "--m=8"]
+        words += ["--conn=thread_local"] * (not options.cell)
+    assert rrmatrix(*words, cwd=workplace)
 
 
 @pytest.mark.parametrize("words", commands("nox"))
