@@ -21,7 +21,7 @@ venv:
   langchain-core: 0.3.86
 
 profiles:
-  quick: # Offline, and about a minute.
+  quick: # No engine to download, and about a minute.
     engine: [reference-pinned, reference-rotating]
     m: [8]
     benches:
