@@ -84,7 +84,7 @@ def _ports(_: Path | None) -> Iterator[Entry]:
 
 def _engines(given: Path | None) -> Iterator[Entry]:
     """Downloads nothing, and starts nothing but `engine --version`."""
-    specs = [engine.spec(name) for name, engine in load_matrix(given).engines.items()]
+    specs = load_matrix(given).specs.values()
     if local := Variables.read().local:
         yield Entry(f"local is {obtain(local, new_console()).build.version}.", "good")
     for spec in specs:

@@ -42,7 +42,7 @@ def prepare(name: str, matrix: Matrix, console: Console) -> tuple[Engine, Bundle
     variables = Variables.read()
     for line in variables.announcements():
         console.print(line)
-    specs = {key: variables.released(each.spec(key)) for key, each in matrix.engines.items()}
+    specs = {key: variables.released(spec) for key, spec in matrix.specs.items()}
     specs |= {"local": variables.local} if variables.local else {}
     if name not in specs:
         raise BadInput(f"the matrix has no engine {name!r}. {suggest(name, specs)}")

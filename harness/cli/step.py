@@ -11,7 +11,7 @@ from harness.cli.console import new_console
 from harness.errors import Exit
 from harness.plan.selection import select
 from harness.plan.selectors import Selectors
-from harness.runner import stopping
+from harness.runner import opening, stopping
 from harness.runner.schedule import Schedule
 from harness.store.folder import RunFolder
 from provision import host
@@ -21,8 +21,7 @@ def command(options: argparse.Namespace) -> Exit:
     selectors, console = Selectors.parsed(options), new_console()
     selection = select(selectors, only_os=host.OS)
     folder = RunFolder(options.out, selection.variables.key)
-    again = ["nox", "-s", options.nox_session, "--", *selectors.arguments()]
-    again += ["--out", str(folder.path)]
+    again = opening.nox_command(options.nox_session, selectors, folder.path)
 
     def work() -> Exit:
         stopping.follow(options.nox_pid)

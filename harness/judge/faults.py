@@ -8,6 +8,7 @@ from harness.judge.claims import Ruling
 from harness.judge.finding import Finding
 from harness.judge.reps import JudgedRun, Rep, values
 from harness.judge.status import CONTRADICTION
+from harness.judge.threads import BENCH
 
 
 def within(run: JudgedRun, rulings: Sequence[Ruling]) -> Iterator[Finding]:
@@ -47,7 +48,7 @@ def _untested_siblings(run: JudgedRun) -> Iterator[Finding]:
 
 
 def _leftover_rows(run: JudgedRun) -> Iterator[Finding]:
-    pools = run.engine_side("concurrent-processing")
+    pools = run.engine_side(BENCH)
     if littered := [rep for rep in pools if rep.value("leftover_rows")]:
         rows, due, extra = (
             text.span(values(littered, name))

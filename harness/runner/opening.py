@@ -10,6 +10,7 @@ from harness.errors import BadInput
 from harness.model.section import PIPE_MIB
 from harness.plan.matrix_file import claims_of
 from harness.plan.selection import Selection
+from harness.plan.selectors import Selectors
 from harness.store.folder import RunFolder
 from harness.store.provenance import planned_setup
 from provision import host
@@ -45,6 +46,10 @@ def new_folder(*, wine: bool = False) -> Path:
             ) from error
         break
     return folder
+
+
+def nox_command(session: str, selectors: Selectors, out: Path, *flags: str) -> list[str]:
+    return ["nox", "-s", session, "--", *flags, *selectors.arguments(), "--out", str(out)]
 
 
 def how_to_resume(command: Sequence[str], selection: Selection) -> str:

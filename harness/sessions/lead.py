@@ -43,8 +43,7 @@ class Lead:
         self._idle_since = time.monotonic() - host.process_age_s()
         self._last: nox.Session | None = None
         """The newest session whose venv is complete."""
-        again = ["nox", "-s", session.name, "--", *selectors.arguments()]
-        again += ["--out", str(self.folder.path)]
+        again = opening.nox_command(session.name, selectors, self.folder.path)
         self._held.callback(self._see_to_the_report, self._report_stamp(), again)
         # Nox has no hook for a Ctrl-C that falls between two sessions.
         atexit.register(self.close)
@@ -148,8 +147,8 @@ def _under_wine(session: nox.Session, options: argparse.Namespace) -> None:
     try:
         code = wine.run_python(command, cwd=shipped.ROOT, version=version, say=session.log)
     except KeyboardInterrupt:  # Wine delivers no Ctrl-C, so its side was killed.
-        again = ["nox", "-s", session.name, "--", "--wine", *selectors.arguments()]
-        session.log(f"Stopped. To resume: {host.quote_command([*again, '--out', str(out)])}")
+        again = opening.nox_command(session.name, selectors, out, "--wine")
+        session.log(f"Stopped. To resume: {host.quote_command(again)}")
         raise
     if code:
         session.error("the run under Wine failed")
