@@ -9,7 +9,7 @@ from benchmark.figure import Figure
 from benchmark.measures import MEASURES, Setting, yardstick
 from harness import shipped
 from harness.cli.main import use_utf8
-from harness.store.provenance import this_host
+from harness.runner.provenance import this_host
 
 
 def main() -> int:

@@ -1,7 +1,5 @@
 """How large an input may be. Each is far above real use; docs/limits.md lists them."""
 
-from provision.ports import MAX_PIPES
-
 _MIB = 2**20
 
 MATRIX_BYTES = _MIB // 4
@@ -14,7 +12,7 @@ CLAIMS = 100
 CELLS = 5_000
 """Also of the entries of `include`, and of `exclude`, with their lists written out."""
 TRIALS = 5_000
-M = MAX_PIPES
+M = 256
 REPS = 1_000
 DOCS = 4_096
 
@@ -34,3 +32,8 @@ TRACE_RECORDS = 100_000
 ZIP_INDEX_BYTES = 32 * _MIB
 UNPACKED_BYTES = 2_048 * _MIB
 """Of one zip, and of all the traces of one run folder."""
+
+# What GitHub accepts.
+COMMENT_CHARACTERS = 65_536
+STEP_SUMMARY_BYTES = _MIB
+MATRIX_JOBS = 256

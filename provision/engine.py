@@ -1,6 +1,5 @@
 """The nouns of provisioning: what was asked for, what was found, and where it is."""
 
-import re
 import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,8 +7,9 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
 
+from harness.model.provenance import Build
+
 Dispatch = Literal["pinned", "pool", "rotating"]
-Source = Literal["release", "archive", "dir", "reference", "attached"]
 
 
 @dataclass(frozen=True)
@@ -31,39 +31,6 @@ class EngineSpec:
     """The dispatch to force on a real engine."""
     trim: bool = True
     """Whether to set aside unneeded requirement files in a bundle that we extract."""
-
-
-@dataclass(frozen=True)
-class Build:
-    """Which engine this is, as stored with every rep. `None` means not known."""
-
-    source: Source | None = None
-    version: str | None = None
-    hash: str | None = None
-    stamp: str | None = None
-    executable: str | None = None
-    """The file's name, without its folder."""
-    sha256: str | None = None
-    verified: bool | None = None
-    """Whether `sha256` matched a pin. An unpinned release has `False`."""
-    set_aside: tuple[str, ...] = ()
-    """Requirement files that we renamed, relative to the bundle."""
-    packages: tuple[str, ...] = ()
-    """What the engine's first start resolved, as `name==version`."""
-
-    @property
-    def identity(self) -> str:
-        return " ".join(filter(None, [self.version, self.hash, self.sha256]))
-
-    @property
-    def is_reference(self) -> bool:
-        return self.version == "reference"
-
-
-def read_version_line(text: str) -> Build | None:
-    """The build that `engine --version` names."""
-    found = re.search(r"Version: (\S+) hash: (\S+) stamp: *(.*)", text)
-    return found and Build(version=found[1], hash=found[2], stamp=found[3].strip())
 
 
 @dataclass(frozen=True)

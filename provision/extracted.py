@@ -14,8 +14,9 @@ from urllib.parse import urlsplit
 
 from rich.console import Console
 
+from harness.model.provenance import Build
 from provision import archive, cache, host, releases
-from provision.engine import Build, Bundle, EngineSpec
+from provision.engine import Bundle, EngineSpec
 from provision.errors import Unavailable
 
 _BUNDLE = "engine"

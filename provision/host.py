@@ -12,9 +12,10 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import IO, Literal
+from typing import IO
 
-Os = Literal["windows", "macos", "linux"]
+from harness.model.trial import Os
+
 _Output = IO[bytes] | int | None  # None shares our own streams.
 
 OS: Os = "windows" if sys.platform == "win32" else "macos" if sys.platform == "darwin" else "linux"

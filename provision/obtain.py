@@ -7,8 +7,9 @@ from pathlib import Path
 
 from rich.console import Console
 
+from harness.model.provenance import Build, read_version_line
 from provision import advice, cache, extracted, host
-from provision.engine import Build, Bundle, Dispatch, EngineSpec, read_version_line
+from provision.engine import Bundle, Dispatch, EngineSpec
 from provision.errors import Unavailable
 
 _VERSION_S = 120  # A virus scanner reads the whole executable first.

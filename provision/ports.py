@@ -10,11 +10,12 @@ import random
 import socket
 from collections.abc import Iterator
 
+from harness import limits
 from provision import host
 from provision.errors import Unavailable
 
 LOOPBACK = "127.0.0.1"
-MAX_PIPES = 256
+MAX_PIPES = limits.M
 _PORTS_A_PIPE = 2
 _BLOCK = 2 + _PORTS_A_PIPE * MAX_PIPES
 # Above an editor's own engine (5565), below its task ports (from 20000) and the ephemeral range.

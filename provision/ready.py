@@ -6,9 +6,10 @@ from pathlib import Path
 
 from rich.console import Console
 
+from harness.model.provenance import Build
 from provision import first_start, nodes
 from provision.client import connected
-from provision.engine import Build, Dispatch, Engine, EngineSpec, Server
+from provision.engine import Dispatch, Engine, EngineSpec, Server
 from provision.errors import Unavailable
 from provision.obtain import obtain
 from provision.server import ask_version

@@ -6,7 +6,7 @@ from typing import Any
 
 from harness import shipped
 from harness.benches.bench import Bench, Settings, Variant
-from harness.benches.code_size import code_lines
+from harness.code_size import code_lines
 from harness.drive import langchain
 from harness.drive.pipes import Pipes, call, open_pipes
 from harness.drive.rig import Rig

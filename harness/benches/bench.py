@@ -6,14 +6,14 @@ from typing import Any, Literal
 
 from harness.drive.rig import Rig
 from harness.model.evidence import Evidence
-from harness.model.section import Many, Section
+from harness.model.section import OneOrMore, Section
 from harness.model.trial import Cell, Trial
 
 
 class Settings(Section):
     """A bench's parameters, under `benches:` in the matrix file."""
 
-    variants: Many[str] = ()
+    variants: OneOrMore[str] = ()
     """By default, all."""
 
 

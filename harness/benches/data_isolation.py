@@ -16,7 +16,7 @@ from harness.drive.pipes import open_pipes
 from harness.drive.rig import Rig
 from harness.model.evidence import Evidence, Metrics
 from harness.model.markers import State
-from harness.model.section import Docs, Many, PoolSize
+from harness.model.section import Docs, OneOrMore, PoolSize
 from harness.model.trial import Cell, Trial
 
 NAME = "data-isolation"
@@ -29,7 +29,7 @@ class DataIsolation(Settings):
     docs: Docs = 256
     pipes: PoolSize = 32
     """Also LangChain's concurrency."""
-    gaps: Annotated[Many[Annotated[int, Field(ge=0, le=10**7)]], Field(min_length=1)] = (
+    gaps: Annotated[OneOrMore[Annotated[int, Field(ge=0, le=10**7)]], Field(min_length=1)] = (
         20_000,
         50_000,
         100_000,

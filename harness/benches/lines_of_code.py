@@ -3,20 +3,19 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness import shipped
-from harness.benches import code_size
+from harness import code_size, shipped
 from harness.benches.bench import Bench, Settings, Variant
 from harness.drive.rig import Rig
 from harness.errors import BadInput, Fault
 from harness.model.evidence import Evidence
-from harness.model.section import Place
+from harness.model.section import MatrixPath
 from harness.model.trial import Cell, Trial
 
 NAME = "lines-of-code"
 
 
 class LinesOfCode(Settings):
-    builds: Place | None = None
+    builds: MatrixPath | None = None
     """A folder with the published builds. Without it, our own pair is counted."""
 
 

@@ -4,6 +4,7 @@ import importlib
 import io
 import os
 import sys
+import traceback
 from collections.abc import Sequence
 
 from harness import imports
@@ -21,19 +22,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
             module = importlib.import_module(f"harness.cli.{options.command}")
         return int(module.command(options))
     except (Error, Unavailable, StartFailed) as error:
-        if os.environ.get("RRMATRIX_TRACEBACK"):
-            raise
-        complain(error)
+        complain(error, str(error))
         return error.exit_code if isinstance(error, Error) else Exit.NO_EVIDENCE
     except KeyboardInterrupt:
         return Exit.INTERRUPTED
     except BrokenPipeError:  # As after `| head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return Exit.INTERRUPTED
-    except OSError as error:  # Left alone it would exit with 1, which says that a claim failed.
-        if os.environ.get("RRMATRIX_TRACEBACK"):
-            raise
-        complain(Error(f"{error}. Check that the disk has space and can be written to."))
+    except Exception as error:  # Left alone it would exit with 1, which says that a claim failed.
+        complain(error, _unexpected(error))
         return Exit.NO_EVIDENCE
 
 
@@ -44,8 +41,19 @@ def use_utf8() -> None:
             stream.reconfigure(encoding="utf-8", errors="replace")
 
 
-def complain(error: Exception) -> None:
+def complain(error: Exception, message: str) -> None:
     from harness.text import printable
 
-    for line in str(error).splitlines():
+    if os.environ.get("RRMATRIX_TRACEBACK"):
+        traceback.print_exception(error)
+    for line in message.splitlines():
         print(f"rrmatrix: {printable(line)}", file=sys.stderr)
+
+
+def _unexpected(error: Exception) -> str:
+    if isinstance(error, OSError):
+        return f"{error}. Check that the disk has space and can be written to."
+    return (
+        f"unexpected {type(error).__name__}: {error}\n"
+        "This is a bug in rrmatrix, not a result. Set RRMATRIX_TRACEBACK=1 to see where it arose."
+    )

@@ -60,10 +60,17 @@ def build_parser() -> argparse.ArgumentParser:
         help="also say which verdicts differ from this one's",
     )
     report.add_argument(
+        "--pair",
+        type=_pair,
+        action="append",
+        metavar="OLD=NEW",
+        help="compare the baseline's engine OLD with the engine NEW; may be repeated",
+    )
+    report.add_argument(
         "--matrix", type=Path, metavar="FILE", help="judge by this file's claims, not the runs' own"
     )
     report.add_argument(
-        "--expect", metavar="PROFILE", help="name each OS and engine of this profile with no run"
+        "--expect", metavar="PROFILE", help="name each trial of this profile with no run"
     )
 
     comment = add("comment", "create or update the one comment on a PR", "runs/report --pr 12")
@@ -137,6 +144,13 @@ def _number(word: str) -> int:
     if not re.fullmatch(r"[1-9][0-9]{0,18}", word):
         raise argparse.ArgumentTypeError(f"{word!r} is not a number from 1 up. Give digits only.")
     return int(word)
+
+
+def _pair(word: str) -> tuple[str, str]:
+    old, _, new = word.partition("=")
+    if not (old and new):
+        raise argparse.ArgumentTypeError(f"{word!r} is not two engines. Write v3.2.1=v3.3.0.")
+    return old, new
 
 
 def _commit(word: str) -> str:

@@ -8,17 +8,13 @@ from rich.console import Console
 
 from harness.cli.console import new_console
 from harness.errors import Exit
-from harness.judge import claims
-from harness.judge.summary import rule_on, summarise
 from harness.model.clock import Clock
-from harness.plan.matrix_file import claims_of
 from harness.plan.selection import Selection, select
 from harness.plan.selectors import Selectors
 from harness.runner import opening, stopping
+from harness.runner.provenance import unpinned
 from harness.runner.schedule import Schedule
 from harness.store.folder import RunFolder
-from harness.store.load import load_runs
-from harness.store.provenance import unpinned
 from provision import host
 
 
@@ -73,12 +69,11 @@ def finish(
     selection: Selection, folder: RunFolder, console: Console, since: float, real: str = ""
 ) -> Exit:
     """Report on the whole folder, and exit by the selected work alone."""
-    from harness.cli.report import publish
     from harness.report import context, terminal
+    from harness.runner import reporting
 
-    declared, out = claims_of(selection.matrix), folder.path / "report"
-    summary = summarise(load_runs([folder.path]), declared)
-    publish(summary, out, console)
+    out = folder.path / "report"
+    _, code = reporting.report_on_run(selection, folder.path, console)
     phases = folder.phases()
     phases["report"] = round(phases.get("report", 0) + time.time() - since, 3)
     folder.write_phases(phases)
@@ -86,5 +81,4 @@ def finish(
     console.print(f"\nThe report is in {out / 'summary.html'} and summary.md beside it.")
     if real and all(selection.engines[t.engine].reference for t in selection.trials if t.engine):
         console.print(f"To run the real engine: `{real}`, or set ENGINE_DIR to a bundle.")
-    selected = [run.only(selection.trials) for run in summary.runs]
-    return claims.exit_code(rule_on(selected, declared), (r for run in selected for r in run.reps))
+    return code

@@ -3,7 +3,7 @@
 import argparse
 import json
 
-from harness.benches.code_size import measure
+from harness.code_size import measure
 from harness.errors import Exit
 
 _REPORT = """\

@@ -4,7 +4,7 @@ import hashlib
 import json
 
 from harness.errors import BadInput
-from harness.github.limits import MATRIX_JOBS
+from harness.limits import MATRIX_JOBS
 from harness.plan.selection import Selection
 from provision.engine import EngineSpec
 

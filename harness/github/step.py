@@ -9,7 +9,7 @@ from typing import TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from harness.errors import BadInput
-from harness.github.limits import STEP_SUMMARY_BYTES
+from harness.limits import STEP_SUMMARY_BYTES
 from harness.store import disk
 
 _T = TypeVar("_T")

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from harness.github.api import Api, Passing, Refused, User, patiently
-from harness.github.limits import COMMENT_CHARACTERS
+from harness.limits import COMMENT_CHARACTERS
 
 MARKER = "<!-- rrmatrix -->"
 _ACTIONS_BOT = "github-actions[bot]"

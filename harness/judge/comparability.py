@@ -8,9 +8,8 @@ from harness.judge import diff
 from harness.judge.finding import Finding
 from harness.judge.likeness import differences
 from harness.judge.reps import JudgedRun, Rep
-from harness.model.provenance import Setup
+from harness.model.provenance import Build, Setup
 from harness.model.run import Series
-from provision.engine import Build
 
 
 def across(runs: Sequence[JudgedRun]) -> Iterator[Finding]:

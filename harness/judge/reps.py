@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from harness.judge.status import Assessment, Status, assess
 from harness.judge.topology import Topology
 from harness.model.evidence import Metrics, as_number
+from harness.model.provenance import Build
 from harness.model.run import Attempt, Run, Series
 from harness.model.trial import Trial
-from provision.engine import Build
 
 _SOURCE_BUILD = ".9999"
 

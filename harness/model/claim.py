@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from harness.model.section import Many, Os, Section, fold, mistake, number_or_name
+from harness.model.section import OneOrMore, Os, Section, fold, mistake, number_or_name
 
 Bound = Annotated[float | str, Field(union_mode="left_to_right"), BeforeValidator(number_or_name)]
 """A number, or the name of another metric of the same rep."""
@@ -17,13 +17,13 @@ ClaimDispatch = Annotated[Literal["pinned", "pool", "rotating", "shipped"], Befo
 class Where(Section):
     """Which reps a check looks at. A key left out allows any value."""
 
-    bench: Many[str] = ()
-    variant: Many[str] = ()
-    case: Many[str] = ()
-    os: Many[Os] = ()
-    conn: Many[ClaimConn] = ()
-    m: Many[int] = ()
-    dispatch: Many[ClaimDispatch] = ()
+    bench: OneOrMore[str] = ()
+    variant: OneOrMore[str] = ()
+    case: OneOrMore[str] = ()
+    os: OneOrMore[Os] = ()
+    conn: OneOrMore[ClaimConn] = ()
+    m: OneOrMore[int] = ()
+    dispatch: OneOrMore[ClaimDispatch] = ()
     """`shipped` is a real engine with no dispatch forced."""
 
     def narrowed(self, by: "Where") -> "Where":
@@ -70,4 +70,4 @@ class Claim(Section):
     control: bool = False
     """It says that a control fails. If not, the experiment is at fault and not the engine."""
     where: Where = Where()
-    checks: Annotated[Many[Check], Field(min_length=1, max_length=50)]
+    checks: Annotated[OneOrMore[Check], Field(min_length=1, max_length=50)]

@@ -1,10 +1,45 @@
 """What a rep was made with. `None` means not known."""
 
 import dataclasses
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
-from provision.engine import Build
+Source = Literal["release", "archive", "dir", "reference", "attached"]
+
+
+@dataclass(frozen=True)
+class Build:
+    """Which engine this is, as stored with every rep. `None` means not known."""
+
+    source: Source | None = None
+    version: str | None = None
+    hash: str | None = None
+    stamp: str | None = None
+    executable: str | None = None
+    """The file's name, without its folder."""
+    sha256: str | None = None
+    verified: bool | None = None
+    """Whether `sha256` matched a pin. An unpinned release has `False`."""
+    set_aside: tuple[str, ...] = ()
+    """Requirement files that we renamed, relative to the bundle."""
+    packages: tuple[str, ...] = ()
+    """What the engine's first start resolved, as `name==version`."""
+
+    @property
+    def identity(self) -> str:
+        return " ".join(filter(None, [self.version, self.hash, self.sha256]))
+
+    @property
+    def is_reference(self) -> bool:
+        return self.version == "reference"
+
+
+def read_version_line(text: str) -> Build | None:
+    """The build that `engine --version` names."""
+    found = re.search(r"Version: (\S+) hash: (\S+) stamp: *(.*)", text)
+    return found and Build(version=found[1], hash=found[2], stamp=found[3].strip())
 
 
 @dataclass(frozen=True)

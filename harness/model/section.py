@@ -22,7 +22,7 @@ from pydantic_core import PydanticCustomError
 
 from harness import limits
 from harness.errors import suggest
-from provision import host
+from harness.model import trial
 
 _T = TypeVar("_T")
 _NAME = re.compile(r"[A-Za-z0-9]([\w.+-]{0,38}[A-Za-z0-9])?", re.ASCII)
@@ -131,17 +131,17 @@ def number_or_name(written: Any) -> Any:
     return written
 
 
-Many = Annotated[
+OneOrMore = Annotated[
     tuple[_T, ...],
     FailFast(),
     BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given]),
     AfterValidator(lambda values: tuple(dict.fromkeys(values))),
 ]
 """A list without repeats, or a single value that stands for a list of one."""
-Os = Annotated[host.Os, BeforeValidator(os_word)]
+Os = Annotated[trial.Os, BeforeValidator(os_word)]
 Conn = Annotated[Literal["module", "thread_local", "per_call"], BeforeValidator(fold)]
 PoolSize = Annotated[int, Field(ge=1), AfterValidator(_fitting_pool)]
 Docs = Annotated[int, Field(ge=1, le=limits.DOCS)]
 Name = Annotated[str, AfterValidator(_legal_name)]
-Place = Annotated[Path, BeforeValidator(_beside_matrix)]
+MatrixPath = Annotated[Path, BeforeValidator(_beside_matrix)]
 """A path, relative to the matrix file."""

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
-from provision.host import Os
-
+Os = Literal["windows", "macos", "linux"]
+OS_NAMES = {"windows": "Windows", "macos": "macOS", "linux": "Linux"}
 Param = int | float | str
 
 

@@ -13,10 +13,10 @@ from harness.model.claim import Claim
 from harness.model.deadlines import Deadlines
 from harness.model.section import (
     Conn,
-    Many,
+    MatrixPath,
     Name,
+    OneOrMore,
     Os,
-    Place,
     PoolSize,
     Section,
     fold,
@@ -60,9 +60,9 @@ class Engine(Section):
 
     release: Version | None = None
     """A published version, downloaded once."""
-    archive: Place | None = None
+    archive: MatrixPath | None = None
     """A .zip or .tar.gz on this machine."""
-    dir: Place | None = None
+    dir: MatrixPath | None = None
     """An extracted bundle on this machine."""
     reference: Annotated[Dispatch, BeforeValidator(fold)] | None = None
     """The bundled reference engine, with this dispatch."""
@@ -92,10 +92,10 @@ class Engine(Section):
 class Pattern(Section):
     """An entry of `include` or `exclude`. An axis left out stands for all its values."""
 
-    os: Annotated[Many[Os], Filled] = ()
-    engine: Annotated[Many[str], Filled] = ()
-    conn: Annotated[Many[Conn], Filled] = ()
-    m: Annotated[Many[PoolSize], Filled] = ()
+    os: Annotated[OneOrMore[Os], Filled] = ()
+    engine: Annotated[OneOrMore[str], Filled] = ()
+    conn: Annotated[OneOrMore[Conn], Filled] = ()
+    m: Annotated[OneOrMore[PoolSize], Filled] = ()
 
     @property
     def given(self) -> dict[str, tuple[Any, ...]]:
@@ -119,16 +119,16 @@ def _few_enough(patterns: tuple[Pattern, ...]) -> tuple[Pattern, ...]:
 
 
 Patterns = Annotated[
-    Many[Annotated[Pattern, AfterValidator(_names_an_axis)]], AfterValidator(_few_enough)
+    OneOrMore[Annotated[Pattern, AfterValidator(_names_an_axis)]], AfterValidator(_few_enough)
 ]
 
 
 class Axes(Section):
-    os: Annotated[Many[Os], Filled] = ("windows", "macos", "linux")
-    engine: Annotated[Many[str], Filled] = ()
+    os: Annotated[OneOrMore[Os], Filled] = ("windows", "macos", "linux")
+    engine: Annotated[OneOrMore[str], Filled] = ()
     """By default, every engine that this file defines."""
-    conn: Annotated[Many[Conn], Filled] = ("module", "thread_local", "per_call")
-    m: Annotated[Many[PoolSize], Filled] = (8, 16)
+    conn: Annotated[OneOrMore[Conn], Filled] = ("module", "thread_local", "per_call")
+    m: Annotated[OneOrMore[PoolSize], Filled] = (8, 16)
     exclude: Patterns = ()
     """Combinations to leave out."""
     include: Patterns = ()
@@ -138,7 +138,7 @@ class Axes(Section):
 class Profile(Pattern):
     """A named selection. An axis given here replaces the matrix's."""
 
-    bench: Annotated[Many[Annotated[str, BeforeValidator(_bench_name)]], Filled] = ()
+    bench: Annotated[OneOrMore[Annotated[str, BeforeValidator(_bench_name)]], Filled] = ()
     """By default, all."""
     reps: Reps | None = None
     benches: BenchSettings = BenchSettings()

@@ -14,7 +14,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from harness import limits
 from harness.errors import BadInput
-from harness.model.section import Many, PoolSize
+from harness.model.section import OneOrMore, PoolSize
 from harness.model.trial import Cell
 from harness.plan.schema import Reps, Version
 from provision.engine import EngineSpec
@@ -77,7 +77,7 @@ class Variables:
         if uri := given.get("ROCKETRIDE_URI"):
             uri = given["ROCKETRIDE_URI"] = _loopback(uri, port or _DEFAULT_PORT)
         engine_dir = folder("ENGINE_DIR")
-        sizes = value("BENCH_MS", Many[PoolSize], f"pool sizes up to {limits.M}, such as 8,16")
+        sizes = value("BENCH_MS", OneOrMore[PoolSize], f"pool sizes up to {limits.M}, such as 8,16")
         return cls(
             in_force={name: "(set)" if name == _KEY else text for name, text in given.items()},
             attached=EngineSpec("attached", uri=uri) if uri else None,

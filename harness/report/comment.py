@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from harness.errors import Exit
-from harness.github.limits import COMMENT_CHARACTERS
 from harness.judge.claims import Ruling
 from harness.judge.diff import Row
 from harness.judge.finding import Finding
+from harness.limits import COMMENT_CHARACTERS
 from harness.report import verdicts
 from harness.report.page import Page
 from harness.report.render import render

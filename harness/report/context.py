@@ -7,9 +7,8 @@ from harness.judge.comparability import build_title
 from harness.judge.reps import JudgedRun
 from harness.judge.summary import Summary
 from harness.model.clock import PHASES
-from harness.model.provenance import Provenance, Setup
+from harness.model.provenance import Build, Provenance, Setup
 from harness.report.table import Table
-from provision.engine import Build
 
 _OF_RUN: Mapping[str, Callable[[Provenance, Setup], object]] = {
     "System": lambda p, _: p.host.system,

@@ -21,8 +21,8 @@ from harness.model.run import Attempt, TraceFile
 from harness.model.trial import Trial
 from harness.plan.selection import Selection
 from harness.runner import stopping
+from harness.runner.provenance import provenance_now
 from harness.store.folder import RunFolder
-from harness.store.provenance import provenance_now
 from harness.store.records import FORMAT, RESULTS_FILE, TRACE_FILE, AttemptRecord
 from provision import scratch
 from provision.engine import Bundle, Engine, Server

@@ -11,8 +11,8 @@ from harness.model.section import PIPE_MIB
 from harness.plan.matrix_file import claims_of
 from harness.plan.selection import Selection
 from harness.plan.selectors import Selectors
+from harness.runner.provenance import planned_setup
 from harness.store.folder import RunFolder
-from harness.store.provenance import planned_setup
 from provision import host
 
 _RESERVED_MIB = 1024

@@ -15,9 +15,9 @@ from harness.plan.selection import Selection
 from harness.runner import stopping
 from harness.runner.attempt import Job, attempt
 from harness.runner.progress import Progress
+from harness.runner.provenance import actual_setup
 from harness.store.folder import RunFolder
 from harness.store.load import load_selected
-from harness.store.provenance import actual_setup
 from provision import ready
 from provision.engine import Engine, Server
 from provision.errors import StartFailed, Unavailable

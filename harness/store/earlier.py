@@ -11,20 +11,18 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import RootModel, TypeAdapter, ValidationError
 
-from harness import text
-from harness.benches import code_size
+from harness import code_size, text
 from harness.errors import Fault
 from harness.model.evidence import Metrics
-from harness.model.provenance import Host, Provenance, Setup
+from harness.model.provenance import Host, Provenance, Setup, read_version_line
 from harness.model.run import Attempt, Series
 from harness.model.section import os_word
-from harness.model.trial import Trial
+from harness.model.trial import Os, Trial
 from harness.store import records
 from harness.store.files import Files
 from harness.store.layout import EARLIER_LOG, EARLIER_TRACES, Root
 from harness.store.records import RESULTS_FILE
 from provision import host
-from provision.engine import read_version_line
 
 Json = Mapping[str, Any]
 _T = TypeVar("_T")
@@ -211,7 +209,7 @@ def _system(platform: str) -> tuple[str | None, str | None]:
     os = os_word(first)
     if os == "windows" and len(rest) > 1:
         return os, host.windows_name(rest[1])
-    return os if os in get_args(host.Os) else None, platform or None
+    return os if os in get_args(Os) else None, platform or None
 
 
 def _langchain_version(results: Json) -> str | None:

@@ -11,7 +11,7 @@ from harness import limits
 from harness.errors import BadInput, Fault
 from harness.model.provenance import Setup
 from harness.model.run import Attempt, Run, Series
-from harness.model.trial import Trial
+from harness.model.trial import Os, Trial
 from harness.store import earlier, layout
 from harness.store.files import Files, name_of, past_limit
 from harness.store.records import (
@@ -24,7 +24,6 @@ from harness.store.records import (
     RunRecord,
     TrialRecord,
 )
-from provision.host import Os
 
 _REASON_CHARACTERS = 1_000
 _Damaged = list[tuple[str, str]]

@@ -5,7 +5,7 @@ import pytest
 from langchain_core.language_models import ParrotFakeChatModel
 
 from harness import shipped
-from harness.benches.code_size import code_lines, measure
+from harness.code_size import code_lines, measure
 from harness.errors import BadInput
 from tests.support.cli import rrmatrix
 

@@ -8,8 +8,9 @@ from dataclasses import replace
 import pytest
 from rich.console import Console
 
+from harness.model.provenance import Build
 from provision import cache, download, extracted, host, releases
-from provision.engine import Build, EngineSpec
+from provision.engine import EngineSpec
 from provision.errors import Unavailable
 from tests.support.mirror import Cut, File, Mirror, pack
 

@@ -13,12 +13,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import limits
-from harness.model.provenance import Host, Provenance, Setup
+from harness.model.provenance import Build, Host, Provenance, Setup
 from harness.model.trial import Trial
 from harness.store.folder import RunFolder
 from harness.store.load import load_runs, load_selected
 from harness.store.records import FORMAT, AttemptRecord
-from provision.engine import Build
 from tests.support.earlier import earlier_run, read_json, write_json
 from tests.support.inputs import invalid_reps, outcomes, refusal, reps_in, zipped
 from tests.support.runs import BENCH, CLAIMS, MadeUpRun, pipe_events

@@ -3,12 +3,11 @@
 import dataclasses
 
 from harness import shipped
-from harness.model.provenance import Host, Provenance, Setup
+from harness.model.provenance import Build, Host, Provenance, Setup
 from harness.model.trial import Trial
 from harness.plan import matrix_file
 from harness.store.folder import RunFolder
 from harness.store.records import FORMAT, AttemptRecord
-from provision.engine import Build
 
 BENCH = "concurrent-processing"
 CLAIMS = matrix_file.claims_of(matrix_file.load(shipped.MATRIX))

@@ -1,5 +1,0 @@
-"""How much GitHub takes."""
-
-COMMENT_CHARACTERS = 65_536
-STEP_SUMMARY_BYTES = 2**20
-MATRIX_JOBS = 256
