@@ -33,6 +33,11 @@ ZIP_INDEX_BYTES = 32 * _MIB
 UNPACKED_BYTES = 2_048 * _MIB
 """Of one zip, and of all the traces of one run folder."""
 
+ENGINE_DOWNLOAD_BYTES = 2_048 * _MIB
+PUBLISHED_BYTES = 16 * _MIB
+"""Of the published run's zip, and of the files that we take from it."""
+DIGEST_LIST_BYTES = _MIB
+
 # What GitHub accepts.
 COMMENT_CHARACTERS = 65_536
 STEP_SUMMARY_BYTES = _MIB

@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import IO, Literal
 
-import tenacity
+from provision import host
 
 _Kind = Literal["file", "folder", "symlink", "hardlink", "special"]
 
@@ -31,7 +31,7 @@ _TAR_KINDS: dict[bytes, _Kind] = {
 _CHUNK = 1 << 20
 _ENCRYPTED = 0x1
 _FINDER_LITTER = ("__MACOSX", ".DS_Store", "._")
-_DAMAGE = (
+DAMAGE = (
     EOFError,
     NotImplementedError,  # A zip's unknown compression.
     ValueError,  # A name that can't be decoded, or that holds a NUL.
@@ -65,33 +65,22 @@ def extract(archive: Path, folder: Path) -> None:
     try:
         links = _write_all_but_symlinks(archive, raw)
         top = _top(raw, links)
-        move(top, folder)
+        host.replace(top, folder)
         # Links come last, so that nothing is ever written through one.
         _write_symlinks({path.relative_to(top): link for path, link in links.items()}, folder)
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise BadArchive(f"is damaged or incomplete ({error})") from error
     except (FileExistsError, IsADirectoryError, NotADirectoryError) as error:
         raise BadArchive("gives a link or a file the name of another member") from error
     if top != raw:
-        shutil.rmtree(raw)
-
-
-@tenacity.retry(
-    retry=tenacity.retry_if_exception_type(PermissionError),
-    stop=tenacity.stop_after_delay(30),
-    wait=tenacity.wait_exponential(multiplier=0.05, max=2),
-    reraise=True,
-)
-def move(source: Path, target: Path) -> None:
-    """Rename what was just written, which a virus scanner on Windows may still hold open."""
-    source.rename(target)
+        host.remove(raw)
 
 
 def _write_all_but_symlinks(archive: Path, folder: Path) -> dict[Path, _Member]:
     links = {}
     with contextlib.closing(_members(archive)) as members:
         for member in members:
-            path = _place(member.name, folder)
+            path = member_path(member.name, folder)
             (path if member.kind == "folder" else path.parent).mkdir(parents=True, exist_ok=True)
             if member.kind == "special":
                 raise BadArchive(f"holds {member.name!r}, which is a device or a pipe")
@@ -104,7 +93,7 @@ def _write_all_but_symlinks(archive: Path, folder: Path) -> dict[Path, _Member]:
 
 def _write_file(member: _Member, path: Path, folder: Path) -> None:
     if member.kind == "hardlink":
-        original = _place(member.target, folder)
+        original = member_path(member.target, folder)
         if not original.is_file():
             raise BadArchive(f"links {member.name!r} to a file that it does not hold")
         if original != path:
@@ -132,7 +121,7 @@ def _write_symlinks(links: dict[Path, _Member], folder: Path) -> None:
             raise _escape(link.name)
 
 
-def _place(name: str, folder: Path) -> Path:
+def member_path(name: str, folder: Path) -> Path:
     """Where `name` belongs. Windows' rules hold everywhere, so all hosts refuse the same names."""
     parts = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".")]
     # Windows drops trailing dots and spaces, and a drive in any part restarts the path.

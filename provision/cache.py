@@ -2,14 +2,17 @@
 
 import contextlib
 import errno
+import hashlib
 import os
 import re
+import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import filelock
 import platformdirs
 
+from provision import host
 from provision.errors import Unavailable
 
 VARIABLE = "RRMATRIX_CACHE"
@@ -49,6 +52,20 @@ def locked(name: str, say: Callable[[str], None]) -> Iterator[None]:
         lock.release()
 
 
+@contextlib.contextmanager
+def staging(home: Path) -> Iterator[Path]:
+    """An empty folder that becomes `home` if the block succeeds. Hold a lock on their parent."""
+    folder = home.with_name("new")
+    host.remove(folder)
+    host.remove(home)
+    folder.mkdir(parents=True)
+    try:
+        yield folder
+        host.replace(folder, home)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)  # The next use clears what remains.
+
+
 def unwritable(error: OSError) -> Unavailable:
     """What to tell the user when writing to the cache has failed."""
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
@@ -60,3 +77,13 @@ def unwritable(error: OSError) -> Unavailable:
         f"Can't write to the cache, {root()}: {error}. "
         f"Set {VARIABLE} to a folder with a short path that you can write to."
     )
+
+
+def sha256(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise Unavailable(
+            f"Can't read {path}: {error.strerror}. Check the path and its permissions."
+        ) from error

@@ -4,6 +4,7 @@ import contextlib
 import ipaddress
 import ssl
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -19,15 +20,26 @@ _ATTEMPTS = 4
 _ATTEMPTS_TO_CONNECT = 2  # An offline machine should get its answer in seconds.
 _FIRST_PAUSE_S = 0.5
 _BYTES_A_LINE = 25_000_000
-_OTHER_SOURCES = "set `url` to a mirror, or fetch the file yourself and give it as `archive`"
 
 
-def download(address: str, target: Path, console: Console) -> None:
-    """Write all that is at `address` to `target`, or leave no `target`.
+@dataclass(frozen=True)
+class Source:
+    """What to download, and what to advise if that fails."""
+
+    address: str
+    if_not_found: str
+    """A sentence."""
+    alternative: str
+    """Another way to get the file. It ends a sentence, after "or"."""
+    max_bytes: int
+
+
+def download(source: Source, target: Path, console: Console) -> None:
+    """Write all that is at `source` to `target`, or leave no `target`.
 
     Raises `Unavailable` for trouble with the server, and `OSError` for trouble with the disk.
     """
-    shown = _without_secrets(address)
+    shown = _without_secrets(source.address)
 
     def announce_retry(state: tenacity.RetryCallState) -> None:
         assert state.outcome is not None
@@ -43,15 +55,16 @@ def download(address: str, target: Path, console: Console) -> None:
     )
     console.out(f"Downloading {shown}", highlight=False)
     try:
-        with _client(address) as client:
-            retrying(_fetch, client, address, target, console)
+        with _client(source.address) as client:
+            retrying(_fetch, client, source, target, console)
     except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
         # Not chained: httpx's own message may hold the whole address.
-        raise Unavailable(f"Can't download {shown}: {_cause(error)}. {_mend(error)}") from None
+        fix = _fix(error, source)
+        raise Unavailable(f"Can't download {shown}: {_cause(error)}. {fix}") from None
 
 
-def _fetch(client: httpx.Client, address: str, target: Path, console: Console) -> None:
-    with client.stream("GET", address) as response:
+def _fetch(client: httpx.Client, source: Source, target: Path, console: Console) -> None:
+    with client.stream("GET", source.address) as response:
         response.raise_for_status()
         length = response.headers.get("Content-Length", "")
         total = int(length) if length.isdecimal() else None
@@ -60,6 +73,11 @@ def _fetch(client: httpx.Client, address: str, target: Path, console: Console) -
                 # Raw, because some servers label a .tar.gz as gzip-encoded.
                 for chunk in response.iter_raw():
                     advance(file.write(chunk))
+                    if file.tell() > source.max_bytes:
+                        raise Unavailable(
+                            f"{_without_secrets(source.address)} is larger than the limit of "
+                            f"{source.max_bytes >> 20:,} MiB. {source.if_not_found}"
+                        )
         except BaseException:
             target.unlink(missing_ok=True)
             raise
@@ -130,15 +148,15 @@ def _cause(error: BaseException | None) -> str:
     return "the address, or one that it redirects to, is not valid"
 
 
-def _mend(error: Exception) -> str:
+def _fix(error: Exception, source: Source) -> str:
     status = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else None
     if status == httpx.codes.NOT_FOUND:
-        return "Check `release`, and that any `url` is the folder in which the assets lie."
+        return source.if_not_found
     if status in (httpx.codes.UNAUTHORIZED, httpx.codes.FORBIDDEN):
-        return f"Check the credentials in any `url`, {_OTHER_SOURCES}."
+        return f"Check the credentials in any mirror's address, or {source.alternative}."
     if "CERTIFICATE_VERIFY_FAILED" in str(error):
         return "If you trust the certificate's issuer, name its PEM file in SSL_CERT_FILE."
-    return f"Check the network and any proxy, {_OTHER_SOURCES}."
+    return f"Check the network and any proxy, or {source.alternative}."
 
 
 @contextlib.contextmanager

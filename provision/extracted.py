@@ -8,12 +8,12 @@ bundles/new/                the one being made, which becomes <key> by a single 
 
 import hashlib
 import json
-import shutil
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from rich.console import Console
 
+from harness import limits
 from harness.model.provenance import Build
 from provision import archive, cache, host, releases
 from provision.engine import Bundle, EngineSpec
@@ -50,14 +50,14 @@ def bundle(spec: EngineSpec, console: Console) -> Bundle:
 
 def verify(executable: Path, pin: str | None) -> str:
     """The executable's SHA-256, which must equal `pin` if there is one."""
-    digest = _sha256(executable)
+    digest = cache.sha256(executable)
     _check_pin(digest, pin, str(executable), "get the build again")
     return digest
 
 
 def _key(spec: EngineSpec) -> str:
     if spec.archive is not None:
-        origin = _sha256(spec.archive)
+        origin = cache.sha256(spec.archive)
     else:
         assert spec.release is not None
         parts = urlsplit(releases.address(spec.release, spec.url))
@@ -71,12 +71,7 @@ def _is_whole(home: Path) -> bool:
 
 
 def _install(spec: EngineSpec, home: Path, console: Console) -> None:
-    staging = home.with_name("new")
-    for leftover in (staging, home):
-        if leftover.exists():
-            shutil.rmtree(leftover)
-    staging.mkdir(parents=True)
-    try:
+    with cache.staging(home) as staging:
         name = _unpack(spec, staging / _BUNDLE, console)
         executable = staging / _BUNDLE / host.EXECUTABLE
         if not executable.is_file():
@@ -84,16 +79,13 @@ def _install(spec: EngineSpec, home: Path, console: Console) -> None:
                 f"{name} has no {host.EXECUTABLE} at its top or inside a single folder. "
                 f"Use an engine bundle that was built for {host.OS}."
             )
-        digest = _sha256(executable)
+        digest = cache.sha256(executable)
         _check_pin(digest, releases.pin(spec), f"{executable.name} in {name}", "check its source")
         if not executable.stat().st_mode & 0o100:
             executable.chmod(0o755)  # A zip that was made on Windows has no modes.
         set_aside = _set_aside_requirements(staging / _BUNDLE) if spec.trim else []
         origin = json.dumps({"from": name, "sha256": digest, "set_aside": set_aside}, indent=2)
         (staging / _ORIGIN).write_text(origin, encoding="utf-8")
-        archive.move(staging, home)
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)  # The next provision clears what remains.
 
 
 def _unpack(spec: EngineSpec, folder: Path, console: Console) -> str:
@@ -101,19 +93,25 @@ def _unpack(spec: EngineSpec, folder: Path, console: Console) -> str:
     if spec.archive is not None:
         packed, name, mend = spec.archive, str(spec.archive), "Get or build the archive again."
     else:
-        from provision.download import download  # httpx is slow to import.
+        from provision.download import Source, download  # httpx is slow to import.
 
         assert spec.release is not None
         packed, name = folder.with_name("download"), releases.asset(spec.release)
         mend = "Nothing was cached. Try again, or set `url` to a mirror that has a sound copy."
-        download(releases.address(spec.release, spec.url), packed, console)
+        source = Source(
+            releases.address(spec.release, spec.url),
+            if_not_found="Check `release`, and that any `url` is the folder that holds the assets.",
+            alternative="set `url` to a mirror, or give a copy of the file as `archive`",
+            max_bytes=limits.ENGINE_DOWNLOAD_BYTES,
+        )
+        download(source, packed, console)
     console.out(f"Extracting {name}", highlight=False)
     try:
         archive.extract(packed, folder)
     except archive.BadArchive as error:
         raise Unavailable(f"{name} {error}. {mend}") from error
     if spec.archive is None:
-        packed.unlink()
+        host.remove(packed)
     return name
 
 
@@ -122,7 +120,7 @@ def _set_aside_requirements(folder: Path) -> list[str]:
     found = (path.relative_to(folder) for pattern in _REQUIREMENTS for path in folder.glob(pattern))
     names = sorted(p.as_posix() for p in found if p.parent.as_posix() not in _NEEDED_BY_BENCHES)
     for name in names:
-        archive.move(folder / name, folder / f"{name}.set-aside")
+        host.replace(folder / name, folder / f"{name}.set-aside")
     return names
 
 
@@ -134,7 +132,7 @@ def _cached(spec: EngineSpec, home: Path) -> Bundle:
         extracted_as, set_aside = origin["sha256"], tuple(origin["set_aside"])
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise Unavailable(f"The cached engine's {_ORIGIN} can't be read: {mend}.") from error
-    digest, pin = _sha256(executable), releases.pin(spec)
+    digest, pin = cache.sha256(executable), releases.pin(spec)
     if digest != extracted_as:
         raise Unavailable(f"The SHA-256 of {executable} has changed since it was cached: {mend}.")
     _check_pin(digest, pin, str(executable), mend)
@@ -154,13 +152,3 @@ def _check_pin(digest: str, pin: str | None, what: str, mend: str) -> None:
             f"{what} has the SHA-256 {digest}, but {pin} is pinned, so it was not run. If this is "
             f"the build that you mean, set the engine's `sha256` for {host.OS}; if not, {mend}."
         )
-
-
-def _sha256(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise Unavailable(
-            f"Can't read {path}: {error.strerror}. Check the path and its permissions."
-        ) from error

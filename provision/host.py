@@ -3,6 +3,7 @@
 import contextlib
 import os
 import platform
+import shutil
 import signal
 import socket
 import subprocess
@@ -10,7 +11,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -21,6 +22,7 @@ _Output = IO[bytes] | int | None  # None shares our own streams.
 OS: Os = "windows" if sys.platform == "win32" else "macos" if sys.platform == "darwin" else "linux"
 EXECUTABLE = "engine.exe" if OS == "windows" else "engine"
 _FIRST_WINDOWS_11_BUILD = 22000
+_IN_USE_S = 30 if OS == "windows" else 5  # Under WSL, a Windows drive has the same trouble.
 
 
 def architecture() -> str:
@@ -54,6 +56,33 @@ def quote_command(arguments: Sequence[str]) -> str:
     import shlex
 
     return subprocess.list2cmdline(arguments) if OS == "windows" else shlex.join(arguments)
+
+
+def replace(source: Path, target: Path) -> None:
+    """Rename a file or folder, over any file at `target`, retrying while either is in use."""
+    _retry_while_in_use(lambda: source.replace(target))
+
+
+def remove(path: Path) -> None:
+    """Delete a file or folder if it exists, retrying while it is in use."""
+    if path.is_dir():
+        _retry_while_in_use(lambda: shutil.rmtree(path))
+    else:
+        _retry_while_in_use(lambda: path.unlink(missing_ok=True))
+
+
+def _retry_while_in_use(operation: Callable[[], object]) -> None:
+    """Windows can't rename or delete an open file, and a virus scanner opens every new one."""
+    deadline = time.monotonic() + _IN_USE_S
+    while True:
+        try:
+            operation()
+        except PermissionError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)
+        else:
+            return
 
 
 if sys.platform == "win32":

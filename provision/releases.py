@@ -27,7 +27,7 @@ def asset(release: str) -> str:
 
 def address(release: str, mirror: str | None) -> str:
     """The asset's address. It keeps a mirror's credentials and query, so never show it."""
-    base = _parse(mirror or _PUBLISHED["base"].format(release=release))
+    base = parse_http(mirror or _PUBLISHED["base"].format(release=release), "The engine's `url`")
     path = f"{base.path.rstrip('/')}/{quote(asset(release))}"
     return base._replace(path=path, fragment="").geturl()
 
@@ -38,14 +38,15 @@ def pin(spec: EngineSpec) -> str | None:
     return spec.sha256.get(host.OS) or shipped.get(host.OS) or None
 
 
-def _parse(base: str) -> SplitResult:
+def parse_http(address: str, setting: str) -> SplitResult:
+    """The parts of a mirror's address. An error names `setting`, and never the address."""
     try:
-        parts = urlsplit(base)
+        parts = urlsplit(address)
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
             return parts
     except ValueError:
         pass  # Its text may quote a password.
     raise Unavailable(
-        "The engine's `url` is not an http or https address. Write it as https://host/folder, "
-        "with any password percent-encoded, or use `archive` for a local file."
+        f"{setting} is not an http or https address. Write it as https://host/path, "
+        "with any password percent-encoded."
     )

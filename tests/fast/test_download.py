@@ -30,9 +30,10 @@ def screen():
 
 @pytest.fixture
 def fetch(tmp_path, screen):
-    def fetch(address, terminal=False):
+    def fetch(address, terminal=False, max_bytes=2**20):
         console = Console(file=screen, force_terminal=terminal, legacy_windows=False)
-        download.download(address, tmp_path / "got", console)
+        source = download.Source(address, "Check `release`.", "use a mirror", max_bytes)
+        download.download(source, tmp_path / "got", console)
         return (tmp_path / "got").read_bytes()
 
     return fetch
@@ -75,6 +76,13 @@ def test_lasting_trouble_leaves_no_file(mirror, fetch, tmp_path, answer, cause, 
     with pytest.raises(Unavailable, match=cause):
         fetch(f"{mirror.url}/a")
     assert len(mirror.requests) == requests
+    assert not (tmp_path / "got").exists()
+
+
+def test_a_file_past_the_limit_is_not_kept(mirror, fetch, tmp_path):
+    mirror.offer("a", BODY * 5)
+    with pytest.raises(Unavailable, match="larger than the limit of 1 MiB"):
+        fetch(f"{mirror.url}/a")
     assert not (tmp_path / "got").exists()
 
 
