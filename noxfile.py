@@ -13,7 +13,7 @@ import nox
 
 sys.path.insert(0, str(Path(__file__).parent))  # `nox` leaves it off; `python -m nox` does not.
 
-from harness.sessions import arguments, lead, venvs
+from harness.sessions import arguments, nox_run, venvs
 
 nox.options.default_venv_backend = "uv|virtualenv"
 nox.options.envdir = venvs.own_folder()
@@ -25,38 +25,38 @@ CELL_IDS, PYTHON = arguments.cells_to_declare()
 @nox.session(python=False)
 def quick(session: nox.Session) -> None:
     """Run the quick profile on the reference engines, then report."""
-    lead.queue_cells(session)
+    nox_run.queue_cells(session)
 
 
 @nox.session(python=False)
 def windows_matrix(session: nox.Session) -> None:
     """Run the Windows cells of the full profile, then report. On Linux, add `-- --wine`."""
-    lead.queue_cells(session, "windows")
+    nox_run.queue_cells(session, "windows")
 
 
 @nox.session(python=False)
 def macos_matrix(session: nox.Session) -> None:
     """Run the macOS cells of the full profile, then report."""
-    lead.queue_cells(session, "macos")
+    nox_run.queue_cells(session, "macos")
 
 
 @nox.session(python=False)
 def linux_matrix(session: nox.Session) -> None:
     """Run the Linux cells of the full profile, then report."""
-    lead.queue_cells(session, "linux")
+    nox_run.queue_cells(session, "linux")
 
 
 @nox.session(python=PYTHON)
 @nox.parametrize("cell_id", [nox.param(each, id=each) for each in CELL_IDS])
 def cell(session: nox.Session, cell_id: str) -> None:
     """Run one cell."""
-    lead.run_cell(session, cell_id)
+    nox_run.run_cell(session, cell_id)
 
 
 @nox.session
 def report(session: nox.Session) -> None:
     """Write the summary diff of the runs named after `--`."""
-    lead.report(session)
+    nox_run.report(session)
 
 
 @nox.session

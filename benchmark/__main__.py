@@ -5,10 +5,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmark.figure import Figure
-from benchmark.measures import MEASURES, Setting, yardstick
+from benchmark.measures import MEASURES, Figure, Setting, yardstick
 from harness import shipped
-from harness.cli.main import use_utf8
+from harness.cli.console import use_utf8
 from harness.runner.provenance import this_host
 
 
@@ -29,14 +28,14 @@ def main() -> int:
         parser.error("--reps must be 1 or more.")
     use_utf8()
     figures: list[Figure] = []
-    paces = [yardstick()]
+    yardsticks = [yardstick()]
     for name in options.only or MEASURES:
         print(f"Measuring {name}", file=sys.stderr)
         with tempfile.TemporaryDirectory(prefix="rrmatrix-", ignore_cleanup_errors=True) as folder:
             runs = [run.resolve() for run in options.runs]
             figures += MEASURES[name](Setting(Path(folder), options.reps, runs))
-        paces.append(yardstick())
-    figures.append(Figure('The machine: `python -c "sum(range(10**7))"`', paces))
+        yardsticks.append(yardstick())
+    figures.append(Figure('The machine: `python -c "sum(range(10**7))"`', yardsticks))
     machine = this_host()
     print(f"\n{machine.system}; {machine.cpu}; {machine.cores} cores; {machine.memory_gib} GiB\n")
     print("| Measure | Target | Median (least–greatest) | n | |\n| --- | --- | --- | --- | --- |")

@@ -1,18 +1,24 @@
 """Each measure runs the product as a user would, in processes of its own."""
 
+import contextlib
+import io
 import json
+import multiprocessing
 import os
+import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Barrier
 from typing import Any
+from urllib.parse import quote
 
-from benchmark import bare
-from benchmark.figure import Figure
-from harness import shipped
+from harness import shipped, text
+from harness.drive.workload import new_work
 from harness.model.clock import PHASES
 from harness.plan.selection import select
 from harness.plan.selectors import Selectors
@@ -23,7 +29,34 @@ from provision import host
 _RRMATRIX = (sys.executable, "-m", "harness")
 _NOX = (sys.executable, "-m", "nox")
 _SHORT_REPS = 10
-_ENGINES_OWN = ("engine_start", "warm_up", "measured")
+_ENGINE_PHASES = ("engine_start", "warm_up", "measured")
+
+
+@dataclass(frozen=True)
+class Figure:
+    title: str
+    samples: Sequence[float]
+    """Empty if it was not measured."""
+    target: float | None = None
+    """The most that the median may be. `None` for a figure that only explains another."""
+    unit: str = " s"
+
+    @property
+    def missed(self) -> bool:
+        if self.target is None or not self.samples:
+            return False
+        return statistics.median(self.samples) > self.target
+
+    def __str__(self) -> str:
+        target = "" if self.target is None else f"≤ {self.target:g}{self.unit}"
+        if not self.samples:
+            return f"| {self.title} | {target} | not measured | 0 | |"
+        middle, least, most = (
+            text.figure(pick(self.samples), 3) for pick in (statistics.median, min, max)
+        )
+        seen = f"{middle}{self.unit} ({least}–{most})"
+        verdict = "missed" if self.missed else "met" if target else ""
+        return f"| {self.title} | {target} | {seen} | {len(self.samples)} | {verdict} |"
 
 
 @dataclass(frozen=True)
@@ -42,7 +75,7 @@ def published(setting: Setting) -> Iterator[Figure]:
     run = (*_RRMATRIX, "run", "--profile", "published", "--out")
     walls = [_timed(*run, out, variables=engine) for out in outs]
     phases = [RunFolder(out).phases() for out in outs]
-    inside = [sum(each[name] for name in _ENGINES_OWN) for each in phases]
+    inside = [sum(each[name] for name in _ENGINE_PHASES) for each in phases]
     shares = [100 * (1 - own / wall) for own, wall in zip(inside, walls, strict=True)]
     yield Figure("One rep of `published`, on a real engine", walls, 155)
     for name in PHASES:
@@ -63,11 +96,33 @@ def disturbance(setting: Setting) -> Iterator[Figure]:
     for rep in range(_SHORT_REPS):
         _timed(*run, out := setting.scratch / f"pool{rep}")
         pools.append(_metric(out, "concurrent-processing", "wall_s"))
-        bares.append(bare.wall_s(setting.scratch / f"bare{rep}", m=8, docs=64))
+        bares.append(bare_wall_s(setting.scratch / f"bare{rep}", m=8, docs=64))
     ratios = [pool / alone for pool, alone in zip(pools, bares, strict=True)]
     yield Figure("Wall time at M=8 on `reference-pinned`, against the bare work", ratios, 1.1, "×")
     yield Figure("… the pool", pools)
     yield Figure("… the bare work, in 8 processes", bares)
+
+
+def bare_wall_s(folder: Path, m: int, docs: int) -> float:
+    """Time the node's work in M warm processes, with no engine, SDK or harness."""
+    folder.mkdir()
+    context = multiprocessing.get_context("spawn")
+    with context.Manager() as shared, ProcessPoolExecutor(m, context) as pool:
+        warm = shared.Barrier(m)
+        lanes = [pool.submit(_lane, folder, len(range(n, docs, m)), warm) for n in range(m)]
+        starts, ends = zip(*(lane.result() for lane in lanes), strict=True)
+    return float(max(ends) - min(starts))
+
+
+def _lane(folder: Path, docs: int, warm: Barrier) -> tuple[float, float]:
+    work = new_work({"folder": quote(bytes(folder))})
+    with contextlib.redirect_stderr(io.StringIO()):
+        work.process("warm-up")
+        warm.wait(60)
+        started = time.time()
+        if not all(work.process(f"doc{number}") for number in range(docs)):
+            raise RuntimeError(f"a document failed in {folder}")
+        return started, time.time()
 
 
 def fresh_clone(setting: Setting) -> Iterator[Figure]:

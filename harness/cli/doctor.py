@@ -13,8 +13,8 @@ from harness.plan.selection import load_matrix, select
 from harness.plan.selectors import Selectors
 from harness.plan.variables import Variables
 from harness.report.table import Entry
-from harness.runner.opening import refuse_what_wont_fit
 from harness.runner.provenance import installed_versions, this_host, unpinned
+from harness.runner.run import refuse_what_wont_fit
 from provision import cache, host, ports, releases, wine
 from provision.errors import Unavailable
 from provision.obtain import obtain

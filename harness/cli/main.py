@@ -1,28 +1,43 @@
 """Parse the command line, call one command, and turn expected errors into a message."""
 
-import importlib
-import io
+import argparse
+import json
 import os
+import pkgutil
+import re
 import sys
-import traceback
 from collections.abc import Sequence
+from pathlib import Path
 
-from harness import imports
-from harness.cli.parser import build_parser
+from harness import __version__, imports
+from harness.cli import console
 from harness.errors import Error, Exit
+from harness.plan.selectors import add_matrix_option, add_run_options, add_selectors
 from provision.errors import StartFailed, Unavailable
+
+_ABOUT = """\
+Do the published RocketRide-versus-LangChain concurrency results reproduce on
+Windows, macOS and Linux, and where they differ, why?"""
+_EXAMPLES = """\
+examples:
+  rrmatrix run                          the quick profile, on the reference engines
+  rrmatrix run --engine v3.2.1          the real engine (a 200 MB download)
+  rrmatrix report runs/mac runs/win     the diff of two runs
+
+exit codes: 0 all as expected; 1 a gating claim failed; 2 bad input;
+            3 evidence is missing or invalid, or an engine is unavailable"""
+_COMMENT_READS = "It reads GITHUB_REPOSITORY, GITHUB_TOKEN and GITHUB_API_URL."
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    use_utf8()
+    console.use_utf8()
     options = build_parser().parse_args(arguments)
     try:
-        # Each command has a module, imported only now so that --help and `plan` are quick.
-        with imports.uncollected():
-            module = importlib.import_module(f"harness.cli.{options.command}")
-        return int(module.command(options))
+        with imports.uncollected():  # Imported only now, so that --help and `plan` are quick.
+            command = pkgutil.resolve_name(f"harness.cli.{options.handler}")
+        return int(command(options))
     except (Error, Unavailable, StartFailed) as error:
-        complain(error, str(error))
+        console.print_error(error, str(error))
         return error.exit_code if isinstance(error, Error) else Exit.NO_EVIDENCE
     except KeyboardInterrupt:
         return Exit.INTERRUPTED
@@ -30,30 +45,148 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return Exit.INTERRUPTED
     except Exception as error:  # Left alone it would exit with 1, which says that a claim failed.
-        complain(error, _unexpected(error))
+        console.print_error(error, console.describe_unexpected(error))
         return Exit.NO_EVIDENCE
 
 
-def use_utf8() -> None:
-    """On Windows a pipe is cp1252, which has no ✓."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="replace")
+def build_parser() -> argparse.ArgumentParser:
+    style = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser("rrmatrix", None, _ABOUT, _EXAMPLES, formatter_class=style)
+    parser.add_argument("--version", action="version", version=f"rrmatrix {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
+    def add(handler: str, does: str, *examples: str) -> argparse.ArgumentParser:
+        """`handler` is `module:function` in this package, or a module that defines `command`."""
+        module, _, function = handler.partition(":")
+        name = function or module
+        lines = "".join(f"\n  rrmatrix {name} {example}".rstrip() for example in examples)
+        command = commands.add_parser(name, help=does, formatter_class=style, allow_abbrev=False)
+        command.description, command.epilog = does, f"examples:{lines}"
+        command.set_defaults(handler=f"{module}:{function or 'command'}")
+        return command
 
-def complain(error: Exception, message: str) -> None:
-    from harness.text import printable
+    plan = add("matrix:plan", "list the cells of every OS", "--profile full", "--os windows --json")
+    add_selectors(plan)
 
-    if os.environ.get("RRMATRIX_TRACEBACK"):
-        traceback.print_exception(error)
-    for line in message.splitlines():
-        print(f"rrmatrix: {printable(line)}", file=sys.stderr)
-
-
-def _unexpected(error: Exception) -> str:
-    if isinstance(error, OSError):
-        return f"{error}. Check that the disk has space and can be written to."
-    return (
-        f"unexpected {type(error).__name__}: {error}\n"
-        "This is a bug in rrmatrix, not a result. Set RRMATRIX_TRACEBACK=1 to see where it arose."
+    run = add(
+        "runs:run", "run this OS's cells and report", "", "--engine v3.2.1 --reps 3 --out runs/a"
     )
+    add_run_options(run)
+
+    report = add(
+        "runs:report", "summarise runs; two or more give the diff", "runs/mac runs/win.zip"
+    )
+    report.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="a run folder or a zip")
+    report.add_argument("--out", type=Path, metavar="DIR", help="default: runs/report")
+    report.add_argument("--check", action="store_true", help="exit as the runs did, not with 0")
+    report.add_argument(
+        "--baseline",
+        type=Path,
+        metavar="RUN",
+        help="also say which verdicts differ from this one's",
+    )
+    report.add_argument(
+        "--pair",
+        type=_pair,
+        action="append",
+        metavar="OLD=NEW",
+        help="compare the baseline's engine OLD with the engine NEW; may be repeated",
+    )
+    report.add_argument(
+        "--matrix", type=Path, metavar="FILE", help="judge by this file's claims, not the runs' own"
+    )
+    report.add_argument(
+        "--expect", metavar="PROFILE", help="name each trial of this profile with no run"
+    )
+
+    comment = add("comment", "create or update the one comment on a PR", "runs/report --pr 12")
+    comment.description = f"{comment.description}\n\n{_COMMENT_READS}"
+    comment.add_argument("folder", type=Path, metavar="DIR", help="a report folder")
+    comment.add_argument("--pr", type=_number, required=True, metavar="N", help="its number")
+    comment.add_argument(
+        "--run",
+        type=_number,
+        default=os.environ.get("GITHUB_RUN_ID") or None,
+        metavar="ID",
+        help="the workflow run to link to (default: GITHUB_RUN_ID)",
+    )
+    comment.add_argument("--commit", type=_commit, metavar="SHA", help="the commit that was run")
+
+    trace = add("runs:trace", "show the thread topology of one trace", "trace.jsonl.gz --json")
+    trace.add_argument("file", type=Path, metavar="FILE", help="a trace, gzipped or plain")
+
+    size = add("runs:size", "count a folder of builds", "builds --json")
+    size.add_argument("folder", type=Path, metavar="DIR", help="holds rocketride/ and langchain/")
+    for command in (plan, trace, size):
+        command.add_argument("--json", action="store_true", help="print JSON")
+
+    provision = add("provision", "get an engine ready", "v3.2.1")
+    serve = add("serve", "run an engine in the foreground", "reference-rotating --port 5566")
+    for command in (provision, serve):
+        command.add_argument("engine", metavar="ENGINE", help="its name in the matrix file")
+        add_matrix_option(command)
+    serve.add_argument("--port", type=_port, metavar="P", help="default: a free one")
+    serve.add_argument(
+        "--node", type=Path, action="append", metavar="DIR", help="install this node too"
+    )
+
+    add_matrix_option(add("doctor", "check this machine and say what to fix", ""))
+
+    add("matrix:schema", "print the JSON Schema of a matrix file", "> matrix.schema.json")
+    _add_ci_steps(add("ci", "do one step of the GitHub workflows", "plan --profile pr"))
+
+    step = commands.add_parser("step")  # Hidden: only nox calls it.
+    step.set_defaults(handler="runs:step")
+    add_run_options(step)
+    step.add_argument("step", help="a cell's id, `report` or `stop`")
+    step.add_argument("--typed", type=json.loads, help="the words of the user's nox command")
+    step.add_argument("--nox-pid", type=int, required=True)
+    step.add_argument("--venv-seconds", type=float, required=True)
+    return parser
+
+
+def _add_ci_steps(ci: argparse.ArgumentParser) -> None:
+    steps = ci.add_subparsers(dest="step", required=True, metavar="STEP")
+
+    def add(name: str, does: str) -> argparse.ArgumentParser:
+        return steps.add_parser(name, help=does, description=does, allow_abbrev=False)
+
+    plan = add("plan", "give the job matrix: a job for each OS and engine")
+    fetch = add("fetch", "download and extract a job's engine, without starting it")
+    fetch.add_argument("engine", metavar="ENGINE", help="its name in the job matrix")
+    baseline = add("baseline", "find the default branch's newest run with evidence")
+    baseline.add_argument("workflow", metavar="WORKFLOW", help="its file's name")
+    add("pull-request", "find the open PR whose head a finished run tested")
+    report = add("report", "report on whatever arrived, and write the step summary")
+    report.add_argument("arrived", type=Path, metavar="DIR", help="the downloaded runs, if any")
+    report.add_argument("--baseline", type=Path, metavar="DIR", help="the baseline's, if any")
+    report.add_argument("--out", type=Path, required=True, metavar="DIR", help="the report folder")
+    report.add_argument("--check", action="store_true", help="exit as the runs did, not with 0")
+    for step in (plan, fetch, report):
+        step.add_argument("--profile", required=True, metavar="NAME", help="the run's profile")
+        add_matrix_option(step)
+
+
+def _number(word: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9]{0,18}", word):
+        raise argparse.ArgumentTypeError(f"{word!r} is not a number from 1 up. Give digits only.")
+    return int(word)
+
+
+def _pair(word: str) -> tuple[str, str]:
+    old, _, new = word.partition("=")
+    if not (old and new):
+        raise argparse.ArgumentTypeError(f"{word!r} is not two engines. Write v3.2.1=v3.3.0.")
+    return old, new
+
+
+def _commit(word: str) -> str:
+    if not re.fullmatch(r"[0-9a-f]{7,64}", word):
+        raise argparse.ArgumentTypeError(f"{word!r} is not a commit. Give its hex digits.")
+    return word
+
+
+def _port(word: str) -> int:
+    if not (word.isdecimal() and 1 <= int(word) <= 65535):
+        raise argparse.ArgumentTypeError(f"{word!r} is not a port. Give one from 1 to 65535.")
+    return int(word)

@@ -70,7 +70,7 @@ def _entries(patterns: Iterable[Pattern]) -> Iterator[_Entry]:
 
 
 def _entries_fitting(point: _Entry) -> Iterator[_Entry]:
-    """There are only 16, so matching is a look-up however long `include` and `exclude` are."""
+    """The 16 entries that match a point. Looking these up is quicker than scanning long lists."""
     return itertools.product(*((value, None) for value in point))
 
 

@@ -69,7 +69,7 @@ def select(selectors: Selectors, *, only_os: str | None = None) -> Selection:
         matrix=matrix,
         variables=variables,
     )
-    _refuse_what_no_report_could_read(selection)
+    _refuse_too_many_reps(selection)
     return selection
 
 
@@ -87,7 +87,7 @@ class _Scope:
         if changed_by := [each for each in _CHANGE_AXES if each in variables.in_force]:
             self._where += f", with {text.listed(changed_by)} set"
 
-    def stray_filter(self, selectors: Selectors) -> str | None:
+    def unmatched_filter(self, selectors: Selectors) -> str | None:
         """Says which filter names a value that is not in scope."""
         known = {axis: {str(getattr(point, axis)) for point in self._points} for axis in AXES}
         known |= {"bench": set(self._benches), "cell": {cell.id for cell in self._cells}}
@@ -101,8 +101,8 @@ class _Scope:
     def filtered(self, selectors: Selectors) -> _Benches:
         if not self._cells:
             raise BadInput(f"{self._where}, `exclude` leaves no cell. Exclude less.")
-        if stray := self.stray_filter(selectors):
-            raise BadInput(f"{self._where}, {stray}")
+        if problem := self.unmatched_filter(selectors):
+            raise BadInput(f"{self._where}, {problem}")
         wanted = {name: {_word(name, each) for each in words} for name, words in selectors.filters}
         kept = {
             cell: passing
@@ -125,7 +125,7 @@ def _scope_for(selectors: Selectors, matrix: Matrix, variables: Variables) -> _S
         return _Scope(profiles[fold(name)], matrix, variables)
     if selectors.matrix is None and "quick" in profiles:
         quick = _Scope(profiles["quick"], matrix, variables)
-        if not quick.stray_filter(selectors):
+        if not quick.unmatched_filter(selectors):
             return quick
     return _Scope(None, matrix, variables)
 
@@ -179,7 +179,7 @@ def _given_reps(selectors: Selectors) -> int | None:
     return selectors.reps
 
 
-def _refuse_what_no_report_could_read(selection: Selection) -> None:
+def _refuse_too_many_reps(selection: Selection) -> None:
     os, trials = Counter(trial.os for trial in selection.trials).most_common(1)[0]
     if trials * selection.reps > limits.RUN_REPS:
         raise BadInput(

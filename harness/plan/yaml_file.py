@@ -17,13 +17,12 @@ from harness.model.section import fold
 _TAG = "tag:yaml.org,2002:"
 _NULL, _MERGE = f"{_TAG}null", f"{_TAG}merge"
 _PLAIN_TAGS = re.compile(rf"{_TAG}(str|int|float|bool|null|timestamp|seq|map|merge|value|yaml)")
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _QUOTED_PATH = re.compile(r"""\b((?:dir|archive|builds)["']? *: *)"([^"\n]*)["]""", re.IGNORECASE)
-# What a program writes for a backslash, a slash or an accent. `\x64` and `\x86` are folders.
-_MEANT_ESCAPE = re.compile(r"\\[\\/]|\\x[A-F][0-9A-F]|\\u[0-9a-fA-F]{4}")
+# The escapes that YAML writers use for a backslash, a slash or an accent. `\x64` is a folder.
+_REAL_ESCAPE = re.compile(r"\\[\\/]|\\x[A-F][0-9A-F]|\\u[0-9a-fA-F]{4}")
 # As pasted from a web page. To YAML they are letters, so a key indented with them moves to the top.
 _OTHER_SPACES = re.compile(r"[\u00a0\u2000-\u200a\u202f\u3000]")
-_CHARACTERS_A_VALUE = 32
+_CHARACTERS_PER_VALUE = 32
 
 
 class YamlFile:
@@ -34,7 +33,7 @@ class YamlFile:
         source = _QUOTED_PATH.sub(_literal_backslashes, self._text())
         try:
             self._check_depth(source)
-            root = yaml.compose(source, _LOADER)
+            root = yaml.compose(source, yaml.CSafeLoader)
         except yaml.YAMLError as error:
             raise self._syntax_error(source, error) from error
         self.data: dict[str, Any] = {} if root is None else self._value(root, ())
@@ -73,18 +72,18 @@ class YamlFile:
             raise self._error(line, "this is not UTF-8 or UTF-16. Save it as UTF-8.") from error
 
     def _check_depth(self, source: str) -> None:
-        """Before composing, which recurses."""
+        """Check before `yaml.compose`, which would overflow the C stack."""
         depth = 0
-        for event in yaml.parse(source, _LOADER):
+        for event in yaml.parse(source, yaml.CSafeLoader):
             depth += isinstance(event, yaml.CollectionStartEvent)
             depth -= isinstance(event, yaml.CollectionEndEvent)
             if depth > limits.MATRIX_DEPTH:
                 raise self._too_deep(event.start_mark.line + 1 if event.start_mark else 1)
 
     def _too_deep(self, line: int) -> BadInput:
-        mend = "Look for a stray bracket, or an alias inside its own anchor."
+        fix = "Look for a stray bracket, or an alias inside its own anchor."
         return self._error(
-            line, f"nesting is past the limit of {limits.MATRIX_DEPTH} levels. {mend}"
+            line, f"nesting is past the limit of {limits.MATRIX_DEPTH} levels. {fix}"
         )
 
     def _syntax_error(self, source: str, error: yaml.YAMLError) -> BadInput:
@@ -100,8 +99,8 @@ class YamlFile:
         problem = getattr(error, "problem", None) or getattr(error, "reason", "")
         if "nesting depth" in str(problem):  # Newer parsers have a limit of their own.
             return self._too_deep(line + 1)
-        mend = "Check the indentation, brackets and quotes on this line and the one before."
-        return self._error(line + 1, f"this is not valid YAML ({problem}). {mend}")
+        fix = "Check the indentation, brackets and quotes on this line and the one before."
+        return self._error(line + 1, f"this is not valid YAML ({problem}). {fix}")
 
     def _value(self, node: yaml.Node, path: tuple[str, ...], merges: int = 0) -> Any:
         line = node.start_mark.line + 1
@@ -119,7 +118,7 @@ class YamlFile:
 
     def _count(self, node: yaml.Node) -> None:
         length = len(node.value) if isinstance(node, yaml.ScalarNode) else 0
-        self._values += 1 + length // _CHARACTERS_A_VALUE
+        self._values += 1 + length // _CHARACTERS_PER_VALUE
         if self._values > limits.MATRIX_VALUES:
             raise self._error(
                 node.start_mark.line + 1,
@@ -160,8 +159,8 @@ def _repeated(key: str, first: str) -> str:
 
 
 def _literal_backslashes(found: re.Match[str]) -> str:
-    r"""In `dir: "C:\new\tools"` nobody means a newline and a tab."""
+    r"""Requote a Windows path before parsing, as `"C:\Users"` is a syntax error in YAML."""
     key, path = found.groups()
-    if "\\" not in _MEANT_ESCAPE.sub("", path):
+    if "\\" not in _REAL_ESCAPE.sub("", path):
         return found[0]
     return key + "'" + path.replace("'", "''") + "'"

@@ -2,29 +2,64 @@
 
 import contextlib
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from rich.console import Console
+from rich.text import Text
 
 from harness import shipped, text
 from harness.drive.children import Children
 from harness.judge.reps import finished_reps
+from harness.judge.status import Assessment
 from harness.model.clock import Clock
 from harness.model.trial import Cell, Trial
 from harness.plan.selection import Selection
 from harness.runner import stopping
 from harness.runner.attempt import Job, attempt
-from harness.runner.progress import Progress
 from harness.runner.provenance import actual_setup
 from harness.store.folder import RunFolder
 from harness.store.load import load_selected
+from harness.store.redact import redact
 from provision import ready
 from provision.engine import Engine, Server
 from provision.errors import StartFailed, Unavailable
 from provision.server import CONVENTIONAL_KEY
 
-_ONCE = ("venv", "provision")
+_ONE_OFF_PHASES = ("venv", "provision")
 """A download or a first start says nothing of how long the other reps will take."""
+_STYLES = {"ok": "green", "check": "yellow", "invalid": "red"}
+
+
+class Progress:
+    """One line for each attempt, printed between reps so that no timed window is disturbed."""
+
+    def __init__(self, console: Console, left: Mapping[Trial, int], total: int) -> None:
+        self._console = console
+        self._left = dict(left)
+        self._total = total
+        self._took: dict[Trial, float] = {}
+
+    def drop(self, trial: Trial) -> None:
+        self._total -= self._left.pop(trial, 0)
+
+    def show(
+        self, trial: Trial, rep: int, result: Assessment, seconds: float, so_far: float, last: bool
+    ) -> None:
+        """`so_far` is the time of all reps done, from which trials not yet seen are estimated."""
+        self._left[trial] -= last
+        self._took[trial] = seconds
+        done = self._total - sum(self._left.values())
+        usual = so_far / max(done, 1)
+        left_s = sum(self._took.get(each, usual) * reps for each, reps in self._left.items())
+        time_left = f"{left_s / 60:.0f} min" if left_s > 100 else f"{left_s:.0f} s"
+        line = Text.assemble(
+            (f"[{done}/{self._total}, about {time_left} left] ", "dim"),
+            f"{trial.title}, rep {rep}: ",
+            (result.status, _STYLES[result.status]),
+            f" ({text.printable(redact(result.reason))})" if result.reason else "",
+            "" if last else "; trying again",
+        )
+        self._console.print(line)
 
 
 class Schedule:
@@ -37,7 +72,7 @@ class Schedule:
         self._clock = clock
         self._children = Children()
         self._engines: dict[str, Engine | None] = {}
-        """`None` for one that can't be had."""
+        """`None` for an engine that is unavailable."""
 
     def run(self, cells: Iterable[Cell]) -> None:
         self._clock.enter("provision")
@@ -48,11 +83,11 @@ class Schedule:
         finished = {series.trial.folder: finished_reps(series) for series in loaded}
         # Rounds interleave what is compared, so that a slow minute does not fall on one side.
         rounds = range(1, self._selection.reps + 1)
-        due = [(t, rep) for rep in rounds for t in jobs if rep not in finished.get(t.folder, ())]
-        progress = self._progress(jobs, [trial for trial, _ in due])
-        self._children.due = sum(not trial.engine for trial, _ in due)
+        todo = [(t, rep) for rep in rounds for t in jobs if rep not in finished.get(t.folder, ())]
+        progress = self._progress(jobs, [trial for trial, _ in todo])
+        self._children.due = sum(not trial.engine for trial, _ in todo)
         with contextlib.closing(self._children):
-            for trial, rep in due:
+            for trial, rep in todo:
                 if trial.engine and self._engines[trial.engine] is None:
                     progress.drop(trial)
                 else:
@@ -61,19 +96,18 @@ class Schedule:
         self._folder.write_phases(self._clock.totals())  # Finding nothing to do takes time too.
 
     def _run_rep(self, job: Job, rep: int, progress: Progress) -> None:
-        """Only an invalid attempt is tried again: a bad result is a result."""
+        """Retry only an invalid attempt. Retrying a failed check would hide a finding."""
         for tries_left in reversed(range(self._selection.matrix.attempts)):
-            if stopping.asked():
-                raise KeyboardInterrupt
+            stopping.raise_if_asked()
             started = time.monotonic()
             try:
                 outcome = attempt(job, rep, self._selection, self._folder, self._clock)
             finally:
                 self._folder.write_phases(self._clock.totals())
-            hopeless = isinstance(outcome.error, Unavailable)
-            last = outcome.assessment.status != "invalid" or hopeless or not tries_left
+            unavailable = isinstance(outcome.error, Unavailable)
+            last = outcome.assessment.status != "invalid" or unavailable or not tries_left
             seconds, totals = time.monotonic() - started, self._clock.totals()
-            so_far = sum(spent for phase, spent in totals.items() if phase not in _ONCE)
+            so_far = sum(spent for phase, spent in totals.items() if phase not in _ONE_OFF_PHASES)
             progress.show(job.trial, rep, outcome.assessment, seconds, so_far, last=last)
             if last:
                 break
@@ -98,9 +132,9 @@ class Schedule:
                     server = Server(spec.uri, key or CONVENTIONAL_KEY)
                     self._engines[name] = ready.attach(server, shipped.NODE)
                 else:
-                    patience = self._selection.matrix.deadlines.first_start
+                    deadline_s = self._selection.matrix.deadlines.first_start
                     self._engines[name] = ready.get_ready(
-                        spec, shipped.NODE, self._console, patience
+                        spec, shipped.NODE, self._console, deadline_s
                     )
             except Unavailable as error:
                 self._give_up(name, error)
@@ -122,11 +156,11 @@ class Schedule:
             if trial.engine or not self._folder.reps_begun(trial):
                 self._folder.mark_unavailable(trial, cause)
 
-    def _progress(self, jobs: Iterable[Trial], due: list[Trial]) -> Progress:
+    def _progress(self, jobs: Iterable[Trial], todo: list[Trial]) -> Progress:
         """Counts the whole run, of which this process may have one cell."""
         reps, mine = self._selection.reps, set(jobs)
         left = {
-            trial: due.count(trial)
+            trial: todo.count(trial)
             if trial in mine
             else max(0, reps - self._folder.reps_begun(trial))
             for trial in self._selection.trials

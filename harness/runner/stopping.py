@@ -21,9 +21,12 @@ _asked = threading.Event()
 @contextlib.contextmanager
 def interruptible() -> Iterator[None]:
     """The first signal raises `KeyboardInterrupt`. Later ones must not cut the clean-up short."""
+    if threading.current_thread() is not threading.main_thread():
+        yield  # Python delivers signals to the main thread only.
+        return
     before = {number: signal.getsignal(number) for number in host.STOP_SIGNALS}
     for number, handler in before.items():
-        if handler != signal.SIG_IGN or number == signal.SIGINT:  # `nohup` means what it says.
+        if handler != signal.SIG_IGN or number == signal.SIGINT:  # Under nohup, ignore SIGHUP.
             signal.signal(number, _interrupt)
     try:
         yield
@@ -34,8 +37,13 @@ def interruptible() -> Iterator[None]:
 
 
 def asked() -> bool:
-    """Python drops an exception that is raised in a finaliser, and a library may drop any."""
+    """Whether a signal has arrived. A finaliser or a library may have dropped its exception."""
     return _asked.is_set()
+
+
+def raise_if_asked() -> None:
+    if asked():
+        raise KeyboardInterrupt
 
 
 def run(work: Coroutine[Any, Any, None], grace_s: float) -> None:
@@ -52,8 +60,8 @@ def run(work: Coroutine[Any, Any, None], grace_s: float) -> None:
             raise
 
 
-def follow(nox_pid: int) -> None:
-    """Stop when nox dies. Killed, it tells nobody."""
+def stop_with(nox_pid: int) -> None:
+    """Stop when nox dies. A killed nox sends no signal, so poll for it."""
     try:
         watched = [psutil.Process(nox_pid)]
         # On Windows nox is a chain of launchers, and the user can kill any link of it.
@@ -77,7 +85,7 @@ def _interrupt(*_: object) -> None:
             loop = asyncio.get_running_loop()
         except RuntimeError:
             raise KeyboardInterrupt from None
-        # Between two callbacks. Inside a task it would be raised again during the clean-up.
+        # Raise between two callbacks: a task would raise it a second time during the clean-up.
         loop.call_soon_threadsafe(signal.default_int_handler, signal.SIGINT, None)
 
 

@@ -15,12 +15,12 @@ from harness.plan import matrix_file
 from provision import host
 
 WRITE_BYTECODE = {"PYTHONDONTWRITEBYTECODE": None}
-"""Or each LangChain child would compile LangChain anew, which takes longer than its work."""
-_held: list[filelock.BaseFileLock] = []
+"""Without bytecode, each LangChain child spends longer compiling LangChain than working."""
+_locks: list[filelock.BaseFileLock] = []
 
 
 def own_folder() -> str:
-    """`.nox`, or one inside it while another nox has that: nox deletes a venv to make it anew."""
+    """`.nox`, or `.nox/2` while another nox is running, whose venvs this one would delete."""
     for number in itertools.count(1):
         folder = Path(".nox", str(number)) if number > 1 else Path(".nox")
         lock = filelock.FileLock(shipped.ROOT / folder / f".{host.OS}.lock", blocking=False)
@@ -30,24 +30,28 @@ def own_folder() -> str:
             continue
         except OSError:  # A read-only checkout can still be listed, or be given --envdir.
             break
-        _held.append(lock)
+        _locks.append(lock)
         break
     return str(folder)
 
 
-def install(session: nox.Session, *groups: str, pins: Mapping[str, str] | None = None) -> None:
-    """Our dependencies at their pins. Our own code runs from the checkout."""
-    session.install(*_requirements(groups, pins), log=False)
+def install(
+    session: nox.Session,
+    *groups: str,
+    pins: Mapping[str, str] | None = None,
+    like: nox.Session | None = None,
+) -> None:
+    """Install our dependencies at their pins. Our own code runs from the checkout.
 
-
-def install_like(session: nox.Session, earlier: nox.Session, pins: Mapping[str, str]) -> None:
-    """Fill a venv from what filling an earlier one left in uv's cache, which is far quicker."""
-    if session.venv_backend == "uv":
+    `like` is an earlier session with the same packages, which are then in uv's cache.
+    """
+    requirements = _requirements(groups, pins)
+    if like and session.venv_backend == "uv":
         with contextlib.suppress(CommandFailed):  # The cache may be off, or have been cleaned.
-            session.install("--offline", *_requirements((), pins), log=False)
-            _share_bytecode(Path(earlier.bin).parent, Path(session.bin).parent)
+            session.install("--offline", *requirements, log=False)
+            _share_bytecode(Path(like.bin).parent, Path(session.bin).parent)
             return
-    install(session, pins=pins)
+    session.install(*requirements, log=False)
 
 
 def _requirements(groups: Sequence[str], pins: Mapping[str, str] | None) -> list[str]:
@@ -60,20 +64,21 @@ def _requirements(groups: Sequence[str], pins: Mapping[str, str] | None) -> list
     return [*others, *pinned.values(), *nox.project.dependency_groups(project, *groups)]
 
 
-def rrmatrix(session: nox.Session, *arguments: str) -> None:
+def rrmatrix(session: nox.Session, *arguments: str, success_codes: Sequence[int] = (0,)) -> None:
     # After Ctrl-C a cell needs time to stop its engine and write the report. If only nox got
     # the signal, the cell hears of it through SIGTERM, which on Windows would be a kill.
     session.run(
         *("python", "-m", "harness", *arguments),
         env=WRITE_BYTECODE,
         log=False,
+        success_codes=success_codes,
         interrupt_timeout=60 if host.OS == "windows" else 0,
         terminate_timeout=60,
     )
 
 
 def _share_bytecode(source: Path, target: Path) -> None:
-    """Link the bytecode of one venv into the next, which saves each cell seconds of compiling.
+    """Link the bytecode of one venv into the next, which saves each cell about 1.3 s of CPU.
 
     Python checks each file against its own source, and compiles afresh if they differ.
     """

@@ -1,4 +1,4 @@
-"""Matrix files as people write them: the same plan, or the file, the line and the mend."""
+"""Matrix files as people write them: the same plan, or the file, the line and the fix."""
 
 import codecs
 from pathlib import Path
@@ -225,12 +225,12 @@ MISTAKES = [
 ]
 
 
-@pytest.mark.parametrize(("source", "line", "mend"), MISTAKES, ids=range(len(MISTAKES)))
-def test_a_mistake_gives_file_line_and_mend(tmp_path, source, line, mend):
+@pytest.mark.parametrize(("source", "line", "fix"), MISTAKES, ids=range(len(MISTAKES)))
+def test_a_mistake_gives_file_line_and_fix(tmp_path, source, line, fix):
     path = write_matrix(tmp_path, source, newline="\r\n")
     message = refusal(matrix_file.load, path)
     assert message.startswith(f"{path}:{line}: ")
-    assert mend in message
+    assert fix in message
 
 
 def test_several_mistakes_are_shown_together(tmp_path):

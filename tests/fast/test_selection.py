@@ -128,7 +128,7 @@ def test_a_named_file_means_its_whole_matrix_and_a_file_here_its_quick(tmp_path,
 
 
 @pytest.mark.parametrize(
-    ("options", "mend"),
+    ("options", "fix"),
     [
         ({"engine": "v3.2"}, "--engine v3.2 matches no cell. Did you mean 'v3.2.1'?"),
         ({"m": 99}, "Choose from: 16, 8."),
@@ -140,20 +140,20 @@ def test_a_named_file_means_its_whole_matrix_and_a_file_here_its_quick(tmp_path,
         ({"reps": 10**9}, "Give a number from 1 to 1000."),
     ],
 )
-def test_a_selection_of_nothing_is_an_error(options, mend):
-    assert mend in refusal(selected, **options)
+def test_a_selection_of_nothing_is_an_error(options, fix):
+    assert fix in refusal(selected, **options)
 
 
 @pytest.mark.parametrize(
-    ("source", "mend"),
+    ("source", "fix"),
     [
         (SMALL + "exclude: {conn: module}", "`exclude` leaves no cell"),
         ("engines: {3.2.1: {dir: a}}\nmatrix: {engine: [3.2.1, v3.2.1]}", "would share a folder"),
         ("engines: {no-engine: {dir: a}}", "Rename the engine 'no-engine'."),
     ],
 )
-def test_a_matrix_that_gives_no_usable_cells(tmp_path, source, mend):
-    assert mend in refusal(selected, write_matrix(tmp_path, source))
+def test_a_matrix_that_gives_no_usable_cells(tmp_path, source, fix):
+    assert fix in refusal(selected, write_matrix(tmp_path, source))
 
 
 def test_identical_work_is_planned_once():

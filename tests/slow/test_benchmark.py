@@ -7,8 +7,7 @@ import sys
 
 import pytest
 
-from benchmark import bare
-from benchmark.figure import Figure
+from benchmark.measures import Figure, bare_wall_s
 from tests.support import ROOT
 
 
@@ -32,7 +31,7 @@ def test_the_median_is_held_to_the_target(samples, target, missed, row):
 
 
 def test_the_bare_work_stores_every_document_from_a_process_for_each_pipe(tmp_path):
-    assert bare.wall_s(tmp_path / "bare", m=2, docs=5) >= 0.29  # The longer lane waits 3 times.
+    assert bare_wall_s(tmp_path / "bare", m=2, docs=5) >= 0.29  # The longer lane waits 3 times.
     rows = []
     for database in (tmp_path / "bare").glob("*.db"):
         with contextlib.closing(sqlite3.connect(database)) as connection:

@@ -11,7 +11,7 @@ import yaml
 from markdown_it import MarkdownIt
 
 from harness import shipped
-from harness.cli.parser import build_parser
+from harness.cli.main import build_parser
 from harness.plan import matrix_file
 from harness.plan.selection import select
 from harness.plan.selectors import Selectors

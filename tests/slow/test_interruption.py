@@ -7,11 +7,15 @@ import signal
 import subprocess
 import sys
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from rich.console import Console
 
 from harness.drive.pipes import Pipes
+from harness.plan.selectors import Selectors
 from harness.runner import attempt, schedule
+from harness.runner.run import run as run_selected
 from tests.support.bundles import make_bundle
 from tests.support.cli import COMMAND, environment, findings, small_matrix, summary_in, verdicts
 from tests.support.running import (
@@ -139,3 +143,29 @@ def test_an_interrupt_in_the_timed_window_is_quiet(home, monkeypatch, caplog):
     gc.collect()  # A task complains only as it is freed.
     assert not caplog.records
     assert_none_left_in(home)
+
+
+def run_as_a_library(home):
+    selectors = Selectors(home / "matrix.yaml", filters=(("bench", (POOL,)),))
+    return run_selected(selectors, home / "run", Console(quiet=True))
+
+
+def test_a_library_caller_gets_the_interrupt_after_the_report(home, monkeypatch):
+    def interrupted(*arguments):
+        attempt.attempt(*arguments)
+        signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(schedule, "attempt", interrupted)
+    small_matrix(home, reps=2)
+    handler = signal.getsignal(signal.SIGINT)
+    with pytest.raises(KeyboardInterrupt):
+        run_as_a_library(home)
+    assert signal.getsignal(signal.SIGINT) is handler
+    assert [rep["status"] for rep in summary_in(home / "run" / "report")["reps"]] == ["ok"]
+
+
+def test_a_run_works_off_the_main_thread(home):
+    small_matrix(home)
+    with ThreadPoolExecutor() as pool:
+        summary, code = pool.submit(run_as_a_library, home).result()
+    assert (code, [rep.status for run in summary.runs for rep in run.reps]) == (0, ["ok"])

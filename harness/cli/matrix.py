@@ -1,15 +1,18 @@
-"""rrmatrix plan"""
+"""The commands about a matrix file: plan and schema."""
 
 import argparse
 import json
 import sys
 
 from harness.errors import Exit
+from harness.plan.json_schema import json_schema
 from harness.plan.selection import select
 from harness.plan.selectors import Selectors
 
+_LINE_WIDTH = 120
 
-def command(options: argparse.Namespace) -> Exit:
+
+def plan(options: argparse.Namespace) -> Exit:
     selection = select(Selectors.parsed(options))
     for line in selection.variables.announcements():
         print(line, file=sys.stderr)
@@ -26,3 +29,21 @@ def command(options: argparse.Namespace) -> Exit:
         print(f"{cell.id:{width}}  {', '.join(selection.benches(cell))}")
     print(f"\n{selection.describe()}")
     return Exit.OK
+
+
+def schema(_: argparse.Namespace) -> Exit:
+    print(_compact_json(json_schema()))
+    return Exit.OK
+
+
+def _compact_json(value: object, indent: str = "") -> str:
+    """JSON with each short value on one line."""
+    line, deeper = json.dumps(value), indent + "  "
+    if len(line) <= _LINE_WIDTH or not isinstance(value, dict | list):
+        return line
+    if isinstance(value, dict):
+        parts = [f"{json.dumps(key)}: {_compact_json(each, deeper)}" for key, each in value.items()]
+    else:
+        parts = [_compact_json(each, deeper) for each in value]
+    inside = ",\n".join(deeper + part for part in parts)
+    return f"{line[0]}\n{inside}\n{indent}{line[-1]}"

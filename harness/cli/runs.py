@@ -1,0 +1,94 @@
+"""The commands that make runs and read their evidence: run, step, report, trace and size."""
+
+import argparse
+import json
+from pathlib import Path
+
+from harness.cli.console import new_console
+from harness.code_size import measure
+from harness.errors import BadInput, Error, Exit, Fault
+from harness.judge.topology import Topology, topology
+from harness.model.trace import Trace
+from harness.plan.selectors import Selectors
+from harness.runner import run as runner
+from harness.store import trace_file
+from provision import host
+
+_SIZES = """\
+Medians over {builds} pair(s) of builds
+                RocketRide  LangChain  Ratio
+lines           {rocketride_lines:>10}  {langchain_lines:>9}  {median_line_ratio}×
+characters      {rocketride_chars:>10}  {langchain_chars:>9}  {char_ratio}×
+code lines      {rocketride_code_lines:>10}  {langchain_code_lines:>9}  {code_line_ratio}×
+
+The published method takes the median of each pair's ratio of lines: {line_ratio}×.
+Code lines leave out blanks, comments and docstrings."""
+
+
+def run(options: argparse.Namespace) -> Exit:
+    selectors = Selectors.parsed(options)
+    return runner.run(selectors, options.out, new_console(), startup_s=host.process_age_s())[1]
+
+
+def step(options: argparse.Namespace) -> Exit:
+    return runner.Runner(Selectors.parsed(options), options.out, options.typed).step(
+        options.step, new_console(), nox_pid=options.nox_pid, venv_s=options.venv_seconds
+    )
+
+
+def report(options: argparse.Namespace) -> Exit:
+    from harness.runner import reporting  # Slow to import, and no cell needs it.
+
+    console, out = new_console(), options.out or Path("runs", "report")
+    summary = reporting.judge_folders(
+        options.runs,
+        matrix=options.matrix,
+        baseline=options.baseline,
+        expect=options.expect,
+        pairs=options.pair or (),
+    )
+    reporting.publish(summary, out, console)
+    console.print(f"\nThe report is in {out / 'summary.html'} and summary.md beside it.")
+    return summary.exit_code if options.check else Exit.OK
+
+
+def size(options: argparse.Namespace) -> Exit:
+    sizes = measure(options.folder)
+    shown = {name: "–" if value is None else value for name, value in sizes.items()}
+    print(json.dumps(sizes, indent=2) if options.json else _SIZES.format_map(shown))
+    return Exit.OK
+
+
+def trace(options: argparse.Namespace) -> Exit:
+    events = _read_trace(options.file)
+    found = topology(events)
+    if options.json:
+        print(json.dumps(vars(found), indent=2))
+    else:
+        _show_threads(found, events)
+    if not found.markers:
+        raise Error(f"{options.file} holds no marker, so it says nothing of threads or errors.")
+    return Exit.OK
+
+
+def _read_trace(path: Path) -> Trace:
+    fix = "Give a trace: one JSON event a line, gzipped or plain."
+    try:
+        with path.open("rb") as file:
+            return trace_file.read(file, str(path))
+    except OSError as error:
+        raise BadInput(f"can't read {path}: {error.strerror}. {fix}") from error
+    except Fault as fault:
+        raise BadInput(f"{fault}. {fix}") from fault
+
+
+def _show_threads(found: Topology, trace: Trace) -> None:
+    for name, value in vars(found).items():
+        print(f"{name:18} {'–' if value is None else value}")
+    for pid, markers in trace.pipes.items():
+        tids = dict.fromkeys(marker.tid for marker in markers)
+        numbers = {tid: number for number, tid in enumerate(tids, 1)}
+        steps = (f"{numbers[each.tid]}{'' if each.error is None else '!'}" for each in markers)
+        print(f"pipe {pid:<13} {' '.join(steps)}")
+    if found.markers:
+        print("Each number is the thread of one document, in order; ! is an error.")

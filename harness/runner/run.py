@@ -1,0 +1,168 @@
+"""Plan, run, resume, interrupt and report. The command line and nox both call this.
+
+Nox has neither the SDK nor the report's libraries, so those are imported where they are used.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from harness import imports, text
+from harness.errors import BadInput, Exit
+from harness.model.clock import Clock
+from harness.model.section import PIPE_MIB
+from harness.model.trial import Cell
+from harness.plan.matrix_file import claims_of
+from harness.plan.selection import Selection, select
+from harness.plan.selectors import Selectors
+from harness.runner import stopping
+from harness.runner.provenance import planned_setup, unpinned
+from harness.store.folder import RunFolder
+from provision import host
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from harness.judge.summary import Summary
+
+_RESERVED_MIB = 1024
+
+
+def run(
+    selectors: Selectors, out: Path | None, console: Console, *, startup_s: float = 0
+) -> tuple[Summary, Exit]:
+    """Run the reps that `out` lacks, and report. Any thread may call this.
+
+    After Ctrl-C it reports on the finished reps, and then raises `KeyboardInterrupt`.
+    """
+    runner = Runner(selectors, out, ["rrmatrix", "run"])
+    for line in unpinned(runner.selection.matrix.venv.pins):
+        console.print(line)
+    with runner.opened(console.print), runner.reporting_if_stopped(console):
+        runner.run_cells(runner.selection.cells, console, startup=startup_s)
+        return runner.report(console, real_engine="rrmatrix run --engine v3.2.1")
+
+
+class Runner:
+    def __init__(self, selectors: Selectors, out: Path | None, command: Sequence[str]) -> None:
+        """`command` is what the user types before the selectors."""
+        self.selection = select(selectors, only_os=host.OS)
+        refuse_what_wont_fit(self.selection, host.memory_bytes())
+        self.folder = RunFolder(out or new_folder(), self.selection.variables.key)
+        self.page = self.folder.path / "report" / "summary.html"
+        self.command = command
+        self.arguments = [*selectors.arguments(), "--out", str(self.folder.path)]
+
+    @contextlib.contextmanager
+    def opened(self, say: Callable[[str], None]) -> Iterator[None]:
+        """Lock the folder, and record in it which reps are expected."""
+        selection = self.selection
+        setups = {
+            trial: planned_setup(selection.engines[trial.engine] if trial.engine else None)
+            for trial in selection.trials
+        }
+        with self.folder.locked():
+            for line in selection.variables.announcements():
+                say(line)
+            say(f"{selection.describe()} They go to {self.folder.path}.")
+            self.folder.declare(claims_of(selection.matrix), setups, selection.reps)
+            yield
+
+    def run_cells(self, cells: Iterable[Cell], console: Console, **spent: float) -> None:
+        """`spent` is the seconds, by phase, that passed before this call."""
+        clock = Clock("startup", self.folder.phases(), spent)
+        with imports.uncollected():
+            from harness.runner.schedule import Schedule
+        Schedule(self.selection, self.folder, console, clock).run(cells)
+
+    def report(
+        self, console: Console, spent_s: float = 0, real_engine: str = ""
+    ) -> tuple[Summary, Exit]:
+        """`real_engine` is the command to suggest if only reference engines ran."""
+        started, selection = time.monotonic() - spent_s, self.selection
+        from harness.report import context, terminal
+        from harness.runner import reporting
+
+        result = reporting.report_on_run(selection, self.folder.path, console)
+        phases = self.folder.phases()
+        phases["report"] = round(phases.get("report", 0) + time.monotonic() - started, 3)
+        self.folder.write_phases(phases)
+        terminal.show_table(context.phases({"Time": phases}), console)
+        console.print(f"\nThe report is in {self.page} and summary.md beside it.")
+        engines = (selection.engines[trial.engine] for trial in selection.trials if trial.engine)
+        if real_engine and all(engine.reference for engine in engines):
+            console.print(
+                f"To run the real engine: `{real_engine}`, or set ENGINE_DIR to a bundle."
+            )
+        return result
+
+    def step(self, step: str, console: Console, *, nox_pid: int, venv_s: float) -> Exit:
+        """Do one step of a run that nox has opened: a cell by its id, `report` or `stop`."""
+        age_s = host.process_age_s()
+        with self.folder.stepping(), self.reporting_if_stopped(console):
+            stopping.stop_with(nox_pid)
+            if step == "stop":  # Nox was stopped while no step was running.
+                raise KeyboardInterrupt
+            if step == "report":
+                return self.report(console, age_s + venv_s, f"nox -s {host.OS}_matrix")[1]
+            cells = [cell for cell in self.selection.cells if cell.id == step]
+            self.run_cells(cells, console, venv=venv_s, startup=age_s)
+            return Exit.OK
+
+    @contextlib.contextmanager
+    def reporting_if_stopped(self, console: Console) -> Iterator[None]:
+        """The one place that writes an interrupted run's report."""
+        with stopping.interruptible():
+            try:
+                yield
+                stopping.raise_if_asked()
+            except (KeyboardInterrupt, Exception) as error:
+                # A library that is interrupted in the wrong place may raise any exception.
+                if not (isinstance(error, KeyboardInterrupt) or stopping.asked()):
+                    raise
+                try:
+                    self.report(console)
+                finally:
+                    console.print(self.how_to_resume(), style="bold")
+                raise KeyboardInterrupt from None
+
+    def how_to_resume(self) -> str:
+        names = list(self.selection.variables.in_force)
+        keeping = f", with {text.listed(names, len(names))} set as now" if names else ""
+        command = host.quote_command([*self.command, *self.arguments])
+        return f"Stopped. To resume{keeping}: {command}"
+
+
+def refuse_what_wont_fit(selection: Selection, memory_bytes: int) -> None:
+    usable = memory_bytes / 2**20 - _RESERVED_MIB
+    for trial in selection.trials:
+        if trial.engine and trial.m:
+            each = PIPE_MIB["reference" if selection.engines[trial.engine].reference else "real"]
+            if trial.m * each > usable:
+                raise BadInput(
+                    f"{trial.title} won't fit in memory: {trial.m} pipes of about {each} MiB need "
+                    f"{trial.m * each / 1024:.1f} GiB, and this machine can spare "
+                    f"{usable / 1024:.1f} GiB. Lower M to {int(usable // each)} or less."
+                )
+
+
+def new_folder(*, wine: bool = False) -> Path:
+    """Create it at once, so that two runs that start in the same second get a folder each."""
+    stem = f"{'wine' if wine or host.under_wine() else host.OS}-{time.strftime('%Y%m%d-%H%M%S')}"
+    for number in itertools.count(1):
+        folder = Path("runs", stem if number == 1 else f"{stem}-{number}")
+        try:
+            folder.mkdir(parents=True)
+        except FileExistsError:
+            continue
+        except OSError as error:
+            raise BadInput(
+                f"can't make {folder}: {error.strerror}. Give --out a folder."
+            ) from error
+        break
+    return folder
