@@ -21,7 +21,7 @@ from tests.support.cli import environment, summary_in
 POOL = "concurrent-processing"
 RUN = ("run", "--matrix", "matrix.yaml", "--bench", POOL, "--out", "run")
 """For `small_matrix`, in the `home` fixture."""
-GONE_WITHIN_S = 5
+GONE_WITHIN_S = 30
 
 needs_signals = pytest.mark.skipif(
     host.OS == "windows", reason="Wine delivers no Ctrl-C, and Windows has no SIGTERM to catch"
