@@ -1,1 +1,1 @@
-"""Obtain, verify, start and stop an engine. Nothing here imports from `harness`."""
+"""Obtain, verify, start and stop an engine."""

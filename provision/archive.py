@@ -1,6 +1,6 @@
 """Unpack a zip or tar.gz such that nothing lands, or points, outside its folder.
 
-`zipfile` drops modes and links and mends bad names in silence, and `tarfile` has no safe filter
+`zipfile` drops modes and links and fixes bad names in silence, and `tarfile` has no safe filter
 before Python 3.11.4. So both only read here, and one set of rules does the writing.
 """
 
@@ -30,7 +30,7 @@ _TAR_KINDS: dict[bytes, _Kind] = {
 }
 _CHUNK = 1 << 20
 _ENCRYPTED = 0x1
-_FINDER_LITTER = ("__MACOSX", ".DS_Store", "._")
+_FINDER_FILES = ("__MACOSX", ".DS_Store", "._")
 DAMAGE = (
     EOFError,
     NotImplementedError,  # A zip's unknown compression.
@@ -137,7 +137,7 @@ def _escape(name: str) -> BadArchive:
 
 
 def _top(raw: Path, links: dict[Path, _Member]) -> Path:
-    entries = [entry for entry in raw.iterdir() if not entry.name.startswith(_FINDER_LITTER)]
+    entries = [entry for entry in raw.iterdir() if not entry.name.startswith(_FINDER_FILES)]
     if len(entries) == 1 and entries[0].is_dir() and all(entries[0] in p.parents for p in links):
         return entries[0]
     return raw

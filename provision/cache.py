@@ -16,7 +16,7 @@ from provision import host
 from provision.errors import Unavailable
 
 VARIABLE = "RRMATRIX_CACHE"
-_PATIENCE_S = 3600  # The holder may be fetching 200 MB over a slow line.
+_LOCK_TIMEOUT_S = 3600  # The holder may be fetching 200 MB over a slow line.
 
 
 def root() -> Path:
@@ -38,10 +38,10 @@ def locked(name: str, say: Callable[[str], None]) -> Iterator[None]:
             lock.acquire(blocking=False)
         except filelock.Timeout:
             say(f"Waiting for another rrmatrix process, which holds {path}")
-            lock.acquire(timeout=_PATIENCE_S)
+            lock.acquire(timeout=_LOCK_TIMEOUT_S)
     except filelock.Timeout:
         raise Unavailable(
-            f"Another process has held {path} for {_PATIENCE_S // 60} minutes. "
+            f"Another process has held {path} for {_LOCK_TIMEOUT_S // 60} minutes. "
             f"End that process, or set {VARIABLE} to another folder."
         ) from None
     except OSError as error:

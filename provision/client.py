@@ -36,10 +36,10 @@ async def connected(
                 await client.connect()
         yield client
     finally:
-        await _leave(client)
+        await _disconnect(client)
 
 
-async def _leave(client: "RocketRideClient") -> None:
+async def _disconnect(client: "RocketRideClient") -> None:
     """`disconnect` waits without limit, and after a hung send it leaks a slot in the engine."""
     websocket = getattr(getattr(client, "_transport", None), "_websocket", None)
     try:

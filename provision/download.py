@@ -19,7 +19,7 @@ _TIMEOUT = httpx.Timeout(30, connect=10)
 _ATTEMPTS = 4
 _ATTEMPTS_TO_CONNECT = 2  # An offline machine should get its answer in seconds.
 _FIRST_PAUSE_S = 0.5
-_BYTES_A_LINE = 25_000_000
+_BYTES_PER_LINE = 25_000_000
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,8 @@ def download(source: Source, target: Path, console: Console) -> None:
         console.out(f"The download failed ({cause}). Trying again.", highlight=False)
 
     retrying = tenacity.Retrying(
-        retry=tenacity.retry_if_exception(_may_pass),
-        stop=_tried_enough,
+        retry=tenacity.retry_if_exception(_is_retryable),
+        stop=_should_stop,
         wait=tenacity.wait_exponential(multiplier=_FIRST_PAUSE_S),
         before_sleep=announce_retry,
         reraise=True,
@@ -89,8 +89,8 @@ def _client(address: str) -> httpx.Client:
             follow_redirects=True,
             headers={"Accept-Encoding": "identity"},
             timeout=_TIMEOUT,
-            trust_env=not _is_loopback(address),  # A proxy's loopback is not ours.
-            verify=_trust(),
+            trust_env=not _is_loopback(address),  # A proxy can't reach our loopback.
+            verify=_ssl_context(),
         )
     except (ImportError, ValueError, httpx.InvalidURL):
         raise Unavailable(
@@ -99,7 +99,7 @@ def _client(address: str) -> httpx.Client:
         ) from None
 
 
-def _trust() -> ssl.SSLContext:
+def _ssl_context() -> ssl.SSLContext:
     """certifi's roots, which a new Windows or macOS may lack; the system's; and SSL_CERT_FILE."""
     context = httpx.create_ssl_context(trust_env=False)
     context.load_default_certs()
@@ -119,20 +119,20 @@ def _without_secrets(address: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
-def _may_pass(error: BaseException) -> bool:
+def _is_retryable(error: BaseException) -> bool:
     if isinstance(error, httpx.HTTPStatusError):
         return error.response.is_server_error
     return isinstance(error, httpx.TimeoutException | httpx.NetworkError | httpx.ProtocolError)
 
 
-def _tried_enough(state: tenacity.RetryCallState) -> bool:
+def _should_stop(state: tenacity.RetryCallState) -> bool:
     assert state.outcome is not None
     unreachable = isinstance(state.outcome.exception(), httpx.ConnectError | httpx.ConnectTimeout)
     return state.attempt_number >= (_ATTEMPTS_TO_CONNECT if unreachable else _ATTEMPTS)
 
 
 def _cause(error: BaseException | None) -> str:
-    """In our words wherever httpx's might quote an address."""
+    """Avoids httpx's message wherever it might quote an address that holds a password."""
     match error:
         case httpx.HTTPStatusError(response=response):
             status = response.status_code
@@ -179,7 +179,7 @@ def _progress(total: int | None, console: Console) -> Iterator[Callable[[int], N
     def advance(count: int) -> None:
         nonlocal done
         before, done = done, done + count
-        if done == total or done // _BYTES_A_LINE > before // _BYTES_A_LINE:
+        if done == total or done // _BYTES_PER_LINE > before // _BYTES_PER_LINE:
             whole = f" of {total / 1e6:.1f}" if total else ""
             console.out(f"  {done / 1e6:.1f}{whole} MB", highlight=False)
 

@@ -1,4 +1,4 @@
-"""The nouns of provisioning: what was asked for, what was found, and where it is."""
+"""An engine as it is specified, as a bundle on disk, and as a running server."""
 
 import subprocess
 from collections.abc import Mapping

@@ -1,4 +1,27 @@
-"""What can go wrong with an engine. Each message names the cause and the mend."""
+"""What can go wrong with an engine. Each message names the cause and the fix."""
+
+import re
+
+_PERMANENT_FAILURES = {
+    r"libc\+\+(abi)?\.so|libgomp\.so": (
+        "the engine needs system libraries that are missing. On Debian or Ubuntu: "
+        "`sudo apt-get install libc++1 libc++abi1 libgomp1 ca-certificates`."
+    ),
+    r"GLIBC_[\d.]+' not found": (
+        "the engine needs a newer C library. Use Ubuntu 22.04, Debian 12 or later."
+    ),
+    r"codec of the filesystem encoding": (
+        "the engine can't find its own Python, as happens in a folder whose path is not ASCII. "
+        "Move the bundle, or set RRMATRIX_CACHE, to an ASCII path."
+    ),
+    r"Failed to (compile constraints|install|bootstrap pip)|Dependency (error|resolution)": (
+        "the engine's Python requirements don't resolve or install. Its first start needs PyPI "
+        "(UV_*, PIP_* and SSL_CERT_FILE reach its installers). If a requirement file names a "
+        "package that can't be had, rename that file, or let rrmatrix extract the bundle "
+        "(`release` or `archive`), which sets aside the files that the benches don't need."
+    ),
+}
+_PORT_TAKEN = r"address already in use|WinError 100(48|13)|Errno (48|98|10048|10013)\b"
 
 
 class Unavailable(Exception):
@@ -10,3 +33,16 @@ class Unavailable(Exception):
 
 class StartFailed(Exception):
     """An engine did not come up this time. Another attempt may succeed."""
+
+
+def explain(what_happened: str, output: str) -> Unavailable | StartFailed:
+    """The error for an engine that did not start, given its output."""
+    lines = [line.strip() for line in output.splitlines() if line.strip()]
+    for pattern, advice in _PERMANENT_FAILURES.items():
+        if found := next((line for line in lines if re.search(pattern, line)), None):
+            return Unavailable(f"{advice} It said: {found[:300]}")
+    if re.search(_PORT_TAKEN, output, re.IGNORECASE):
+        return StartFailed(
+            "the engine's port is taken or reserved. Unset ROCKETRIDE_PORT to get a free one."
+        )
+    return StartFailed(what_happened + (f". It last said: {lines[-1][:300]}" if lines else "."))

@@ -38,10 +38,10 @@ def bundle(spec: EngineSpec, console: Console) -> Bundle:
     """The verified bundle of a `release` or an `archive`, extracted first if it is not cached."""
     home = cache.root() / "bundles" / _key(spec)
     try:
-        if not _is_whole(home):
-            # One lock for all keys, so that whatever lies in the staging folder is a leftover.
+        if not _is_complete(home):
+            # One lock for all keys, since they share the staging folder.
             with cache.locked("bundles", lambda line: console.out(line, highlight=False)):
-                if not _is_whole(home):
+                if not _is_complete(home):
                     _install(spec, home, console)
     except OSError as error:
         raise cache.unwritable(error) from error
@@ -61,12 +61,12 @@ def _key(spec: EngineSpec) -> str:
     else:
         assert spec.release is not None
         parts = urlsplit(releases.address(spec.release, spec.url))
-        # A new password does not make a new mirror.
+        # Leave the login out, so that a new password keeps the cached bundle.
         origin = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
     return hashlib.sha256(f"{origin} {spec.trim}".encode()).hexdigest()[:10]
 
 
-def _is_whole(home: Path) -> bool:
+def _is_complete(home: Path) -> bool:
     return (home / _ORIGIN).is_file() and (home / _BUNDLE / host.EXECUTABLE).is_file()
 
 
@@ -91,13 +91,13 @@ def _install(spec: EngineSpec, home: Path, console: Console) -> None:
 def _unpack(spec: EngineSpec, folder: Path, console: Console) -> str:
     """Fill `folder`, and return the name by which the user knows the archive."""
     if spec.archive is not None:
-        packed, name, mend = spec.archive, str(spec.archive), "Get or build the archive again."
+        packed, name, fix = spec.archive, str(spec.archive), "Get or build the archive again."
     else:
         from provision.download import Source, download  # httpx is slow to import.
 
         assert spec.release is not None
         packed, name = folder.with_name("download"), releases.asset(spec.release)
-        mend = "Nothing was cached. Try again, or set `url` to a mirror that has a sound copy."
+        fix = "Nothing was cached. Try again, or set `url` to a mirror that has an intact copy."
         source = Source(
             releases.address(spec.release, spec.url),
             if_not_found="Check `release`, and that any `url` is the folder that holds the assets.",
@@ -109,7 +109,7 @@ def _unpack(spec: EngineSpec, folder: Path, console: Console) -> str:
     try:
         archive.extract(packed, folder)
     except archive.BadArchive as error:
-        raise Unavailable(f"{name} {error}. {mend}") from error
+        raise Unavailable(f"{name} {error}. {fix}") from error
     if spec.archive is None:
         host.remove(packed)
     return name
@@ -126,16 +126,16 @@ def _set_aside_requirements(folder: Path) -> list[str]:
 
 def _cached(spec: EngineSpec, home: Path) -> Bundle:
     executable = home / _BUNDLE / host.EXECUTABLE
-    mend = f"delete {home} to have it extracted again"
+    fix = f"delete {home} to have it extracted again"
     try:
         origin = json.loads((home / _ORIGIN).read_text(encoding="utf-8"))
         extracted_as, set_aside = origin["sha256"], tuple(origin["set_aside"])
     except (OSError, ValueError, KeyError, TypeError) as error:
-        raise Unavailable(f"The cached engine's {_ORIGIN} can't be read: {mend}.") from error
+        raise Unavailable(f"The cached engine's {_ORIGIN} can't be read: {fix}.") from error
     digest, pin = cache.sha256(executable), releases.pin(spec)
     if digest != extracted_as:
-        raise Unavailable(f"The SHA-256 of {executable} has changed since it was cached: {mend}.")
-    _check_pin(digest, pin, str(executable), mend)
+        raise Unavailable(f"The SHA-256 of {executable} has changed since it was cached: {fix}.")
+    _check_pin(digest, pin, str(executable), fix)
     build = Build(
         source="release" if spec.archive is None else "archive",
         executable=executable.name,
@@ -146,9 +146,9 @@ def _cached(spec: EngineSpec, home: Path) -> Bundle:
     return Bundle(executable.parent, (str(executable),), build)
 
 
-def _check_pin(digest: str, pin: str | None, what: str, mend: str) -> None:
+def _check_pin(digest: str, pin: str | None, what: str, fix: str) -> None:
     if pin and digest != pin.lower():
         raise Unavailable(
             f"{what} has the SHA-256 {digest}, but {pin} is pinned, so it was not run. If this is "
-            f"the build that you mean, set the engine's `sha256` for {host.OS}; if not, {mend}."
+            f"the build that you mean, set the engine's `sha256` for {host.OS}; if not, {fix}."
         )

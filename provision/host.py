@@ -88,7 +88,6 @@ def _retry_while_in_use(operation: Callable[[], object]) -> None:
 if sys.platform == "win32":
     import ctypes
     import functools
-    import time
     import winreg
     from ctypes import wintypes
 
@@ -102,7 +101,7 @@ if sys.platform == "win32":
     _BASIC_ACCOUNTING_INFORMATION = 1
     _EXTENDED_LIMIT_INFORMATION = 9
     _WORKSTATION = 1
-    _EMPTYING_S = 5.0
+    _JOB_EXIT_S = 5.0
     _THIS_PROCESS = wintypes.HANDLE(-1)
 
     class _JobLimits(ctypes.Structure):
@@ -176,8 +175,8 @@ if sys.platform == "win32":
 
         def close(self) -> None:
             _kernel32.TerminateJobObject(self._job, 1)
-            # That only begins their end, and their files can't be deleted until it is over.
-            deadline = time.monotonic() + _EMPTYING_S
+            # Termination is asynchronous, and their files can't be deleted until it finishes.
+            deadline = time.monotonic() + _JOB_EXIT_S
             while _has_processes(self._job) and time.monotonic() < deadline:
                 time.sleep(0.005)
             _kernel32.CloseHandle(self._job)
@@ -210,7 +209,7 @@ if sys.platform == "win32":
 else:
     STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
-    _WARDEN = "import os; os.read(0, 1); os.killpg(0, 9)"
+    _GROUP_LEADER = "import os; os.read(0, 1); os.killpg(0, 9)"
 
     class Enclosure:
         """A process group whose leader kills it as soon as we die.
@@ -220,8 +219,8 @@ else:
         """
 
         def __init__(self) -> None:
-            self._warden = subprocess.Popen(
-                [sys.executable, "-I", "-S", "-c", _WARDEN],
+            self._leader = subprocess.Popen(
+                [sys.executable, "-I", "-S", "-c", _GROUP_LEADER],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
@@ -231,13 +230,13 @@ else:
         def spawn(
             self, command: Sequence[str], cwd: Path, env: Mapping[str, str], log: _Output
         ) -> "subprocess.Popen[bytes]":
-            return _popen(command, cwd, env, log, process_group=self._warden.pid)
+            return _popen(command, cwd, env, log, process_group=self._leader.pid)
 
         def close(self) -> None:
             # macOS answers EPERM for a group that holds only zombies.
             with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._warden.pid, signal.SIGKILL)
-            self._warden.communicate()
+                os.killpg(self._leader.pid, signal.SIGKILL)
+            self._leader.communicate()
 
     def bind_as_server(probe: socket.socket, address: tuple[str, int]) -> None:
         """Bind as a server would: a port whose last connections still linger is free."""
@@ -245,7 +244,7 @@ else:
         probe.bind(address)
 
     def interrupt_main_thread() -> None:
-        """Aimed at that thread, or a blocking call in it would sleep on."""
+        """Signal the main thread itself, so that a blocking call in it returns."""
         signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
 
     def under_wine() -> bool:
@@ -292,7 +291,7 @@ def memory_bytes() -> int:
 
 
 def engine_temp_root() -> str:
-    """The OS temp folder, unless a real engine can't name it: on POSIX it knows only ASCII."""
+    """The OS temp folder, or /tmp if that is not ASCII, which a POSIX engine can't open."""
     folder = tempfile.gettempdir()
     return folder if OS == "windows" or folder.isascii() else "/tmp"
 

@@ -16,8 +16,8 @@ from provision.errors import Unavailable
 
 LOOPBACK = "127.0.0.1"
 MAX_PIPES = limits.M
-_PORTS_A_PIPE = 2
-_BLOCK = 2 + _PORTS_A_PIPE * MAX_PIPES
+_PORTS_PER_PIPE = 2
+_BLOCK = 2 + _PORTS_PER_PIPE * MAX_PIPES
 # Above an editor's own engine (5565), below its task ports (from 20000) and the ephemeral range.
 BLOCKS = range(10240, 20000 - _BLOCK, _BLOCK)
 
@@ -30,7 +30,7 @@ def lease(pipes: int, port: int | None = None) -> Iterator[tuple[int, int]]:
             f"port {port} is taken or reserved. Choose another, or none to get a free one."
         )
     for first in random.sample(BLOCKS, len(BLOCKS)):
-        wanted = range(first + 1, first + 2 + _PORTS_A_PIPE * pipes)
+        wanted = range(first + 1, first + 2 + _PORTS_PER_PIPE * pipes)
         with socket.socket() as holder:
             try:
                 holder.bind((LOOPBACK, first))

@@ -14,7 +14,7 @@ from provision import host
 _PREFIX = "rrmatrix-"
 _CONTENT = "tmp"
 _LOCK = "owner.lock"
-# Written once the lock is held. It names the OS, since Wine's locks and Linux's don't meet.
+# Written once the lock is held. It names the OS, since Wine and Linux can't see each other's locks.
 _MARK = f"owned-on-{host.OS}"
 
 
@@ -36,9 +36,9 @@ def folder(parent: Path | None = None) -> Iterator[Path]:
 
 @functools.cache
 def _sweep(parent: Path) -> None:
-    """A lock ends with its process, so a marked folder whose lock is free has no owner."""
+    """Remove the folders of killed runs: those that are marked, and whose lock is free."""
     for home in parent.glob(f"{_PREFIX}*"):
-        with contextlib.suppress(OSError):  # Its owner lives, or is another user.
+        with contextlib.suppress(OSError):  # It is in use, or belongs to another user.
             if not home.is_symlink() and (home / _MARK).is_file():
                 with filelock.FileLock(home / _LOCK, blocking=False):
                     pass
@@ -46,7 +46,7 @@ def _sweep(parent: Path) -> None:
 
 
 def _remove(home: Path) -> None:
-    """While Windows keeps an open file, the mark stays too, so that a later run tries again."""
+    """If Windows can't delete an open file, keep the mark so that a later run tries again."""
     shutil.rmtree(home / _CONTENT, ignore_errors=True)
     if not (home / _CONTENT).exists():
         shutil.rmtree(home, ignore_errors=True)

@@ -12,11 +12,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from provision import advice, host, ports, scratch
+from provision import host, ports, scratch
 from provision.child import child
 from provision.client import connected, without_proxy
 from provision.engine import Bundle, Server
-from provision.errors import StartFailed
+from provision.errors import StartFailed, explain
 
 CONVENTIONAL_KEY = "MYAPIKEY"
 """What RocketRide's own examples log in with."""
@@ -50,7 +50,7 @@ def running(
         with child(command, cwd=bundle.folder, env=env, log=log) as process:
             server = Server(f"ws://{ports.LOOPBACK}:{port}", key, process)
             _await_listener(server.uri, process, log, deadline_s)
-            asyncio.run(_prove_ours(server))
+            asyncio.run(_verify_listener(server))
             yield server
 
 
@@ -84,11 +84,11 @@ def _await_listener(
         else:
             time.sleep(0.02)
             continue
-        raise advice.explain(failure, log.read_text(encoding="utf-8", errors="replace"))
+        raise explain(failure, log.read_text(encoding="utf-8", errors="replace"))
 
 
-async def _prove_ours(server: Server) -> None:
-    """Ours takes this run's key and no other. An engine with no key set takes any."""
+async def _verify_listener(server: Server) -> None:
+    """Our engine accepts only this run's key. An engine with no key set would accept any."""
     from rocketride import AuthenticationException
 
     async def accepts(key: str) -> bool:

@@ -3,7 +3,7 @@
 import argparse
 
 from harness.errors import BadInput, Exit, suggest
-from harness.github import jobs, step
+from harness.github import workflow
 from harness.plan.selection import Selection, select
 from harness.plan.selectors import Selectors
 
@@ -24,7 +24,7 @@ def _selection(options: argparse.Namespace) -> Selection:
 
 
 def _plan(options: argparse.Namespace) -> Exit:
-    step.give(matrix={"include": jobs.matrix(_selection(options))})
+    workflow.set_outputs(matrix={"include": workflow.jobs(_selection(options))})
     return Exit.OK
 
 
@@ -35,8 +35,8 @@ def _fetch(options: argparse.Namespace) -> Exit:
 
     releases = {name: spec for name, spec in _selection(options).engines.items() if spec.release}
     if options.engine not in releases:
-        mend = suggest(options.engine, releases)
-        raise BadInput(f"the matrix has no release {options.engine!r}. {mend}")
+        fix = suggest(options.engine, releases)
+        raise BadInput(f"the matrix has no release {options.engine!r}. {fix}")
     bundle = extracted.bundle(releases[options.engine], new_console())
     print(f"{options.engine} is in {bundle.folder}.")
     return Exit.OK
@@ -45,11 +45,11 @@ def _fetch(options: argparse.Namespace) -> Exit:
 def _baseline(options: argparse.Namespace) -> Exit:
     from harness.github import api, runs
 
-    branch = step.event(step.Event).repository.default_branch
+    branch = workflow.event(workflow.Event).repository.default_branch
     with api.connected() as github:
-        found = api.patiently(lambda: runs.baseline(github, options.workflow, branch))
+        found = api.with_retries(lambda: runs.baseline(github, options.workflow, branch))
     if found:
-        step.give(run=found)
+        workflow.set_outputs(run=found)
     else:
         print(f"No finished run of {branch} still has its evidence, so there is no baseline.")
     return Exit.OK
@@ -58,11 +58,11 @@ def _baseline(options: argparse.Namespace) -> Exit:
 def _pull_request(_: argparse.Namespace) -> Exit:
     from harness.github import api, runs
 
-    event = step.event(runs.Finished)
+    event = workflow.event(runs.Finished)
     with api.connected() as github:
-        number = api.patiently(lambda: runs.pull_request_of(github, event))
+        number = api.with_retries(lambda: runs.pull_request_of(github, event))
     if number:
-        step.give(number=number)
+        workflow.set_outputs(number=number)
     else:
         print("This run did not test the head of an open pull request, so it gets no comment.")
     return Exit.OK
@@ -73,7 +73,7 @@ def _report(options: argparse.Namespace) -> Exit:
     from harness.report.comment import HEADLINES
 
     code = arrivals.report(options.arrived, options.baseline, _selection(options), options.out)
-    step.summarise(options.out)
-    # Nothing from the runs: a runner obeys commands that it finds in a step's output.
+    workflow.summarise(options.out)
+    # Print no text from the runs: Actions would execute any ::command in it.
     print(f"{HEADLINES[code]}. See the step summary, or {options.out / 'summary.md'}.")
     return code if options.check else Exit.OK

@@ -17,7 +17,7 @@ from harness.runner.provenance import installed_versions, this_host, unpinned
 from harness.runner.run import refuse_what_wont_fit
 from provision import cache, host, ports, releases, wine
 from provision.errors import Unavailable
-from provision.obtain import obtain
+from provision.ready import obtain
 
 _BUNDLE_GIB = 2
 
@@ -73,8 +73,11 @@ def _folders(_: Path | None) -> Iterator[Entry]:
         except OSError as error:
             raise Error(f"can't write to {folder}: {error.strerror}. Set {variable}.") from error
         free = shutil.disk_usage(folder).free / 2**30
-        mend = f" A real engine needs {_BUNDLE_GIB}: set {variable}." * (free < _BUNDLE_GIB)
-        yield Entry(f"{folder} has {free:.0f} GiB free.{mend}", "unsure" if mend else "good")
+        line = f"{folder} has {free:.0f} GiB free."
+        if free < _BUNDLE_GIB:
+            yield Entry(f"{line} A real engine needs {_BUNDLE_GIB}: set {variable}.", "unsure")
+        else:
+            yield Entry(line, "good")
 
 
 def _ports(_: Path | None) -> Iterator[Entry]:
@@ -105,9 +108,7 @@ def _engines(given: Path | None) -> Iterator[Entry]:
 
 def _wine(_: Path | None) -> Iterator[Entry]:
     if host.OS == "linux":
-        missing = ", ".join(wine.missing())
-        yield (
-            Entry(f"Only --wine needs: {missing}.", "unsure")
-            if missing
-            else Entry("Ready.", "good")
-        )
+        if missing := wine.missing():
+            yield Entry(f"Only --wine needs: {', '.join(missing)}.", "unsure")
+        else:
+            yield Entry("Ready.", "good")

@@ -28,9 +28,9 @@ _TIMEOUT_S = 30
 _ATTEMPTS = 5
 _LONGEST_WAIT_S = 300
 _SECONDARY_LIMIT_WAIT_S = 60
-_MOST_REDIRECTS = 5
-_MOST_PAGES = 200
-_MENDS = {
+_MAX_REDIRECTS = 5
+_MAX_PAGES = 200
+_FIXES = {
     401: "GITHUB_TOKEN is wrong or has expired. Set it to a valid token.",
     403: (
         "The token lacks a permission: a comment needs `pull-requests: write`, and a look at runs "
@@ -47,24 +47,24 @@ class User:
 
 
 class Refused(Error):
-    """An answer that asking again won't change."""
+    """A failure that a retry won't fix."""
 
     def __init__(self, message: str, status: int) -> None:
-        super().__init__(f"{message}. {_MENDS.get(status, '')}".strip())
+        super().__init__(f"{message}. {_FIXES.get(status, '')}".strip())
         self.status = status
         self.exit_code = Exit.BAD_INPUT if status in {401, 404} else Exit.NO_EVIDENCE
 
 
-class Passing(Exception):
-    """Trouble that may be over after a wait. What was asked may have been done all the same."""
+class RetryableError(Exception):
+    """A failure that may be temporary. The request may have been carried out even so."""
 
-    def __init__(self, message: str, wait_s: float = 1, *, grows: bool = True) -> None:
+    def __init__(self, message: str, wait_s: float = 1, *, backoff: bool = True) -> None:
         super().__init__(message)
-        self.wait_s, self.grows = wait_s, grows
+        self.wait_s, self.backoff = wait_s, backoff
 
 
 class Api:
-    """One request at a time, and none repeated: `patiently` repeats whole operations."""
+    """One request at a time, and none repeated: `with_retries` repeats whole operations."""
 
     def __init__(self, client: httpx.Client, repository: str, token: str) -> None:
         self._client, self._token = client, token
@@ -75,13 +75,13 @@ class Api:
 
     def pages(self, path: str, shape: type[_T], **query: str | int) -> Iterator[_T]:
         address = self._address(path, {"per_page": 100, **query})
-        for _ in range(_MOST_PAGES):
+        for _ in range(_MAX_PAGES):
             response = self._send("GET", address)
             yield _parsed(response, shape)
             if "next" not in response.links:
                 return
-            address = self._onward(response, response.links["next"]["url"])
-        raise Error(f"{path} has over {_MOST_PAGES} pages. Check GITHUB_API_URL.")
+            address = self._same_origin(response, response.links["next"]["url"])
+        raise Error(f"{path} has over {_MAX_PAGES} pages. Check GITHUB_API_URL.")
 
     def write(self, method: str, path: str, shape: type[_T], **fields: str) -> _T:
         return _parsed(self._send(method, self._address(path, {}), fields), shape)
@@ -93,18 +93,18 @@ class Api:
 
     def _send(self, method: str, address: httpx.URL, body: Any = None) -> httpx.Response:
         # By hand, because httpx would leave the origin, and turn a redirected POST into a GET.
-        for _ in range(_MOST_REDIRECTS):
+        for _ in range(_MAX_REDIRECTS):
             try:
                 response = self._client.request(method, address, json=body)
             except httpx.RequestError as error:
-                cause = self._shown(str(error) or type(error).__name__)
-                raise Passing(f"no answer from {address.host} ({cause})") from None
+                cause = self._redacted(str(error) or type(error).__name__)
+                raise RetryableError(f"no answer from {address.host} ({cause})") from None
             if not response.has_redirect_location:
-                return self._accepted(response)
-            address = self._onward(response, response.headers["Location"])
+                return self._checked(response)
+            address = self._same_origin(response, response.headers["Location"])
         raise Error(f"{address.host} redirects without end. Check GITHUB_API_URL.")
 
-    def _onward(self, response: httpx.Response, link: str) -> httpx.URL:
+    def _same_origin(self, response: httpx.Response, link: str) -> httpx.URL:
         with contextlib.suppress(httpx.InvalidURL):
             there, here = response.url.join(link), self._client.base_url
             if (there.scheme, there.netloc) == (here.scheme, here.netloc):
@@ -114,17 +114,17 @@ class Api:
             "Set that to the API's own address."
         )
 
-    def _accepted(self, response: httpx.Response) -> httpx.Response:
+    def _checked(self, response: httpx.Response) -> httpx.Response:
         if response.is_success:
             return response
         status, request = response.status_code, response.request
         what = f"GitHub answered {status} to {request.method} {request.url.path}"
-        what = self._shown(f"{what} ({_complaint(response)})")
+        what = self._redacted(f"{what} ({_error_message(response)})")
         if response.is_server_error:
-            raise Passing(what)
+            raise RetryableError(what)
         raise _rate_limit(response, what) or Refused(what, status)
 
-    def _shown(self, words: str) -> str:
+    def _redacted(self, words: str) -> str:
         return text.printable(words.replace(self._token, "(token)"))[:500]
 
 
@@ -139,7 +139,7 @@ def connected() -> Iterator[Api]:
             base_url=base,
             headers={**_HEADERS, "Authorization": f"Bearer {token}"},
             timeout=_TIMEOUT_S,
-            trust_env=not _is_loopback(base),  # A proxy's loopback is not ours.
+            trust_env=not _is_loopback(base),  # A proxy can't reach our loopback.
         )
     except (ImportError, OSError, ValueError, httpx.InvalidURL):
         raise BadInput(
@@ -150,27 +150,27 @@ def connected() -> Iterator[Api]:
         yield Api(client, repository, token)
 
 
-def patiently(operation: Callable[[], _T]) -> _T:
-    """Do `operation` from its start again after passing trouble, waiting as GitHub asks."""
+def with_retries(operation: Callable[[], _T]) -> _T:
+    """Repeat the whole `operation` after a temporary failure, waiting as GitHub asks."""
 
-    def trouble(state: tenacity.RetryCallState) -> Passing:
+    def last_error(state: tenacity.RetryCallState) -> RetryableError:
         error = state.outcome and state.outcome.exception()
-        assert isinstance(error, Passing)
+        assert isinstance(error, RetryableError)
         return error
 
     def wait_s(state: tenacity.RetryCallState) -> float:
-        error = trouble(state)
-        return error.wait_s * (2.0 ** (state.attempt_number - 1) if error.grows else 1)
+        error = last_error(state)
+        return error.wait_s * (2.0 ** (state.attempt_number - 1) if error.backoff else 1)
 
     def announce(state: tenacity.RetryCallState) -> None:
-        print(f"{trouble(state)}. Trying again in {wait_s(state):.0f} s.", file=sys.stderr)
+        print(f"{last_error(state)}. Trying again in {wait_s(state):.0f} s.", file=sys.stderr)
 
     def give_up(state: tenacity.RetryCallState) -> None:
         minutes = text.count(1 + wait_s(state) // 60, "minute")
-        raise Error(f"{trouble(state)}. Check GITHUB_API_URL, or try again in {minutes}.")
+        raise Error(f"{last_error(state)}. Check GITHUB_API_URL, or try again in {minutes}.")
 
     return tenacity.Retrying(
-        retry=tenacity.retry_if_exception_type(Passing),
+        retry=tenacity.retry_if_exception_type(RetryableError),
         stop=lambda state: state.attempt_number >= _ATTEMPTS or wait_s(state) > _LONGEST_WAIT_S,
         wait=wait_s,
         before_sleep=announce,
@@ -178,21 +178,21 @@ def patiently(operation: Callable[[], _T]) -> _T:
     )(operation)
 
 
-def _rate_limit(response: httpx.Response, what: str) -> Passing | None:
+def _rate_limit(response: httpx.Response, what: str) -> RetryableError | None:
     """The three cases of GitHub's "Best practices for using the REST API", in their order."""
     if response.status_code not in {403, 429}:
         return None
     after, reset = (response.headers.get(name, "") for name in ("retry-after", "x-ratelimit-reset"))
     if after.isdecimal():
-        return Passing(what, int(after), grows=False)
+        return RetryableError(what, int(after), backoff=False)
     if response.headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
-        return Passing(what, max(0, int(reset) - time.time()) + 1, grows=False)
+        return RetryableError(what, max(0, int(reset) - time.time()) + 1, backoff=False)
     if response.status_code == 429 or "rate limit" in what.lower():
-        return Passing(what, _SECONDARY_LIMIT_WAIT_S)
+        return RetryableError(what, _SECONDARY_LIMIT_WAIT_S)
     return None
 
 
-def _complaint(response: httpx.Response) -> str:
+def _error_message(response: httpx.Response) -> str:
     try:
         said = response.json()
         return " ".join(str(said[key]) for key in ("message", "errors") if said.get(key))

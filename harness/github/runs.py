@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from harness.github.api import Api, User
-from harness.github.jobs import ARTIFACT_PREFIX
-from harness.github.step import Event
+from harness.github.workflow import ARTIFACT_PREFIX, Event
 
 _JUDGED = {"success", "failure"}
 _BEGUN = {*_JUDGED, "cancelled", "timed_out"}

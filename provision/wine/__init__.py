@@ -1,16 +1,26 @@
-"""The Wine lane: real Windows CPython on Linux. It shows correctness, and nothing of timing."""
+"""Install and run Windows CPython on Linux. Wine can show correctness, but not timing."""
 
+import os
+import re
+import shutil
+import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from provision.wine import install, process
-from provision.wine.environment import windows_path
-from provision.wine.install import missing
+from provision import cache, host
+from provision.child import child
+from provision.errors import Unavailable
+from provision.wine import environment, process
+from provision.wine.environment import windows_path as windows_path
 
-__all__ = ["missing", "run_python", "windows_path"]
-
-_DEADLINE_S = 12 * 3600  # A gap in Wine can hang a program, and a full matrix takes hours.
+_PACKAGE_OF = {"wine": "wine", "wineserver": "wine64", "ld": "binutils", "micromamba": "micromamba"}
+# With what the noxfile imports, so that nox need not build a venv for it.
+_TOOLS = ("nox[uv]", "filelock", "platformdirs", "psutil", "pydantic", "pyyaml")
+_READY = ".ready"
+_STEP_S = 1200
+_LOG_LINES = 15
+_DEADLINE_S = 12 * 3600  # A bug in Wine can hang a program, and a full matrix takes hours.
 
 
 def run_python(
@@ -25,7 +35,7 @@ def run_python(
     Its output becomes ours, and its input is empty. All that it starts ends when it does, or when
     we do. Raises `Unavailable` if the lane can't be prepared, or the deadline passes.
     """
-    install.ensure(version, say)
+    _install(version, say)
     sys.stdout.flush()
     return process.python(
         arguments,
@@ -34,4 +44,136 @@ def run_python(
         stdout=sys.stdout.buffer,
         stderr=sys.stderr.buffer,
         deadline_s=_DEADLINE_S,
+    )
+
+
+def missing() -> list[str]:
+    """The system packages that the lane needs and this machine lacks."""
+    return [package for program, package in _PACKAGE_OF.items() if not shutil.which(program)]
+
+
+def _install(version: str, say: Callable[[str], None]) -> None:
+    """Do whichever steps have not been finished. One that was cut short starts again."""
+    _check_host()
+    if not re.fullmatch(r"3\.\d+(\.\d+)?", version):
+        raise Unavailable(f"{version!r} is not a Python version. Give one such as 3.11.")
+    prefix, home = environment.prefix(), environment.python_home(version)
+    steps = (
+        (prefix / _READY, "Creating a Wine prefix", _create_prefix),
+        (home / _READY, f"Installing Windows Python {version} from conda-forge", _install_python),
+        (home / f"{_READY}-tools", f"Installing {', '.join(_TOOLS)} under Wine", _install_tools),
+    )
+    if all(_is_done(marker, title) for marker, title, _ in steps):
+        return
+    with cache.locked("wine", say):
+        try:
+            environment.folder().mkdir(exist_ok=True)
+            for marker, title, step in steps:
+                if not _is_done(marker, title):
+                    say(f"{title} (first use only)")
+                    _log().write_bytes(b"")
+                    step(version)
+                    marker.write_text(title, encoding="utf-8")
+        except OSError as error:
+            raise cache.unwritable(error) from error
+
+
+def _is_done(marker: Path, title: str) -> bool:
+    """The marker file holds the step's title, so a changed list of tools is installed again."""
+    try:
+        return marker.read_text(encoding="utf-8") == title
+    except OSError:
+        return False
+
+
+def _check_host() -> None:
+    if (host.OS, host.architecture()) != ("linux", "x64"):
+        raise Unavailable(
+            "The Wine lane needs x86-64 Linux. Run the Windows cells on Windows, without --wine."
+        )
+    if not (absent := missing()):
+        return
+    fixes = []
+    if from_apt := " ".join(package for package in absent if package != "micromamba"):
+        fixes.append(f"Run: sudo apt-get install --no-install-recommends {from_apt}")
+    if "micromamba" in absent:
+        fixes.append("Put micromamba on PATH: see https://mamba.readthedocs.io")
+    raise Unavailable("\n".join([f"The Wine lane needs {', '.join(absent)}.", *fixes]))
+
+
+def _create_prefix(version: str) -> None:
+    env = environment.variables(version)
+    if environment.prefix().exists():
+        shutil.rmtree(environment.prefix())
+    _call(["wine", "wineboot", "--init"], env)
+    _call(["wine", "reg", "add", r"HKCU\Software\Wine", "/v", "Version", "/d", "win10", "/f"], env)
+    _call(["wineserver", "--wait"], env)
+    # Programs in Rust (uv, pydantic-core) import ProcessPrng, which Wine 8 lacks. This DLL holds
+    # no code: it forwards that name to RtlGenRandom.
+    library = environment.prefix() / "drive_c/windows/system32/bcryptprimitives.dll"
+    if not library.exists():
+        exports = environment.folder() / "forward.def"
+        exports.write_text("EXPORTS\nProcessPrng = advapi32.SystemFunction036\n", encoding="ascii")
+        _call(["ld", "-m", "i386pep", "--shared", "-e", "0", "-o", str(library), str(exports)], env)
+
+
+def _install_python(version: str) -> None:
+    home, downloads = environment.python_home(version), environment.folder() / "mamba"
+    if home.exists():
+        shutil.rmtree(home)
+    create = ["micromamba", "create", "--yes", f"--root-prefix={downloads}", f"--prefix={home}"]
+    source = ["--platform=win-64", "--override-channels", "--channel=conda-forge"]
+    contained = {"XDG_CACHE_HOME": str(downloads)}
+    _call([*create, *source, f"python={version}"], os.environ | contained)
+    shutil.rmtree(downloads, ignore_errors=True)
+    # micromamba lays pip out for Linux, and that lib/ can hide Lib/ from Wine.
+    for name in ("lib", "bin"):
+        shutil.rmtree(home / name, ignore_errors=True)
+    # From 3.12 Python calls WMI and CopyFile2, which abort under Wine 8. Both have fallbacks.
+    (home / "DLLs/_wmi.pyd").unlink(missing_ok=True)
+    copier = home / "Lib/shutil.py"
+    patched = copier.read_bytes().replace(b'hasattr(_winapi, "CopyFile2")', b"False")
+    copier.unlink()  # It may be a hard link into a package cache of the user's.
+    copier.write_bytes(patched)
+    _call_python(["-m", "ensurepip", "--default-pip"], version)
+
+
+def _install_tools(version: str) -> None:
+    _call_python(["-m", "pip", "install", "--no-compile", *_TOOLS], version)
+
+
+def _call(command: Sequence[str], env: Mapping[str, str]) -> None:
+    with child(command, cwd=environment.folder(), env=env, log=_log()) as running:
+        try:
+            code = running.wait(_STEP_S)
+        except subprocess.TimeoutExpired:
+            raise _failure(command, f"took over {_STEP_S // 60} minutes") from None
+    if code:
+        raise _failure(command, f"exited with {code}")
+
+
+def _call_python(arguments: Sequence[str], version: str) -> None:
+    with _log().open("ab") as log:
+        code = process.python(
+            arguments,
+            version=version,
+            cwd=environment.folder(),
+            stdout=log,
+            stderr=log,
+            deadline_s=_STEP_S,
+        )
+    if code:
+        raise _failure(["python.exe", *arguments], f"exited with {code}")
+
+
+def _log() -> Path:
+    return environment.folder() / "install.log"
+
+
+def _failure(command: Sequence[str], how: str) -> Unavailable:
+    ending = _log().read_text(encoding="utf-8", errors="replace").splitlines()[-_LOG_LINES:]
+    return Unavailable(
+        f"Can't prepare the Wine lane: `{host.quote_command(command)}` {how}. Fix what it "
+        f"reports and run again; finished steps are kept. The end of {_log()}:\n"
+        + "\n".join(ending)
     )

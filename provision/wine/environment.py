@@ -11,7 +11,7 @@ _LINUX_ONLY = (
     "DISPLAY",
     "PYTHONDONTWRITEBYTECODE",  # Bytecode goes to our cache, and compiling is slow under Wine.
     "PYTHONHOME",
-    "PYTHONIOENCODING",  # This and PYTHONUTF8 would hide the code page that we are here to meet.
+    "PYTHONIOENCODING",  # This and PYTHONUTF8 would hide Windows' code page.
     "PYTHONPATH",
     "PYTHONUTF8",
     "SSL_CERT_DIR",
@@ -57,7 +57,7 @@ def windows_path(path: Path) -> str:
 
 
 def variables(version: str) -> dict[str, str]:
-    """Our own variables, in so far as they hold on the Windows side, and the lane's."""
+    """Our environment, translated for the Windows side, with Wine's settings added."""
     home = python_home(version)
     inherited = {name: _translate(name, value) for name, value in os.environ.items()}
     return {name: value for name, value in inherited.items() if value is not None} | {

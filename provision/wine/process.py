@@ -1,4 +1,4 @@
-"""Run Windows Python once, with its output relayed and its processes bounded by our life."""
+"""Run Windows Python once, relay its output, and end its processes when we end."""
 
 import contextlib
 import os
@@ -11,8 +11,8 @@ from typing import IO
 from provision.errors import Unavailable
 from provision.wine import environment
 
-_WARDEN = Path(__file__).with_name("warden.py")
-_WAKE_S = 300
+_SUPERVISOR = Path(__file__).with_name("supervisor.py")
+_SERVER_START_S = 300
 _GRACE_S = 10
 _SERVER_IDLE_S = 3
 
@@ -29,9 +29,16 @@ def python(
     """The exit code of `python.exe ARGUMENTS`."""
     env = environment.variables(version)
     executable = environment.python_home(version) / "python.exe"
-    command = ["wine", str(executable), "-I", "-S", environment.windows_path(_WARDEN), *arguments]
+    command = [
+        "wine",
+        str(executable),
+        "-I",
+        "-S",
+        environment.windows_path(_SUPERVISOR),
+        *arguments,
+    ]
     try:
-        _wake(env)
+        _start_wineserver(env)
         return _run(command, cwd, env, stdout, stderr, deadline_s)
     except subprocess.TimeoutExpired as error:
         raise Unavailable(
@@ -40,11 +47,8 @@ def python(
         ) from None
 
 
-def _wake(env: Mapping[str, str]) -> None:
-    """Start Wine's shared services apart from our pipes, which they would hold open.
-
-    They end by themselves soon after the last Windows program.
-    """
+def _start_wineserver(env: Mapping[str, str]) -> None:
+    """Start Wine's services separately, or they would hold our pipes open. They exit when idle."""
     for command in (["wineserver", f"-p{_SERVER_IDLE_S}"], ["wine", "cmd", "/c", "exit"]):
         subprocess.run(
             command,
@@ -53,7 +57,7 @@ def _wake(env: Mapping[str, str]) -> None:
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             start_new_session=True,
-            timeout=_WAKE_S,
+            timeout=_SERVER_START_S,
             check=False,  # The server may be up already.
         )
 
@@ -69,24 +73,24 @@ def _run(
     # Pipes, because Python can't start under Wine 8 with a Linux file as a standard stream; and a
     # session of its own, so that Ctrl-C reaches us alone.
     pipe = subprocess.PIPE
-    warden = subprocess.Popen(
+    supervisor = subprocess.Popen(
         command, cwd=cwd, env=env, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
     )
-    assert warden.stdin is not None
+    assert supervisor.stdin is not None
     relays = [
         threading.Thread(target=_relay, args=ends, daemon=True)
-        for ends in ((warden.stdout, stdout), (warden.stderr, stderr))
+        for ends in ((supervisor.stdout, stdout), (supervisor.stderr, stderr))
     ]
     try:
         for relay in relays:
             relay.start()
-        return warden.wait(deadline_s)
+        return supervisor.wait(deadline_s)
     finally:
-        warden.stdin.close()
+        supervisor.stdin.close()
         with contextlib.suppress(subprocess.TimeoutExpired):
-            warden.wait(_GRACE_S)
-        warden.kill()
-        warden.wait()
+            supervisor.wait(_GRACE_S)
+        supervisor.kill()
+        supervisor.wait()
         for relay in filter(threading.Thread.is_alive, relays):
             relay.join(_GRACE_S)
 

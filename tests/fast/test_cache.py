@@ -49,7 +49,7 @@ def test_a_waiter_says_so_once_and_goes_second():
 
 
 def test_waiting_has_a_deadline(monkeypatch):
-    monkeypatch.setattr(cache, "_PATIENCE_S", 0.01)
+    monkeypatch.setattr(cache, "_LOCK_TIMEOUT_S", 0.01)
     with (
         cache.locked("one", print),
         pytest.raises(Unavailable, match="Another process has held"),

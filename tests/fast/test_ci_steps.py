@@ -5,7 +5,7 @@ import json
 import pytest
 
 from harness.cli.main import main
-from harness.github import jobs, step
+from harness.github import workflow
 from provision import host, releases
 from tests.support.cli import small_matrix
 from tests.support.github import FORK, HOME, GitHub
@@ -141,7 +141,7 @@ def test_the_baseline_is_the_default_branchs_own_newest_run_with_evidence(ci, gi
 
 @pytest.fixture
 def judge(ci, tmp_path):
-    """Reports on `arrived`, of which macOS and Windows are due. Returns the step summary."""
+    """Reports on `arrived`, of which macOS and Windows are expected. Returns the step summary."""
     small_matrix(tmp_path, profiles={"pr": {"os": ["macos", "windows"]}})
 
     def judge(expect):
@@ -154,7 +154,7 @@ def judge(ci, tmp_path):
 
 
 def arrive(tmp_path, os, folder="arrived", **pool):
-    return MadeUpRun(tmp_path / folder / f"{jobs.ARTIFACT_PREFIX}{os}", os).pool(
+    return MadeUpRun(tmp_path / folder / f"{workflow.ARTIFACT_PREFIX}{os}", os).pool(
         engine="it", **pool
     )
 
@@ -202,6 +202,6 @@ def test_a_summary_over_1_mib_gives_way_to_the_comment(tmp_path, monkeypatch):
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(tmp_path / "page.md"))
     (tmp_path / "summary.md").write_text("✓" * 400_000, encoding="utf-8")
     (tmp_path / "comment.md").write_text("Short\n", encoding="utf-8")
-    step.summarise(tmp_path)
+    workflow.summarise(tmp_path)
     assert read(tmp_path / "page.md").startswith("Short")
     assert "too long" in read(tmp_path / "page.md")

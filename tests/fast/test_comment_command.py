@@ -5,7 +5,7 @@ import time
 import pytest
 
 from harness.cli.main import main
-from harness.github.thread import MARKER
+from harness.github.comment import MARKER
 from tests.support.github import (
     ACTIONS_TOKEN,
     BOT,

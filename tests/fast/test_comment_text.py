@@ -6,7 +6,7 @@ import re
 import pytest
 from markdown_it import MarkdownIt
 
-from harness.github import thread
+from harness.github.comment import compose
 from harness.judge.summary import summarise
 from harness.report.comment import ROOM, comment
 from harness.report.page import Page
@@ -91,7 +91,7 @@ def test_500_divergences_all_fit_with_their_cause(runs):
     body = written(runs, many_claims(0, 500))
     assert len(listed_divergences(body)) == 500
     assert "**thread-affinity** in windows" in body
-    assert body.strip() in thread.compose(body, f"{'o' * 39}/{'r' * 100}", 10**18, "a" * 64)
+    assert body.strip() in compose(body, f"{'o' * 39}/{'r' * 100}", 10**18, "a" * 64)
 
 
 def test_counts_the_divergences_that_cannot_fit(runs, monkeypatch):

@@ -53,7 +53,7 @@ def test_a_terminal_gets_a_bar(mirror, fetch, screen, monkeypatch):
     assert "256.0/256.0 kB" in screen.getvalue()
 
 
-def test_passing_trouble_is_retried(mirror, fetch, screen):
+def test_a_temporary_failure_is_retried(mirror, fetch, screen):
     mirror.offer("a", 503, Cut(BODY), BODY)
     assert fetch(f"{mirror.url}/a") == BODY
     assert screen.getvalue().count("Trying again") == 2
@@ -71,7 +71,7 @@ def test_passing_trouble_is_retried(mirror, fetch, screen):
     ],
     ids=["404", "403", "429", "500", "cut", "loop"],
 )
-def test_lasting_trouble_leaves_no_file(mirror, fetch, tmp_path, answer, cause, requests):
+def test_a_permanent_failure_leaves_no_file(mirror, fetch, tmp_path, answer, cause, requests):
     mirror.offer("a", answer)
     with pytest.raises(Unavailable, match=cause):
         fetch(f"{mirror.url}/a")

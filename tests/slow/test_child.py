@@ -96,7 +96,7 @@ def test_an_orphan_dies_with_the_block(folder):
         process.wait(120)
         assert is_alive(orphan)
     (folder / "log").unlink()
-    wait_until(lambda: not is_alive(orphan), 5)
+    wait_until(lambda: not is_alive(orphan))
 
 
 def test_one_block_leaves_another_alone(folder, tmp_path):
@@ -132,6 +132,6 @@ def test_the_tree_dies_when_its_parent_is_killed(folder, victim):
             interpreter = psutil.Process(int(parent.stdout.readline()))
             tree = [interpreter, *stubborn_tree(folder)]
             (interpreter if victim == "interpreter" else parent).kill()
-            wait_until(lambda: not any(map(is_alive, tree)), 5)
+            wait_until(lambda: not any(map(is_alive, tree)))
         finally:
             parent.kill()

@@ -1,4 +1,4 @@
-"""`rrmatrix doctor` says what would stop a run, and how to mend it."""
+"""`rrmatrix doctor` says what would stop a run, and how to fix it."""
 
 import pytest
 

@@ -91,7 +91,7 @@ def test_nothing_outlives_the_linux_side(tmp_path, ending):
     ) as lane:
         try:
             assert lane.stdout.readline() == b"ready\r\n"
-            assert len(marked(tmp_path)) == 4  # The lane, its warden, the script and its child.
+            assert len(marked(tmp_path)) == 4  # The lane, its supervisor, the script and its child.
             lane.send_signal(signal.Signals[ending])
             assert_all_end(tmp_path)
         finally:

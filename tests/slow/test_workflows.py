@@ -7,7 +7,7 @@ import shutil
 import pytest
 import yaml
 
-from harness.github.jobs import ARTIFACT_PREFIX, RUNNERS
+from harness.github.workflow import ARTIFACT_PREFIX, RUNNERS
 from provision import host
 from tests.support.actions import Actions
 from tests.support.checkout import Repository

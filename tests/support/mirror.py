@@ -126,7 +126,7 @@ def _zip(packed, members):
     with zipfile.ZipFile(packed, "w") as archive:
         for name, member in members.items():
             info = zipfile.ZipInfo()
-            info.filename = name  # The constructor would mend it.
+            info.filename = name  # The constructor would fix it.
             if isinstance(member, Link):
                 mode, content = stat.S_IFLNK | 0o777, member.target
             else:

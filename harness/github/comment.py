@@ -1,10 +1,10 @@
-"""Our one comment in a pull request's thread."""
+"""Create or update our one comment on a pull request."""
 
 import os
 import re
 from dataclasses import dataclass
 
-from harness.github.api import Api, Passing, Refused, User, patiently
+from harness.github.api import Api, Refused, RetryableError, User, with_retries
 from harness.limits import COMMENT_CHARACTERS
 
 MARKER = "<!-- rrmatrix -->"
@@ -23,15 +23,16 @@ class Comment:
 def compose(report: str, repository: str, run: int | None, commit: str | None) -> str:
     """The marker, the report, and where the report came from."""
     server = os.environ.get("GITHUB_SERVER_URL", "").rstrip("/") or "https://github.com"
-    link = f"[The run]({server}/{repository}/actions/runs/{run}) has the full report."
-    notes = " ".join([f"For commit {commit}."] * bool(commit) + [link] * bool(run))
-    head, foot = f"{MARKER}\n", f"\n\n{notes}".rstrip() + "\n"
-    return head + _whole_blocks(report.strip(), COMMENT_CHARACTERS - len(head + foot)) + foot
+    notes = [f"For commit {commit}."] if commit else []
+    if run:
+        notes.append(f"[The run]({server}/{repository}/actions/runs/{run}) has the full report.")
+    head, foot = f"{MARKER}\n", f"\n\n{' '.join(notes)}".rstrip() + "\n"
+    return head + _truncated(report.strip(), COMMENT_CHARACTERS - len(head + foot)) + foot
 
 
 def publish(api: Api, number: int, body: str) -> str:
     """Create or update our comment, and say which."""
-    author = patiently(lambda: _author(api))
+    author = with_retries(lambda: _author(api))
 
     # A POST that failed may have been carried out, so every attempt starts by looking.
     def attempt() -> str:
@@ -45,11 +46,11 @@ def publish(api: Api, number: int, body: str) -> str:
             api.write("PATCH", f"issues/comments/{ours.id}", Comment, body=body)
         except Refused as refusal:
             if refusal.status == 404:
-                raise Passing("the comment was deleted meanwhile") from refusal
+                raise RetryableError("the comment was deleted meanwhile") from refusal
             raise
         return "Updated"
 
-    return patiently(attempt)
+    return with_retries(attempt)
 
 
 def _author(api: Api) -> str:
@@ -66,8 +67,8 @@ def _is_ours(comment: Comment, author: str) -> bool:
     return comment.user == User(author) and (comment.body or "").startswith(MARKER)
 
 
-def _whole_blocks(report: str, room: int) -> str:
-    """`rrmatrix report` leaves room, but its file may have been added to. Splits no table."""
+def _truncated(report: str, room: int) -> str:
+    """Cut between blocks, never inside a table. Only a comment.md that was added to is too long."""
     if len(report) <= room:
         return report
     end = depth = 0

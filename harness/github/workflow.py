@@ -1,5 +1,6 @@
-"""The files through which a workflow's step talks to its runner."""
+"""A workflow's job matrix, and the files through which a step talks to its runner."""
 
+import hashlib
 import json
 import os
 from dataclasses import dataclass
@@ -9,8 +10,13 @@ from typing import TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from harness.errors import BadInput
-from harness.limits import STEP_SUMMARY_BYTES
+from harness.limits import MATRIX_JOBS, STEP_SUMMARY_BYTES
+from harness.plan.selection import Selection
 from harness.store import disk
+from provision.engine import EngineSpec
+
+RUNNERS = {"windows": "windows-latest", "macos": "macos-latest", "linux": "ubuntu-latest"}
+ARTIFACT_PREFIX = "run-"
 
 _T = TypeVar("_T")
 _TOO_LONG = b"\nThe whole summary is too long for this page. It is in the artifact `report`.\n"
@@ -28,6 +34,35 @@ class Event:
     repository: _Repository
 
 
+def jobs(selection: Selection) -> list[dict[str, str | bool]]:
+    """One job for each OS and engine. Cells that need no engine run in every job."""
+    pairs = selection.engines_by_os
+    if not 1 <= len(pairs) <= MATRIX_JOBS:
+        raise BadInput(
+            f"the profile has {len(pairs)} pairs of an OS and an engine, and a workflow takes 1 to "
+            f"{MATRIX_JOBS} jobs. Change its `os`, `engine` or `bench`."
+        )
+    return [
+        {
+            "os": os,
+            "engine": engine,
+            "runner": RUNNERS[os],
+            "artifact": f"{ARTIFACT_PREFIX}{os}-{engine}",
+            "real": not selection.engines[engine].reference,
+            "download": _download_key(selection.engines[engine]),
+        }
+        for os, engine in pairs
+    ]
+
+
+def _download_key(spec: EngineSpec) -> str:
+    """Empty if there is nothing to download. A forced dispatch shares its release's bundle."""
+    if not spec.release:
+        return ""
+    identity = json.dumps([spec.url, spec.trim, dict(spec.sha256)], sort_keys=True)
+    return f"{spec.release}-{hashlib.sha256(identity.encode()).hexdigest()[:10]}"
+
+
 def event(shape: type[_T]) -> _T:
     try:
         payload = Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes()
@@ -39,7 +74,7 @@ def event(shape: type[_T]) -> _T:
         ) from error
 
 
-def give(**outputs: object) -> None:
+def set_outputs(**outputs: object) -> None:
     """Print the step's outputs, and hand them to the runner if there is one."""
     # Text is ours or checked, and JSON has no line break, so no value can add an output.
     lines = "".join(
