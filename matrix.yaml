@@ -42,6 +42,13 @@ profiles:
       concurrent-processing: {variants: [engine, threads4, batch_shared, abatch_blocking, seq]}
       data-isolation: {variants: [engine, shared_dict]}
       fault-isolation: {variants: [engine, langchain]}
+  affinity: # The original investigation: does a shared connection fail when a pipe changes thread?
+    engine: [v3.2.1, v3.2.1-pinned]
+    m: [8]
+    bench: [concurrent-processing]
+    reps: 10 # With no failure, this bounds the rate below 26%.
+    benches:
+      concurrent-processing: {variants: [engine, threads4]}
 
 claims:
   # The five published results.

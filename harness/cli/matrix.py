@@ -14,7 +14,7 @@ _LINE_WIDTH = 120
 
 def plan(options: argparse.Namespace) -> Exit:
     selection = select(Selectors.parsed(options))
-    for line in selection.variables.announcements():
+    for line in selection.announcements():
         print(line, file=sys.stderr)
     if options.json:
         cells = [

@@ -2,10 +2,17 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PrivateAttr,
+    WrapValidator,
+    model_validator,
+)
 
 from harness import limits
 from harness.benches.registry import BenchSettings
@@ -42,6 +49,12 @@ def _bench_name(name: Any) -> Any:
     return fold(name).replace("_", "-") if isinstance(name, str) else name
 
 
+def _keep_runner_label(written: Any, validate: Callable[[Any], str]) -> str:
+    os = validate(written)
+    label = fold(written).replace("_", "-")
+    return label if "-" in label else os
+
+
 def _web_address(url: str) -> str:
     if not url.lower().startswith(("http://", "https://")):
         raise mistake("`url` must start with http:// or https://. For a file, use `archive`.")
@@ -52,6 +65,8 @@ Version = Annotated[str, BeforeValidator(_without_prefix), Field(pattern=r"^\d[\
 Digest = Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$"), AfterValidator(str.lower)]
 Digests = Annotated[dict[Os, Digest], BeforeValidator(_one_for_each_os)]
 Reps = Annotated[int, Field(ge=1, le=limits.REPS)]
+OsOrLabel = Annotated[Os, WrapValidator(_keep_runner_label)]
+"""An OS, or a runner's label such as `macos-13`, which `exclude` can tell from `macos-14`."""
 Filled = Field(min_length=1)
 
 
@@ -92,7 +107,7 @@ class Engine(Section):
 class Pattern(Section):
     """An entry of `include` or `exclude`. An axis left out stands for all its values."""
 
-    os: Annotated[OneOrMore[Os], Filled] = ()
+    os: Annotated[OneOrMore[OsOrLabel], Filled] = ()
     engine: Annotated[OneOrMore[str], Filled] = ()
     conn: Annotated[OneOrMore[Conn], Filled] = ()
     m: Annotated[OneOrMore[PoolSize], Filled] = ()
@@ -124,7 +139,7 @@ Patterns = Annotated[
 
 
 class Axes(Section):
-    os: Annotated[OneOrMore[Os], Filled] = ("windows", "macos", "linux")
+    os: Annotated[OneOrMore[OsOrLabel], Filled] = ("windows", "macos", "linux")
     engine: Annotated[OneOrMore[str], Filled] = ()
     """By default, every engine that this file defines."""
     conn: Annotated[OneOrMore[Conn], Filled] = ("module", "thread_local", "per_call")
@@ -133,6 +148,16 @@ class Axes(Section):
     """Combinations to leave out."""
     include: Patterns = ()
     """Combinations to add, after `exclude`."""
+    _include_alone: bool = PrivateAttr(default=False)
+
+    def model_post_init(self, _: Any) -> None:
+        # Noted now, because the loader fills in `engine` later.
+        self._include_alone = bool(self.include) and self.model_fields_set == {"include"}
+
+    @property
+    def include_alone(self) -> bool:
+        """The file gives `include`, and no axis or `exclude`."""
+        return self._include_alone
 
 
 class Profile(Pattern):

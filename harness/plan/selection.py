@@ -1,7 +1,8 @@
 """Apply a profile, the variables and the filters to a matrix."""
 
+import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,6 +31,7 @@ class Selection:
     profile: str | None
     matrix: Matrix
     variables: Variables
+    warnings: Sequence[str] = ()
 
     @property
     def trials(self) -> list[Trial]:
@@ -42,6 +44,9 @@ class Selection:
 
     def benches(self, cell: Cell) -> list[str]:
         return list(dict.fromkeys(trial.bench for trial in self.cells[cell]))
+
+    def announcements(self) -> list[str]:
+        return [*self.variables.announcements(), *(f"Warning: {each}" for each in self.warnings)]
 
     def describe(self) -> str:
         scope = f"The profile {self.profile}" if self.profile else "The matrix"
@@ -68,7 +73,9 @@ def select(selectors: Selectors, *, only_os: str | None = None) -> Selection:
         profile=scope.name,
         matrix=matrix,
         variables=variables,
+        warnings=tuple(cells.warnings(matrix, scope.axes)),
     )
+    _refuse_labels_without_a_release(selection, scope.axes)
     _refuse_too_many_reps(selection)
     return selection
 
@@ -76,11 +83,18 @@ def select(selectors: Selectors, *, only_os: str | None = None) -> Selection:
 class _Scope:
     """The cells that filters choose from: a profile's, or with no name the whole matrix's."""
 
-    def __init__(self, name: str | None, matrix: Matrix, variables: Variables) -> None:
+    def __init__(
+        self, name: str | None, matrix: Matrix, variables: Variables, ms: Collection[int] = ()
+    ) -> None:
+        """Those of `ms` that the scope lacks are added to its M axis."""
         self.name = name
         self.profile = matrix.profiles[name] if name else Profile()
-        axes = self.profile.model_copy(update={"m": variables.ms or self.profile.m})
-        self._points = variables.points_for(cells.combinations(matrix, axes), matrix.specs)
+        self.axes = self.profile.model_copy(update={"m": variables.ms or self.profile.m})
+        points = cells.combinations(matrix, self.axes)
+        self.ms = {point.m for point in points}
+        if added := tuple(m for m in ms if m not in self.ms):
+            points += cells.combinations(matrix, self.axes.model_copy(update={"m": added}))
+        self._points = variables.points_for(points, matrix.specs)
         self._benches = self.profile.bench or tuple(BENCHES)
         self._cells = cells.cells_for(self._points, self._benches)
         self._where = f"in the profile {name!r}" if name else "in the matrix"
@@ -119,15 +133,30 @@ class _Scope:
 def _scope_for(selectors: Selectors, matrix: Matrix, variables: Variables) -> _Scope:
     """The profile named; or else `quick`, unless a file is named or a filter looks outside it."""
     profiles = {fold(name): name for name in matrix.profiles}
+    ms = _asked_ms(selectors)
     if (name := selectors.profile) is not None:
         if fold(name) not in profiles:
             raise BadInput(f"the matrix has no profile {name!r}. {suggest(name, matrix.profiles)}")
-        return _Scope(profiles[fold(name)], matrix, variables)
+        return _Scope(profiles[fold(name)], matrix, variables, ms)
     if selectors.matrix is None and "quick" in profiles:
-        quick = _Scope(profiles["quick"], matrix, variables)
+        # An M that the whole matrix lacks too is no reason to leave `quick`.
+        known = _Scope(None, matrix, variables).ms if ms else set()
+        new_ms = [m for m in ms if m not in known]
+        quick = _Scope(profiles["quick"], matrix, variables, new_ms)
         if not quick.unmatched_filter(selectors):
             return quick
-    return _Scope(None, matrix, variables)
+    return _Scope(None, matrix, variables, ms)
+
+
+def _asked_ms(selectors: Selectors) -> list[int]:
+    words = [word.strip() for name, values in selectors.filters if name == "m" for word in values]
+    for word in words:
+        if not (re.fullmatch(r"[1-9][0-9]{0,8}", word) and int(word) <= limits.M):
+            raise BadInput(
+                f"--m {word} is not a pool size. Give a number from 1 to {limits.M}, and repeat "
+                "--m for several."
+            )
+    return list(dict.fromkeys(map(int, words)))
 
 
 def _word(name: str, value: str) -> str:
@@ -177,6 +206,19 @@ def _given_reps(selectors: Selectors) -> int | None:
     if selectors.reps is not None and not 1 <= selectors.reps <= limits.REPS:
         raise BadInput(f"--reps is {selectors.reps}. Give a number from 1 to {limits.REPS}.")
     return selectors.reps
+
+
+def _refuse_labels_without_a_release(selection: Selection, axes: Profile) -> None:
+    """Otherwise another kind of machine would stand in for the one that the file names."""
+    selected = set(selection.engines_by_os)
+    for (os, name), labels in cells.runner_labels(selection.matrix, axes).items():
+        spec = selection.variables.engine_for(selection.matrix.specs[name])
+        if (os, spec.name) in selected and spec.release and not any(map(cells.has_release, labels)):
+            raise BadInput(
+                f"RocketRide publishes no engine for {text.listed(labels)}, so {spec.name} can't "
+                f"run there. Write `{os}` in the matrix file, or give the engine as a `dir` or an "
+                "`archive`."
+            )
 
 
 def _refuse_too_many_reps(selection: Selection) -> None:

@@ -67,7 +67,7 @@ class Runner:
             for trial in selection.trials
         }
         with self.folder.locked():
-            for line in selection.variables.announcements():
+            for line in selection.announcements():
                 say(line)
             say(f"{selection.describe()} They go to {self.folder.path}.")
             self.folder.declare(claims_of(selection.matrix), setups, selection.reps)

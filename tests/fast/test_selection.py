@@ -58,6 +58,99 @@ def test_include_and_exclude(tmp_path, more, expected):
     assert pools(tmp_path, more) == expected
 
 
+LISTED = """
+matrix:
+  include:
+    - {os: windows-latest, engine: v3.2.1, conn: module, m: 8}
+    - {os: linux, engine: reference-pool, conn: per_call, m: 4}
+profiles: {small: {m: 4}, large: {m: 32}}
+"""
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, ["windows-v3.2.1-module-m8", "linux-reference-pool-per_call-m4"]),
+        ({"profile": "small"}, ["linux-reference-pool-per_call-m4"]),
+        ({"profile": "large"}, ["windows-v3.2.1-module-m32", "linux-reference-pool-per_call-m32"]),
+        ({"m": 2, "os": "windows"}, ["windows-v3.2.1-module-m2"]),
+    ],
+)
+def test_include_alone_lists_the_combinations(tmp_path, options, expected):
+    assert ids(write_matrix(tmp_path, LISTED), bench=POOL, **options) == expected
+
+
+def test_an_incomplete_include_alone_still_adds_to_the_defaults_and_says_so(tmp_path):
+    selection = selected(write_matrix(tmp_path, "include: {m: 4}"), bench=POOL)
+    assert {cell.m for cell in selection.cells} == {4, 8, 16}
+    assert "adds to the default axes" in selection.warnings[0]
+
+
+def labelled(tmp_path, labels, more="", engine="v3.2.1"):
+    return write_matrix(tmp_path, f"matrix: {{os: [{labels}], engine: {engine}}}\n{more}")
+
+
+@pytest.mark.parametrize(
+    ("labels", "excluded", "left"),
+    [
+        ("macos-13, macos-14, windows-latest", "macos-13", {"macos", "windows"}),
+        ("macos-13, macOS-latest, windows", "MACOS-13", {"macos", "windows"}),
+        ("macos-14, windows", "macos-13", {"macos", "windows"}),
+        ("macos-13, macos-14, windows", "[macos-13, macos-14]", {"windows"}),
+        ("macos-13, macos-14, windows", "darwin", {"windows"}),
+        ("macos-14, windows", "macos-latest", {"windows"}),
+        ("macos, windows", "macos-13", {"windows"}),
+    ],
+)
+def test_exclude_tells_the_labels_of_one_os_apart(tmp_path, labels, excluded, left):
+    selection = selected(labelled(tmp_path, labels, f"exclude: {{os: {excluded}}}"))
+    assert ({cell.os for cell in selection.cells}, selection.warnings) == (left, ())
+
+
+def test_labels_that_share_their_cells_are_named(tmp_path, capsys):
+    assert main(["plan", "--matrix", str(labelled(tmp_path, "macos-13, macos-14"))]) == 0
+    printed = capsys.readouterr().err
+    assert "Warning: macos-13 and macos-14 are all macos" in printed
+    assert "publishes no engine for macos-13," in printed
+
+
+@pytest.mark.parametrize(
+    "label", ["macos-13", "macos-15-intel", "macos-latest-large", "ubuntu-24.04-arm"]
+)
+def test_a_release_is_refused_on_a_label_that_has_none(tmp_path, label):
+    path = labelled(tmp_path, f"{label}, windows-2022")
+    assert f"no engine for {label}, so v3.2.1 can't run" in refusal(selected, path)
+    assert selected(path, only_os="windows").cells
+    (warning,) = selected(labelled(tmp_path, label, engine="reference-pool")).warnings
+    assert label in warning
+
+
+def test_apple_silicon_has_a_release(tmp_path):
+    assert not selected(labelled(tmp_path, "macos-13-xlarge")).warnings
+
+
+@pytest.mark.parametrize("profile", [None, "quick", "full"])
+def test_an_m_outside_the_matrix_is_run(profile):
+    usual = ids(profile=profile, m=8, bench=POOL)
+    assert ids(profile=profile, m=2, bench=POOL) == [each.replace("m8", "m2") for each in usual]
+
+
+def test_an_m_that_is_added_can_still_be_excluded(tmp_path):
+    more = "exclude: {os: windows}"
+    assert pools(tmp_path, more, m=[2, 3]) == {"linux a 2", "linux a 3"}
+    assert "matches no cell" in refusal(pools, tmp_path, "exclude: {m: 4}", m=4)
+
+
+def test_the_affinity_profile_is_the_original_investigation():
+    selection = selected(profile="affinity", os="windows")
+    pools = itertools.product(["v3.2.1", "v3.2.1-pinned"], VALUES["conn"])
+    expected = {("engine", engine, conn, 8) for engine, conn in pools}
+    found = {(t.variant, t.engine, t.conn, t.m) for t in selection.trials if t.variant == "engine"}
+    assert found == expected
+    others = [(t.bench, t.variant) for t in selection.trials if t.variant != "engine"]
+    assert (others, selection.reps) == ([(POOL, "threads4")] * 2, 10)
+
+
 def test_a_profile_replaces_axes_and_keeps_to_them(tmp_path):
     more = """
 profiles: {Big: {engine: b, m: 32}}
@@ -113,6 +206,8 @@ def test_filters_are_exact_and_repeatable(tmp_path):
         ({"engine": "v3.2.1"}, None),
         ({"engine": ["reference-pinned", "reference-pool"]}, None),
         ({"m": 16}, None),
+        ({"m": 2}, "quick"),
+        ({"m": [2, 16]}, None),
         ({"cell": "linux-v3.2.1-module-m16"}, None),
     ],
 )
@@ -131,7 +226,9 @@ def test_a_named_file_means_its_whole_matrix_and_a_file_here_its_quick(tmp_path,
     ("options", "fix"),
     [
         ({"engine": "v3.2"}, "--engine v3.2 matches no cell. Did you mean 'v3.2.1'?"),
-        ({"m": 99}, "Choose from: 16, 8."),
+        ({"m": "8,16"}, "repeat --m for several."),
+        ({"m": 0}, "--m 0 is not a pool size"),
+        ({"m": 10**6}, "is not a pool size"),
         ({"profile": "ful"}, "Did you mean 'full'?"),
         ({"profile": "quick", "engine": "v3.2.1"}, "in the profile 'quick', --engine v3.2.1"),
         ({"os": "linux", "cell": "macos-no-engine"}, "no cell passes all the filters"),
@@ -196,7 +293,7 @@ def test_plan_prints_json_for_machines_and_a_list_for_people(tmp_path, capsys, m
     assert "In force: REPS=2\n" in printed.err
     assert main(arguments) == 0
     assert capsys.readouterr().out.startswith("linux-no-engine  lines-of-code\n")
-    assert main([*arguments, "--m", "3"]) == 2
+    assert main([*arguments, "--conn", "per_call"]) == 2
 
 
 VALUES = {
