@@ -1,20 +1,27 @@
 # /// script
 # requires-python = ">=3.11"
-# dependencies = [
-#   "nox[uv]>=2025.5.1", "filelock", "platformdirs", "psutil", "pydantic>=2.11", "pyyaml",
-# ]
+# dependencies = ["nox"]
 # ///
 """Run the matrix, each cell in a venv of its own. Selectors go after `--`."""
 
+# ruff: noqa: E402
 import sys
 from pathlib import Path
 
-import nox
+if sys.version_info < (3, 11):  # noqa: UP036
+    sys.exit("rrmatrix needs Python 3.11 or later. Run this with a newer one.")
 
-sys.path.insert(0, str(Path(__file__).parent))  # `nox` leaves it off; `python -m nox` does not.
+sys.path.insert(0, str(Path(__file__).resolve().parent))  # `nox` leaves it off.
+
+from harness.sessions import launcher
+
+launcher.ensure_nox(as_script=__name__ == "__main__")  # The imports below may not be installed yet.
+
+import nox
 
 from harness.sessions import arguments, nox_run, venvs
 
+venvs.use_pips_index()
 nox.options.default_venv_backend = "uv|virtualenv"
 nox.options.envdir = venvs.own_folder()
 nox.options.sessions = ["quick"]
@@ -64,14 +71,18 @@ def tests(session: nox.Session) -> None:
     """Run the tests. Arguments after `--` go to pytest."""
     venvs.install(session, "test")
     env = {**venvs.WRITE_BYTECODE, "PYTHONWARNDEFAULTENCODING": "1"}
-    session.run("python", "-m", "pytest", "--numprocesses=3", *session.posargs, env=env)
+    session.run(
+        venvs.python(session), "-m", "pytest", "--numprocesses=3", *session.posargs, env=env
+    )
 
 
 @nox.session
 def benchmark(session: nox.Session) -> None:
     """Measure rrmatrix's own speed against its targets. ENGINE_DIR adds the real engine's."""
     venvs.install(session, "benchmark")
-    session.run("python", "-m", "benchmark", *session.posargs, env=venvs.WRITE_BYTECODE)
+    session.run(
+        venvs.python(session), "-m", "benchmark", *session.posargs, env=venvs.WRITE_BYTECODE
+    )
 
 
 @nox.session

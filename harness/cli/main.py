@@ -33,6 +33,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     console.use_utf8()
     options = build_parser().parse_args(arguments)
     try:
+        if options.cwd:
+            os.chdir(options.cwd)
         with imports.uncollected():  # Imported only now, so that --help and `plan` are quick.
             command = pkgutil.resolve_name(f"harness.cli.{options.handler}")
         return int(command(options))
@@ -53,6 +55,7 @@ def build_parser() -> argparse.ArgumentParser:
     style = argparse.RawDescriptionHelpFormatter
     parser = argparse.ArgumentParser("rrmatrix", None, _ABOUT, _EXAMPLES, formatter_class=style)
     parser.add_argument("--version", action="version", version=f"rrmatrix {__version__}")
+    parser.add_argument("--cwd", help=argparse.SUPPRESS)  # Nox starts us in the clone.
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def add(handler: str, does: str, *examples: str) -> argparse.ArgumentParser:

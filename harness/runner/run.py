@@ -41,8 +41,6 @@ def run(
     After Ctrl-C it reports on the finished reps, and then raises `KeyboardInterrupt`.
     """
     runner = Runner(selectors, out, ["rrmatrix", "run"])
-    for line in unpinned(runner.selection.matrix.venv.pins):
-        console.print(line)
     with runner.opened(console.print), runner.reporting_if_stopped(console):
         runner.run_cells(runner.selection.cells, console, startup=startup_s)
         return runner.report(console, real_engine="rrmatrix run --engine v3.2.1")
@@ -76,6 +74,8 @@ class Runner:
     def run_cells(self, cells: Iterable[Cell], console: Console, **spent: float) -> None:
         """`spent` is the seconds, by phase, that passed before this call."""
         clock = Clock("startup", self.folder.phases(), spent)
+        for line in unpinned(self.selection.matrix.venv.pins):
+            console.print(line)
         with imports.uncollected():
             from harness.runner.schedule import Schedule
         Schedule(self.selection, self.folder, console, clock).run(cells)
@@ -109,7 +109,9 @@ class Runner:
             if step == "stop":  # Nox was stopped while no step was running.
                 raise KeyboardInterrupt
             if step == "report":
-                return self.report(console, age_s + venv_s, f"nox -s {host.OS}_matrix")[1]
+                nox = self.command[: self.command.index("-s")]
+                real_engine = host.quote_command([*nox, "-s", f"{host.OS}_matrix"])
+                return self.report(console, age_s + venv_s, real_engine)[1]
             cells = [cell for cell in self.selection.cells if cell.id == step]
             self.run_cells(cells, console, venv=venv_s, startup=age_s)
             return Exit.OK

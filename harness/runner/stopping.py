@@ -50,6 +50,7 @@ def run(work: Coroutine[Any, Any, None], grace_s: float) -> None:
     """As `asyncio.run`, but once interrupted `work` has `grace_s` to tidy up on a live socket."""
     with asyncio.Runner() as runner:
         loop = runner.get_loop()
+        loop.set_exception_handler(_log_unless_reset)
         task = loop.create_task(work)
         try:
             loop.run_until_complete(task)
@@ -89,8 +90,18 @@ def _interrupt(*_: object) -> None:
         loop.call_soon_threadsafe(signal.default_int_handler, signal.SIGINT, None)
 
 
+def _log_unless_reset(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """Closing a socket that its peer has reset makes Windows' loop log WinError 10054.
+
+    The protocol has already been told that the connection is lost, so nothing is hidden.
+    """
+    closing = "_call_connection_lost" in context["message"]
+    if not (closing and isinstance(context.get("exception"), ConnectionError)):
+        loop.default_exception_handler(context)
+
+
 def _is_nox(process: psutil.Process) -> bool:
     try:
-        return any(Path(word).stem == "nox" for word in process.cmdline()[:3])
+        return any(Path(word).stem in {"nox", "noxfile"} for word in process.cmdline()[:4])
     except psutil.Error:
         return False

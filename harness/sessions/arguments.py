@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import dataclasses
-import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -13,14 +12,15 @@ from harness import shipped
 from harness.errors import BadInput, Error
 from harness.plan.selection import load_matrix, select
 from harness.plan.selectors import Selectors, add_run_options
+from harness.sessions import launcher
 from provision import host
 from provision.errors import Unavailable
 
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
-    options, unknown = _known(arguments)
+    options, unknown = parse_known(arguments)
     if unknown:
-        raise BadInput(f"unknown arguments: {' '.join(unknown)}. See `rrmatrix run --help`.")
+        raise BadInput(f"unknown arguments: {' '.join(unknown)}. See `-- --help`.")
     return options
 
 
@@ -39,11 +39,11 @@ def cells_to_declare() -> tuple[list[str], str | None]:
     Nox wants its sessions before it runs any, so this reads the command line for itself. If that
     is wrong, the session that it is meant for will say so.
     """
-    given = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
+    config = launcher.nox_config()
     ids: list[str] = []
     python = None
-    with contextlib.suppress(Error):
-        asked = Selectors.parsed(_known(given)[0])
+    with contextlib.suppress(Error), contextlib.chdir(config.invoked_from):
+        asked = Selectors.parsed(parse_known(config.posargs)[0])
         for selectors in (Selectors(asked.matrix or shipped.MATRIX), full(asked), asked):
             with contextlib.suppress(Error):
                 selection = select(selectors, only_os=host.OS)
@@ -53,18 +53,29 @@ def cells_to_declare() -> tuple[list[str], str | None]:
 
 
 @contextlib.contextmanager
-def plain_errors(session: nox.Session) -> Iterator[None]:
+def as_user(session: nox.Session) -> Iterator[None]:
+    """Work in the folder where the user stands, and show expected errors without a traceback."""
     try:
-        yield
+        with contextlib.chdir(session.invoked_from):
+            yield
     except (Error, Unavailable) as error:
         session.error(str(error))
 
 
-def _known(arguments: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
-    add_run_options(parser)
-    parser.add_argument("--wine", action="store_true")
+def parse_known(arguments: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
     try:
-        return parser.parse_known_args(arguments)
+        return parser().parse_known_args(arguments)
     except argparse.ArgumentError as error:
-        raise BadInput(f"{error}. See `rrmatrix run --help`.") from error
+        raise BadInput(f"{error}. See `-- --help`.") from error
+
+
+def parser(command: str = "nox") -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        command, add_help=False, allow_abbrev=False, exit_on_error=False
+    )
+    parser.add_argument("-h", "--help", action="store_true", help="show this help, and run nothing")
+    add_run_options(parser)
+    parser.add_argument(
+        "--wine", action="store_true", help="on Linux, run windows_matrix under Windows CPython"
+    )
+    return parser

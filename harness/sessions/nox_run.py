@@ -7,6 +7,7 @@ import dataclasses
 import json
 import os
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import nox
@@ -15,10 +16,10 @@ from nox.command import CommandFailed
 from harness import shipped
 from harness.errors import BadInput, Exit
 from harness.model.trial import OS_NAMES
-from harness.plan.selection import load_matrix
+from harness.plan.selection import load_matrix, select
 from harness.plan.selectors import Selectors
 from harness.runner.run import Runner, new_folder
-from harness.sessions import arguments, venvs
+from harness.sessions import arguments, launcher, venvs
 from provision import host, wine
 
 
@@ -28,7 +29,9 @@ class NoxRun:
     current: "NoxRun | None" = None
 
     def __init__(self, session: nox.Session, selectors: Selectors, out: Path | None) -> None:
-        self.runner = Runner(selectors, out, ["nox", "-s", session.name, "--"])
+        if launcher.nox_config().force_venv_backend == "none":
+            venvs.require_installed()
+        self.runner = Runner(selectors, out, _command(session.name))
         self.cells = {cell.id: trials for cell, trials in self.runner.selection.cells.items()}
         self._idle_since = time.monotonic() - host.process_age_s()
         self._last: nox.Session | None = None
@@ -39,7 +42,8 @@ class NoxRun:
         atexit.register(self.close)  # Nox has no hook for a Ctrl-C between two sessions.
 
     def close(self) -> None:
-        self._cleanup.close()
+        with contextlib.chdir(launcher.nox_config().invoked_from):
+            self._cleanup.close()
 
     def step(self, session: nox.Session, step: str) -> None:
         try:
@@ -72,72 +76,114 @@ class NoxRun:
 
 def queue_cells(session: nox.Session, os_name: str | None = None) -> None:
     """Queue the selected cells and then the report: of `full` for an OS, or else of `quick`."""
-    with arguments.plain_errors(session):
+    with arguments.as_user(session):
         options = arguments.parse(session.posargs)
-        wine_possible = (os_name, host.OS) == ("windows", "linux")
-        if options.wine and wine_possible:
+        if options.help:
+            _print_help(session)
+            return
+        _check_os(session, os_name, options.wine)
+        if options.wine:
             _under_wine(session, options)
             return
-        if options.wine:
-            raise BadInput("--wine is for `nox -s windows_matrix` on Linux. Leave it out.")
-        if os_name and os_name != host.OS:
-            fix = (
-                f"Run {session.name} on {OS_NAMES[os_name]}, or run `nox -s {host.OS}_matrix` here."
-            )
-            if wine_possible:
-                fix += " Or add `-- --wine` to use Windows CPython under Wine."
-            raise BadInput(f"this is {OS_NAMES[host.OS]}. {fix}")
         if NoxRun.current:
             raise BadInput("one nox command makes one run. Name just one matrix session.")
         selectors = Selectors.parsed(options)
         if os_name:
             selectors = arguments.full(selectors)
-        NoxRun.current = NoxRun(session, selectors, options.out)
-    # With `requires=`, one failed cell would cancel the report.
-    for cell_id in NoxRun.current.cells:
-        session.notify(f"cell({cell_id})")
-    session.notify("report")
+        if launcher.nox_config().install_only:
+            selection = select(selectors, only_os=host.OS)
+            session.log("Only the venvs are built, and nothing runs. `-R` reuses them.")
+        else:
+            NoxRun.current = NoxRun(session, selectors, options.out)
+            selection = NoxRun.current.runner.selection
+    _run_next(session, [*(f"cell({cell.id})" for cell in selection.cells), "report"])
 
 
 def run_cell(session: nox.Session, cell_id: str) -> None:
     run = NoxRun.current
-    if run and cell_id in run.cells:
-        if not run.unavailable(cell_id):
-            run.step(session, cell_id)
-        if run.unavailable(cell_id):
-            session.error("its engine is unavailable")
-    else:  # Asked for by name, so it is a run of its own.
-        with arguments.plain_errors(session):
-            options = arguments.parse(session.posargs)
+    with arguments.as_user(session):
+        options = arguments.parse(session.posargs)
+        if options.help:
+            _print_help(session)
+        elif launcher.nox_config().install_only:
+            venvs.install(session, pins=load_matrix(options.matrix).venv.pins)
+        elif run and cell_id in run.cells:
+            if not run.unavailable(cell_id):
+                run.step(session, cell_id)
+            if run.unavailable(cell_id):
+                session.error("its engine is unavailable")
+        else:  # Asked for by name, so it is a run of its own.
             options.cell = [cell_id]
-            run = NoxRun(session, Selectors.parsed(options), options.out)
-        with contextlib.closing(run):
-            run.step(session, cell_id)
-            run.step(session, "report")
+            with contextlib.closing(NoxRun(session, Selectors.parsed(options), options.out)) as run:
+                run.step(session, cell_id)
+                run.step(session, "report")
 
 
 def report(session: nox.Session) -> None:
-    if NoxRun.current:
-        NoxRun.current.step(session, "report")
-    else:
-        venvs.install(session)
-        venvs.rrmatrix(session, "report", *session.posargs)
+    with arguments.as_user(session):
+        if NoxRun.current:
+            NoxRun.current.step(session, "report")
+        else:
+            venvs.install(session)
+            venvs.rrmatrix(session, "report", *session.posargs)
+
+
+def _command(session_name: str) -> list[str]:
+    return [*launcher.typed_command(), "-s", session_name, "--"]
+
+
+def _print_help(session: nox.Session) -> None:
+    arguments.parser(host.quote_command(_command(session.name))).print_help()
+
+
+def _check_os(session: nox.Session, os_name: str | None, under_wine: bool) -> None:
+    wine_possible = (os_name, host.OS) == ("windows", "linux")
+    if under_wine and not wine_possible:
+        raise BadInput("--wine is for the windows_matrix session on Linux. Leave it out.")
+    if os_name and os_name != host.OS and not under_wine:
+        here = host.quote_command([*launcher.typed_command(), "-s", f"{host.OS}_matrix"])
+        fix = f"Run {session.name} on {OS_NAMES[os_name]}, or run `{here}` here."
+        if wine_possible:
+            fix += " Or add `-- --wine` to use Windows CPython under Wine."
+        raise BadInput(f"this is {OS_NAMES[host.OS]}. {fix}")
+
+
+def _run_next(session: nox.Session, names: Sequence[str]) -> None:
+    """Put these sessions at the head of nox's queue.
+
+    `notify` would put them after the sessions that the user named later, `report` among them.
+    With `requires=`, one failed cell would cancel the report.
+    """
+    manifest = session._runner.manifest
+    by_name = {
+        name: each
+        for each, _ in manifest.list_all_sessions()
+        for name in (each.name, *each.signatures)
+    }
+    first = [by_name[name] for name in names]
+    manifest._queue[:] = [*first, *(each for each in manifest._queue if each not in first)]
 
 
 def _under_wine(session: nox.Session, options: argparse.Namespace) -> None:
     selectors = Selectors.parsed(options)
     matrix = Path(wine.windows_path(selectors.matrix)) if selectors.matrix else None
     given = dataclasses.replace(selectors, matrix=matrix).arguments()
-    out = options.out or new_folder(wine=True)
-    given += ["--out", wine.windows_path(out)]
-    envdir = wine.windows_path(session.cache_dir.with_name("wine"))
-    command = ["-m", "nox", "--envdir", envdir, "-s", session.name, "--", *given]
+    with contextlib.chdir(shipped.ROOT):
+        envdir = wine.windows_path(session.cache_dir.with_name("wine"))
+    command = ["-m", "nox", "-f", wine.windows_path(launcher.NOXFILE), "--envdir", envdir]
+    again = [*_command(session.name), "--wine", *selectors.arguments()]
+    if launcher.nox_config().install_only:
+        command.append("--install-only")
+    else:
+        out = options.out or new_folder(wine=True)
+        given += ["--out", wine.windows_path(out)]
+        again += ["--out", str(out)]
+    command += ["-s", session.name, "--", *given]
     version = load_matrix(selectors.matrix).venv.python or "3.11"
     try:
-        code = wine.run_python(command, cwd=shipped.ROOT, version=version, say=session.log)
+        code = wine.run_python(command, cwd=Path.cwd(), version=version, say=session.log)
     except KeyboardInterrupt:  # Wine delivers no Ctrl-C, so its side was killed.
-        again = ["nox", "-s", session.name, "--", "--wine", *selectors.arguments()]
-        session.log(f"Stopped. To resume: {host.quote_command([*again, '--out', str(out)])}")
+        session.log(f"Stopped. To resume: {host.quote_command(again)}")
         raise
     if code:
         session.error("the run under Wine failed")

@@ -39,14 +39,13 @@ def blocks(language, pages=PAGES):
     return [fence.content for fence in fences if fence.info == language]
 
 
-def commands(program):
+def commands(*program):
     """The words of each command line, without its variables, redirection or comment."""
     lines = (line for block in blocks("sh") for line in block.replace("\\\n", "").splitlines())
     bare = (re.sub(r"^(\w+=\S+ )+| > .*", "", line) for line in lines)
     found = dict.fromkeys(tuple(shlex.split(line, comments=True)) for line in bare)
-    return [
-        pytest.param(words[1:], id=" ".join(words)) for words in found if words[:1] == (program,)
-    ]
+    matching = (words for words in found if words[: len(program)] == program)
+    return [pytest.param(words[len(program) :], id=" ".join(words)) for words in matching]
 
 
 @pytest.fixture
@@ -83,7 +82,7 @@ def test_a_command_runs(words, workplace):
     assert rrmatrix(*words, cwd=workplace)
 
 
-@pytest.mark.parametrize("words", commands("nox"))
+@pytest.mark.parametrize("words", commands("nox") + commands("python", "noxfile.py"))
 def test_a_nox_command_names_a_session_and_work_for_it(words, workplace):
     """The `ci` tests run the sessions themselves, which takes a venv for each cell."""
     session = words[1] if words[:1] == ("-s",) else "quick"

@@ -1,12 +1,16 @@
 """A run is stopped while an engine or LangChain holds a document, and then resumed."""
 
+import asyncio
 import gc
 import os
 import shlex
 import signal
+import socket
 import subprocess
 import sys
+import warnings
 import weakref
+from asyncio import proactor_events
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -14,7 +18,7 @@ from rich.console import Console
 
 from harness.drive.pipes import Pipes
 from harness.plan.selectors import Selectors
-from harness.runner import attempt, schedule
+from harness.runner import attempt, schedule, stopping
 from harness.runner.run import run as run_selected
 from tests.support.bundles import make_bundle
 from tests.support.cli import COMMAND, environment, findings, small_matrix, summary_in, verdicts
@@ -169,3 +173,24 @@ def test_a_run_works_off_the_main_thread(home):
     with ThreadPoolExecutor() as pool:
         summary, code = pool.submit(run_as_a_library, home).result()
     assert (code, [rep.status for run in summary.runs for rep in run.reps]) == (0, ["ok"])
+
+
+@pytest.mark.parametrize(("error", "logged"), [(ConnectionResetError, 0), (PermissionError, 1)])
+def test_closing_a_socket_that_was_reset_logs_no_traceback(caplog, error, logged):
+    """The transport is the one that Windows' loop uses. Only Windows fails in `shutdown` so."""
+
+    class Failing(socket.socket):
+        def shutdown(self, how):
+            raise error
+
+    async def close(sock):
+        loop = asyncio.get_running_loop()
+        proactor_events._ProactorBasePipeTransport(loop, sock, asyncio.Protocol()).close()
+        await asyncio.sleep(0)
+
+    with Failing() as sock, warnings.catch_warnings(action="ignore", category=ResourceWarning):
+        stopping.run(close(sock), 1)
+        assert len(caplog.records) == logged
+        for record in caplog.records:
+            record.exc_info = None
+        gc.collect()  # The transport warns as it is freed, because it never finished closing.

@@ -1,23 +1,27 @@
 """The nox sessions, in a copy of the checkout. Those that build venvs are marked `ci`."""
 
+import json
 import os
 import shlex
 import shutil
 import signal
 import sys
 import sysconfig
+from pathlib import Path
 
 import pytest
 
 from provision import host
 from tests.support import ROOT
 from tests.support.bundles import make_bundle
+from tests.support.checkout import new_venv, uv
 from tests.support.cli import findings, small_matrix, summary_in
 from tests.support.judged import reps
 from tests.support.mirror import Mirror
 from tests.support.running import (
     RUN,
     assert_none_left_in,
+    attempts,
     needs_signals,
     started,
     statuses,
@@ -39,11 +43,11 @@ def checkout(home):
     (home / "small").mkdir()
 
 
-def nox(*arguments, program=SCRIPT, venvs=False):
+def nox(*arguments, program=SCRIPT, venvs=False, **variables):
     """Without `venvs` the cells run in this environment, which has all that they need."""
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
-    flags = [] if venvs else ["--no-venv", "--no-install"]
-    return started(*flags, *arguments, program=program, PYTHONPATH="", PATH=path)
+    flags = [] if venvs else ["--no-venv"]
+    return started(*flags, *arguments, program=program, PYTHONPATH="", PATH=path, **variables)
 
 
 @pytest.mark.parametrize("program", [SCRIPT, MODULE], ids=["nox", "python -m nox"])
@@ -66,6 +70,104 @@ def test_what_cannot_run_fails_with_advice_and_builds_nothing(home, arguments, a
     with nox("-s", *arguments, venvs=True) as run:
         assert advice in run.ends_with(1)
     assert not list(home.glob("runs/*")) + list(home.glob(".nox/cell*"))
+
+
+@pytest.mark.parametrize("session", [SESSION, "windows_matrix", f"cell({host.OS}-no-engine)"])
+def test_help_after_the_dashes(home, session):
+    with nox("-s", session, "--", "--help") as run:
+        output = run.ends_with(0)
+    assert all(option in output for option in ("--profile NAME", "--out DIR", "--wine"))
+    assert not (home / "runs").exists()
+
+
+def test_install_only_starts_no_run(home):
+    with nox("--install-only") as run:
+        output = run.ends_with(0)
+    assert "nothing runs" in output
+    assert f"cell({host.OS}-no-engine): success" in output
+    assert "Stopped" not in output
+    assert not (home / "runs").exists()
+
+
+def test_no_venv_says_once_what_is_missing(home):
+    project = home / "pyproject.toml"
+    project.write_bytes(project.read_bytes().replace(b'"scipy>=', b'"scipy>=99999'))
+    with nox() as run:
+        output = run.ends_with(1)
+    assert "which lacks scipy>=99999" in output
+    assert "Running session cell" not in output
+
+
+def test_sessions_run_in_the_order_given_and_where_the_user_stands(home, monkeypatch):
+    """Also that `--no-venv` alone gives a run, and that the noxfile can be run as a script."""
+    with (home / "noxfile.py").open("a", encoding="utf-8") as noxfile:
+        noxfile.write("@nox.session\ndef later(session): pass\n")
+    monkeypatch.chdir(home / "small")
+    small_matrix(home / "small").rename("mine.yaml")
+    script = [sys.executable, os.path.relpath(home / "noxfile.py")]
+    given = ("--", "--matrix", "mine.yaml", *RUN[3:])
+    with nox("-s", SESSION, "report", "later", *given, program=script) as run:
+        lines = run.ends_with(0).splitlines()
+    order = [line.split()[-1] for line in lines if "Running session" in line]
+    assert order == [SESSION, f"cell({host.OS}-it-thread_local-m2)", "report", "later"]
+    assert statuses(home / "small" / "run") == {"run-01": "ok"}
+    assert any(f"noxfile.py -s {SESSION}`, or set ENGINE_DIR" in line for line in lines)
+
+
+def test_cells_are_declared_from_a_matrix_file_where_the_user_stands(home, monkeypatch):
+    monkeypatch.chdir(home / "small")
+    small_matrix(home / "small").rename("mine.yaml")
+    with nox("-f", home / "noxfile.py", "--list", "--", "--matrix", "mine.yaml") as listing:
+        assert f"cell({host.OS}-it-thread_local-m2)" in listing.ends_with(0)
+
+
+def test_uv_is_given_pips_index_and_a_failure_names_both_variables(monkeypatch):
+    for name in [name for name in os.environ if name.startswith("UV_")]:
+        monkeypatch.delenv(name)
+    with Mirror() as mirror:
+        variables = {"PIP_INDEX_URL": f"{mirror.url}/simple", "UV_NO_CONFIG": "1"}
+        with nox("-s", "report", venvs=True, **variables) as run:
+            assert "set PIP_INDEX_URL or UV_DEFAULT_INDEX" in run.ends_with(1)
+    assert mirror.requests[0].startswith("/simple/")
+
+
+@needs_signals
+def test_the_launcher_for_windows_outlives_ctrl_c_and_passes_on_the_exit_code(home):
+    child = (
+        "import pathlib, time\n"
+        "try: pathlib.Path('waiting').touch(); time.sleep(280)\n"
+        "except KeyboardInterrupt: time.sleep(1); exit(7)"
+    )
+    launch = "import sys, harness.sessions.launcher as it; sys.exit(it.wait_for(sys.argv[1:]))"
+    with started(sys.executable, "-c", child, program=[sys.executable, "-c", launch]) as run:
+        run.until((home / "waiting").exists)
+        run.signal_all(signal.SIGINT)
+        run.ends_with(7)
+
+
+@pytest.mark.ci
+def test_a_bare_python_and_an_old_nox_need_only_the_clone(home):
+    """One test, so that all its commands share the venvs."""
+    programs = new_venv(home / "bare")
+    python = shutil.which("python", path=programs)
+    script, before = [python, "noxfile.py"], set((home / "bare").rglob("*"))
+    small_matrix(home / "small")
+    with nox("-s", SESSION, *SMALL, program=script, venvs=True) as run:
+        assert "Installing nox into" in run.ends_with(0)
+    assert [attempt["setup"]["sdk"] for attempt in attempts().values()] == ["1.2.0"]
+    assert {
+        path for path in (home / "bare").rglob("*") if "__pycache__" not in path.parts
+    } <= before
+
+    small_matrix(home / "small", venv={"langchain-core": "1.0.0"})
+    with nox("-R", "-s", SESSION, *SMALL, "--out", "again", program=script, venvs=True) as run:
+        assert "Installing nox" not in run.ends_with(0)
+    assert [attempt["setup"]["langchain"] for attempt in attempts("again").values()] == ["1.0.0"]
+
+    uv("pip", "install", "--python", python, "nox==2024.4.15", cwd=home)
+    with nox("--list", "--json", program=[python, "-m", "nox"], venvs=True) as listing:
+        assert [session["session"] for session in json.loads(listing.ends_with(0))] == ["quick"]
+    assert len(list(Path(".nox").glob("launcher-*"))) == 1
 
 
 @pytest.fixture
