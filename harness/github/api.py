@@ -119,7 +119,10 @@ class Api:
             return response
         status, request = response.status_code, response.request
         what = f"GitHub answered {status} to {request.method} {request.url.path}"
-        what = self._redacted(f"{what} ({_error_message(response)})")
+        what = f"{what} ({_error_message(response)})"
+        if status == 403 and (needed := response.headers.get("x-accepted-github-permissions")):
+            what += f", which takes the permissions {needed}"
+        what = self._redacted(what)
         if response.is_server_error:
             raise RetryableError(what)
         raise _rate_limit(response, what) or Refused(what, status)
@@ -179,14 +182,15 @@ def with_retries(operation: Callable[[], _T]) -> _T:
 
 
 def _rate_limit(response: httpx.Response, what: str) -> RetryableError | None:
-    """The three cases of GitHub's "Best practices for using the REST API", in their order."""
+    """As "Best practices for using the REST API" says: obey both headers, or wait a minute."""
     if response.status_code not in {403, 429}:
         return None
     after, reset = (response.headers.get(name, "") for name in ("retry-after", "x-ratelimit-reset"))
-    if after.isdecimal():
-        return RetryableError(what, int(after), backoff=False)
+    waits = [float(after)] if after.isdecimal() else []
     if response.headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
-        return RetryableError(what, max(0, int(reset) - time.time()) + 1, backoff=False)
+        waits.append(max(0, int(reset) - time.time()) + 1)
+    if waits:
+        return RetryableError(what, max(waits), backoff=False)
     if response.status_code == 429 or "rate limit" in what.lower():
         return RetryableError(what, _SECONDARY_LIMIT_WAIT_S)
     return None

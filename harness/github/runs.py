@@ -1,6 +1,7 @@
 """Workflow runs: which pull request one is for, and which one is the baseline."""
 
 from dataclasses import dataclass
+from urllib.parse import quote
 
 from harness.github.api import Api, User
 from harness.github.workflow import ARTIFACT_PREFIX, Event
@@ -13,7 +14,7 @@ _RUNS_SEARCHED = 10
 @dataclass(frozen=True)
 class Repository:
     id: int
-    owner: User
+    owner: User | None
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,8 @@ def pull_request_of(api: Api, event: Finished) -> int | None:
     source = run.head_repository
     if run.event != "pull_request" or run.conclusion not in _BEGUN or source is None:
         return None
+    if source.owner is None or run.head_branch is None:
+        return None
     head = f"{source.owner.login}:{run.head_branch}"
     found = [
         pull
@@ -88,7 +91,7 @@ def baseline(api: Api, workflow: str, default_branch: str) -> int | None:
     # so it comes first. A manual run may be of any engine version.
     for event in ("push", "schedule"):
         runs = api.get(
-            f"actions/workflows/{workflow}/runs",
+            f"actions/workflows/{quote(workflow, safe='')}/runs",
             _Runs,
             branch=default_branch,
             event=event,

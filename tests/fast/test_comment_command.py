@@ -136,6 +136,11 @@ def test_gives_up_on_a_lasting_5xx(github, post, waits):
     [
         (403, {"Retry-After": 17}, [17, 17]),
         (429, {"x-ratelimit-remaining": 0, "x-ratelimit-reset": 2_000_000_040}, [41, 41]),
+        (
+            403,
+            {"Retry-After": 1, "x-ratelimit-remaining": 0, "x-ratelimit-reset": 2_000_000_040},
+            [41, 41],
+        ),
         (403, {"x-ratelimit-remaining": 9, "x-ratelimit-reset": 2_000_000_040}, [60, 120]),
     ],
 )
@@ -147,6 +152,12 @@ def test_waits_as_a_rate_limit_asks(
     github.mishaps = [Mishap(method, status, message, headers)] * 2
     post()
     assert (waits, len(github.comments)) == (expected, 1)
+
+
+def test_a_refusal_names_the_permissions_that_github_wants(github, post):
+    wanted = {"X-Accepted-GitHub-Permissions": "issues=write; pull_requests=write"}
+    github.mishaps = [Mishap("POST", 403, "Resource not accessible by integration", wanted)]
+    assert "issues=write; pull_requests=write" in post(expect=3)
 
 
 def test_does_not_sit_out_a_long_rate_limit(github, post, waits):
