@@ -20,11 +20,16 @@ _LOCK_TIMEOUT_S = 3600  # The holder may be fetching 200 MB over a slow line.
 
 
 def root() -> Path:
-    """Where the cache is. It may not exist yet."""
+    """Where the cache really is, so that other programs can find it too."""
     if chosen := os.environ.get(VARIABLE):
-        return Path(chosen).expanduser().resolve()
-    # No author and no "Cache" level: a bundle's own paths come close to Windows' limit.
-    return platformdirs.user_cache_path("rrmatrix", appauthor=False, opinion=False)
+        folder = Path(chosen).expanduser()
+    else:
+        # No author and no "Cache" level: a bundle's own paths come close to Windows' limit.
+        folder = platformdirs.user_cache_path("rrmatrix", appauthor=False, opinion=False)
+    # The Store's Python redirects new folders in AppData, and `resolve` sees that only afterwards.
+    with contextlib.suppress(OSError):  # The first write reports it.
+        folder.mkdir(parents=True, exist_ok=True)
+    return folder.resolve()
 
 
 @contextlib.contextmanager

@@ -18,6 +18,7 @@ def child(
     command: Sequence[str], *, cwd: Path, env: Mapping[str, str], log: Path
 ) -> Iterator["subprocess.Popen[bytes]"]:
     """Run `command` with its output appended to `log`, and kill all that it started on exit."""
+    host.prepare_for_children()
     enclosure = host.Enclosure()
     process = None
     try:

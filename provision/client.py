@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -13,13 +14,31 @@ OnEvent = Callable[[dict[str, Any]], Awaitable[None]]
 
 _CONNECT_S = 30
 _DETACH_S = 1
+_URL_HOST = re.compile(r"https?://(?:[^/\s]*@)?([\w.-]+)")
 
 
-def without_proxy() -> dict[str, str]:
-    """Variables that keep loopback traffic from a proxy, and leave other traffic as it was."""
-    exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
-    value = exempt if exempt == "*" else ",".join(filter(None, [exempt, "127.0.0.1,localhost,::1"]))
-    return {"NO_PROXY": value, "no_proxy": value}
+def proxy_variables() -> dict[str, str]:
+    """Variables that keep an engine's loopback traffic from a proxy, and leave the rest as it was.
+
+    Once any `*_proxy` variable is set, Python ignores the proxy in Windows' or macOS's settings.
+    So that proxy is passed on as variables too, along with its exceptions for package indexes.
+    """
+    import urllib.request
+
+    exempt = [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1,localhost,::1"]
+    variables = {}
+    if not urllib.request.getproxies_environment():
+        system = urllib.request.getproxies()
+        variables = {f"{name}_proxy": system[name] for name in ("http", "https") if name in system}
+    if variables:
+        exempt += [name for name in _index_hosts() if urllib.request.proxy_bypass(name)]
+    variables["no_proxy"] = "*" if exempt[0] == "*" else ",".join(filter(None, exempt))
+    return variables | {name.upper(): value for name, value in variables.items()}
+
+
+def _index_hosts() -> list[str]:
+    settings = (value for name, value in os.environ.items() if name.startswith(("PIP_", "UV_")))
+    return sorted({name for value in settings for name in _URL_HOST.findall(value)})
 
 
 @contextlib.asynccontextmanager
@@ -28,6 +47,7 @@ async def connected(
 ) -> AsyncIterator["RocketRideClient"]:
     from rocketride import RocketRideClient
 
+    asyncio.get_running_loop().set_exception_handler(log_unless_reset)
     # Without `env`, the SDK reads ./.env and uploads every ROCKETRIDE_* value that it finds.
     client = RocketRideClient(uri=uri, auth=key, env={}, on_event=on_event)
     try:
@@ -37,6 +57,13 @@ async def connected(
         yield client
     finally:
         await _disconnect(client)
+
+
+def log_unless_reset(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """Windows' event loop prints a traceback when it closes a socket that the peer has reset."""
+    closing = "_call_connection_lost" in context["message"]
+    if not (closing and isinstance(context.get("exception"), ConnectionError)):
+        loop.default_exception_handler(context)
 
 
 async def _disconnect(client: "RocketRideClient") -> None:
@@ -54,7 +81,7 @@ async def _disconnect(client: "RocketRideClient") -> None:
 @contextlib.contextmanager
 def _proxy_bypassed() -> Iterator[None]:
     """Only for a moment: on Windows and macOS, NO_PROXY hides the system's proxy from downloads."""
-    bypass = dict.fromkeys(without_proxy(), "*")  # All of 127.0.0.0/8 is loopback.
+    bypass = {"no_proxy": "*", "NO_PROXY": "*"}  # All of 127.0.0.0/8 is loopback.
     before = {name: os.environ.get(name) for name in bypass}
     os.environ.update(bypass)
     try:

@@ -13,6 +13,7 @@ import tenacity
 from rich import progress
 from rich.console import Console
 
+from provision import host
 from provision.errors import Unavailable
 
 _TIMEOUT = httpx.Timeout(30, connect=10)
@@ -32,11 +33,14 @@ class Source:
     alternative: str
     """Another way to get the file. It ends a sentence, after "or"."""
     max_bytes: int
+    etag: str = ""
+    """That of a copy which we already have."""
 
 
-def download(source: Source, target: Path, console: Console) -> None:
+def download(source: Source, target: Path, console: Console) -> str | None:
     """Write all that is at `source` to `target`, or leave no `target`.
 
+    Returns the file's ETag, which may be empty, or `None` if `source.etag` is still current.
     Raises `Unavailable` for trouble with the server, and `OSError` for trouble with the disk.
     """
     shown = _without_secrets(source.address)
@@ -56,15 +60,19 @@ def download(source: Source, target: Path, console: Console) -> None:
     console.out(f"Downloading {shown}", highlight=False)
     try:
         with _client(source.address) as client:
-            retrying(_fetch, client, source, target, console)
+            return retrying(_fetch, client, source, target, console)
     except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
         # Not chained: httpx's own message may hold the whole address.
         fix = _fix(error, source)
         raise Unavailable(f"Can't download {shown}: {_cause(error)}. {fix}") from None
 
 
-def _fetch(client: httpx.Client, source: Source, target: Path, console: Console) -> None:
-    with client.stream("GET", source.address) as response:
+def _fetch(client: httpx.Client, source: Source, target: Path, console: Console) -> str | None:
+    headers = {"If-None-Match": source.etag} if source.etag else {}
+    with client.stream("GET", source.address, headers=headers) as response:
+        if source.etag and response.status_code == httpx.codes.NOT_MODIFIED:
+            console.out("  The cached copy is current.", highlight=False)
+            return None
         response.raise_for_status()
         length = response.headers.get("Content-Length", "")
         total = int(length) if length.isdecimal() else None
@@ -79,8 +87,10 @@ def _fetch(client: httpx.Client, source: Source, target: Path, console: Console)
                             f"{source.max_bytes >> 20:,} MiB. {source.if_not_found}"
                         )
         except BaseException:
-            target.unlink(missing_ok=True)
+            host.remove(target)
             raise
+        etag: str = response.headers.get("ETag", "")
+        return etag if etag.isascii() else ""
 
 
 def _client(address: str) -> httpx.Client:

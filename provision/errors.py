@@ -2,10 +2,21 @@
 
 import re
 
+INSTALL_LIBRARIES = {
+    "linux": (
+        "On Debian or Ubuntu: `sudo apt-get install libc++1 libc++abi1 libgomp1 ca-certificates`. "
+        "If libunwind.so.1 is still missing, as on Ubuntu 26.04, add `llvm-libunwind1`."
+    ),
+    "windows": (
+        "Install the Microsoft Visual C++ Redistributable for x64: "
+        "`winget install Microsoft.VCRedist.2015+.x64`."
+    ),
+}
+# STATUS_DLL_NOT_FOUND and STATUS_ENTRYPOINT_NOT_FOUND. Windows prints nothing for either.
+_DLL_FAILURES = (0xC0000135, 0xC0000139)
 _PERMANENT_FAILURES = {
-    r"libc\+\+(abi)?\.so|libgomp\.so": (
-        "the engine needs system libraries that are missing. On Debian or Ubuntu: "
-        "`sudo apt-get install libc++1 libc++abi1 libgomp1 ca-certificates`."
+    r"error while loading shared libraries|libc\+\+(abi)?\.so|libgomp\.so": (
+        f"the engine needs system libraries that are missing. {INSTALL_LIBRARIES['linux']}"
     ),
     r"GLIBC_[\d.]+' not found": (
         "the engine needs a newer C library. Use Ubuntu 22.04, Debian 12 or later."
@@ -35,8 +46,13 @@ class StartFailed(Exception):
     """An engine did not come up this time. Another attempt may succeed."""
 
 
-def explain(what_happened: str, output: str) -> Unavailable | StartFailed:
-    """The error for an engine that did not start, given its output."""
+def explain(what_happened: str, output: str, code: int | None = None) -> Unavailable | StartFailed:
+    """The error for an engine that did not start, given its output and any exit code."""
+    if code in _DLL_FAILURES:
+        return Unavailable(
+            f"the engine exited with 0x{code:08X}: a DLL that it needs is missing or too old. "
+            + INSTALL_LIBRARIES["windows"]
+        )
     lines = [line.strip() for line in output.splitlines() if line.strip()]
     for pattern, advice in _PERMANENT_FAILURES.items():
         if found := next((line for line in lines if re.search(pattern, line)), None):

@@ -4,6 +4,7 @@ bundles/<key>/engine/       the bundle
 bundles/<key>/data/         what the engine writes beside itself
 bundles/<key>/origin.json   what we found and changed
 bundles/new/                the one being made, which becomes <key> by a single rename
+nightly/<key>/              a prerelease's latest download, and its ETag
 """
 
 import hashlib
@@ -36,13 +37,16 @@ _NEEDED_BY_BENCHES = (
 
 def bundle(spec: EngineSpec, console: Console) -> Bundle:
     """The verified bundle of a `release` or an `archive`, extracted first if it is not cached."""
-    home = cache.root() / "bundles" / _key(spec)
+    nightly = releases.is_nightly(spec) and not releases.pin(spec)
     try:
-        if not _is_complete(home):
-            # One lock for all keys, since they share the staging folder.
-            with cache.locked("bundles", lambda line: console.out(line, highlight=False)):
-                if not _is_complete(home):
-                    _install(spec, home, console)
+        if not nightly and _is_complete(home := _home(spec, spec.archive)):
+            return _cached(spec, home)
+        # One lock for all keys, since they share the staging folder.
+        with cache.locked("bundles", lambda line: console.out(line, highlight=False)):
+            packed = _latest_nightly(spec, console) if nightly else spec.archive
+            home = _home(spec, packed)
+            if not _is_complete(home):
+                _install(spec, packed, home, console)
     except OSError as error:
         raise cache.unwritable(error) from error
     return _cached(spec, home)
@@ -55,24 +59,26 @@ def verify(executable: Path, pin: str | None) -> str:
     return digest
 
 
-def _key(spec: EngineSpec) -> str:
-    if spec.archive is not None:
-        origin = cache.sha256(spec.archive)
+def _home(spec: EngineSpec, packed: Path | None) -> Path:
+    """A file's bundle is named after its content, and a release's after its address."""
+    if packed is not None:
+        origin = cache.sha256(packed)
     else:
         assert spec.release is not None
         parts = urlsplit(releases.address(spec.release, spec.url))
         # Leave the login out, so that a new password keeps the cached bundle.
         origin = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
-    return hashlib.sha256(f"{origin} {spec.trim}".encode()).hexdigest()[:10]
+    key = hashlib.sha256(f"{origin} {spec.trim}".encode()).hexdigest()[:10]
+    return cache.root() / "bundles" / key
 
 
 def _is_complete(home: Path) -> bool:
     return (home / _ORIGIN).is_file() and (home / _BUNDLE / host.EXECUTABLE).is_file()
 
 
-def _install(spec: EngineSpec, home: Path, console: Console) -> None:
+def _install(spec: EngineSpec, packed: Path | None, home: Path, console: Console) -> None:
     with cache.staging(home) as staging:
-        name = _unpack(spec, staging / _BUNDLE, console)
+        name = _unpack(spec, packed, staging / _BUNDLE, console)
         executable = staging / _BUNDLE / host.EXECUTABLE
         if not executable.is_file():
             raise Unavailable(
@@ -88,31 +94,52 @@ def _install(spec: EngineSpec, home: Path, console: Console) -> None:
         (staging / _ORIGIN).write_text(origin, encoding="utf-8")
 
 
-def _unpack(spec: EngineSpec, folder: Path, console: Console) -> str:
-    """Fill `folder`, and return the name by which the user knows the archive."""
-    if spec.archive is not None:
-        packed, name, fix = spec.archive, str(spec.archive), "Get or build the archive again."
-    else:
-        from provision.download import Source, download  # httpx is slow to import.
-
-        assert spec.release is not None
-        packed, name = folder.with_name("download"), releases.asset(spec.release)
+def _unpack(spec: EngineSpec, packed: Path | None, folder: Path, console: Console) -> str:
+    """Fill `folder` from `packed` or a download. Returns the archive's name, for messages."""
+    if spec.release:
+        name = releases.asset(spec.release)
         fix = "Nothing was cached. Try again, or set `url` to a mirror that has an intact copy."
-        source = Source(
-            releases.address(spec.release, spec.url),
-            if_not_found="Check `release`, and that any `url` is the folder that holds the assets.",
-            alternative="set `url` to a mirror, or give a copy of the file as `archive`",
-            max_bytes=limits.ENGINE_DOWNLOAD_BYTES,
-        )
-        download(source, packed, console)
+    else:
+        name, fix = str(packed), "Get or build the archive again."
+    downloaded = folder.with_name("download")
+    if packed is None:
+        _download(spec, downloaded, console)
     console.out(f"Extracting {name}", highlight=False)
     try:
-        archive.extract(packed, folder)
+        archive.extract(packed or downloaded, folder)
     except archive.BadArchive as error:
+        if packed and spec.release:
+            host.remove(packed)  # Or its ETag would keep a damaged nightly build in the cache.
         raise Unavailable(f"{name} {error}. {fix}") from error
-    if spec.archive is None:
-        host.remove(packed)
+    host.remove(downloaded)
     return name
+
+
+def _latest_nightly(spec: EngineSpec, console: Console) -> Path:
+    """Ask the server each time, and download only if the file has changed."""
+    folder = cache.root() / "nightly" / _home(spec, None).name
+    packed, partial, etag_file = folder / "download", folder / "partial", folder / "etag"
+    folder.mkdir(parents=True, exist_ok=True)
+    known = etag_file.read_bytes() if packed.is_file() and etag_file.is_file() else b""
+    etag = _download(spec, partial, console, known.decode("ascii", errors="ignore"))
+    if etag is not None:
+        host.replace(partial, packed)
+        etag_file.write_text(etag, encoding="ascii")
+    return packed
+
+
+def _download(spec: EngineSpec, target: Path, console: Console, etag: str = "") -> str | None:
+    from provision.download import Source, download  # httpx is slow to import.
+
+    assert spec.release is not None
+    source = Source(
+        releases.address(spec.release, spec.url),
+        if_not_found="Check `release`, and that any `url` is the folder that holds the assets.",
+        alternative="set `url` to a mirror, or give a copy of the file as `archive`",
+        max_bytes=limits.ENGINE_DOWNLOAD_BYTES,
+        etag=etag,
+    )
+    return download(source, target, console)
 
 
 def _set_aside_requirements(folder: Path) -> list[str]:
@@ -125,7 +152,7 @@ def _set_aside_requirements(folder: Path) -> list[str]:
 
 
 def _cached(spec: EngineSpec, home: Path) -> Bundle:
-    executable = home / _BUNDLE / host.EXECUTABLE
+    executable = home.resolve() / _BUNDLE / host.EXECUTABLE
     fix = f"delete {home} to have it extracted again"
     try:
         origin = json.loads((home / _ORIGIN).read_text(encoding="utf-8"))

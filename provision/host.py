@@ -22,6 +22,11 @@ _Output = IO[bytes] | int | None  # None shares our own streams.
 OS: Os = "windows" if sys.platform == "win32" else "macos" if sys.platform == "darwin" else "linux"
 EXECUTABLE = "engine.exe" if OS == "windows" else "engine"
 _FIRST_WINDOWS_11_BUILD = 22000
+_ENGINE_LIBRARIES = {
+    "linux": ("libc++.so.1", "libc++abi.so.1", "libunwind.so.1", "libgomp.so.1"),
+    "macos": (),
+    "windows": ("msvcp140.dll", "vcruntime140.dll", "vcruntime140_1.dll"),
+}
 _IN_USE_S = 30 if OS == "windows" else 5  # Under WSL, a Windows drive has the same trouble.
 
 
@@ -101,6 +106,7 @@ if sys.platform == "win32":
     _BASIC_ACCOUNTING_INFORMATION = 1
     _EXTENDED_LIMIT_INFORMATION = 9
     _WORKSTATION = 1
+    _SEM_FAILCRITICALERRORS = 0x1
     _JOB_EXIT_S = 5.0
     _THIS_PROCESS = wintypes.HANDLE(-1)
 
@@ -185,6 +191,10 @@ if sys.platform == "win32":
         """Bind as a server would. Windows' SO_REUSEADDR would steal a busy port, so omit it."""
         probe.bind(address)
 
+    def prepare_for_children() -> None:
+        """Children inherit this mode: one that lacks a DLL exits, and shows no blocking dialog."""
+        _kernel32.SetErrorMode(_kernel32.GetErrorMode() | _SEM_FAILCRITICALERRORS)
+
     def interrupt_main_thread() -> None:
         signal.raise_signal(signal.SIGINT)
 
@@ -207,8 +217,11 @@ if sys.platform == "win32":
         return None
 
 else:
+    import resource
+
     STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
+    _OPEN_FILES = 10_240  # OPEN_MAX, the most that every macOS accepts.
     _GROUP_LEADER = "import os; os.read(0, 1); os.killpg(0, 9)"
 
     class Enclosure:
@@ -242,6 +255,13 @@ else:
         """Bind as a server would: a port whose last connections still linger is free."""
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         probe.bind(address)
+
+    def prepare_for_children() -> None:
+        """Raise the limit on open files, which children inherit. macOS starts with only 256."""
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
+        if soft != resource.RLIM_INFINITY and soft < wanted:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
     def interrupt_main_thread() -> None:
         """Signal the main thread itself, so that a blocking call in it returns."""
@@ -292,7 +312,7 @@ def memory_bytes() -> int:
 
 def engine_temp_root() -> str:
     """The OS temp folder, or /tmp if that is not ASCII, which a POSIX engine can't open."""
-    folder = tempfile.gettempdir()
+    folder = os.path.realpath(tempfile.gettempdir())
     return folder if OS == "windows" or folder.isascii() else "/tmp"
 
 
@@ -307,10 +327,18 @@ def process_age_s() -> float:
 
 
 def missing_engine_libraries() -> list[str]:
-    """The Debian packages that a released Linux engine needs and this machine lacks."""
-    from ctypes.util import find_library
+    """The shared libraries that a released engine needs and this machine lacks."""
+    return [name for name in _ENGINE_LIBRARIES[OS] if not _has_library(name)]
 
-    packages = (
-        {"c++": "libc++1", "c++abi": "libc++abi1", "gomp": "libgomp1"} if OS == "linux" else {}
-    )
-    return [package for library, package in packages.items() if not find_library(library)]
+
+def _has_library(name: str) -> bool:
+    import ctypes.util
+
+    if OS == "windows":
+        # Loading it would find Python's private copy, which the engine can't.
+        return ctypes.util.find_library(name) is not None
+    try:
+        ctypes.CDLL(name)  # By its full name: libunwind.so.8 is another library.
+    except OSError:
+        return False
+    return True

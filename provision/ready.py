@@ -69,7 +69,7 @@ def obtain(spec: EngineSpec, console: Console) -> Bundle:
     if spec.reference:
         bundle = _reference(spec.reference)
     elif spec.dir:
-        bundle = _users_folder(spec.dir, spec.sha256.get(host.OS))
+        bundle = _users_folder(spec.dir.resolve(), spec.sha256.get(host.OS))
     else:
         bundle = extracted.bundle(spec, console)
     forced = {"ROCKETRIDE_FORCE_DISPATCH": spec.dispatch} if spec.dispatch else {}
@@ -84,7 +84,7 @@ def _reference(dispatch: Dispatch) -> Bundle:
         raise cache.unwritable(error) from error
     python, env = host.python_command()
     return Bundle(
-        folder,
+        folder.resolve(),
         (python, "-m", "provision.reference", f"--dispatch={dispatch}"),
         Build(source="reference"),
         {**env, "PYTHONPATH": str(Path(__file__).parents[1])},
@@ -105,8 +105,9 @@ def _users_folder(folder: Path, pin: str | None) -> Bundle:
 
 def _identify(bundle: Bundle) -> Build:
     """Ask the executable what it is, which is also the cheap check for missing libraries."""
+    host.prepare_for_children()
     try:
-        output = subprocess.run(
+        done = subprocess.run(
             [*bundle.command, "--version"],
             cwd=bundle.folder,
             env={**os.environ, **bundle.env},
@@ -115,15 +116,17 @@ def _identify(bundle: Bundle) -> Build:
             stderr=subprocess.STDOUT,
             timeout=_VERSION_TIMEOUT_S,
             check=False,
-        ).stdout.decode("utf-8", errors="replace")
+        )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise Unavailable(
             f"can't run {bundle.command[0]}: {error}. Check that it is executable and was built "
             "for this OS and processor."
         ) from error
+    output = done.stdout.decode("utf-8", errors="replace")
     line = read_version_line(output)
     if line is None:
-        raise Unavailable(*explain("`engine --version` named no version", output).args)
+        failure = f"`engine --version` named no version, and exited with {done.returncode}"
+        raise Unavailable(*explain(failure, output, done.returncode).args)
     return dataclasses.replace(bundle.build, version=line.version, hash=line.hash, stamp=line.stamp)
 
 

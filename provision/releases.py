@@ -8,6 +8,7 @@ from provision import host
 from provision.engine import EngineSpec
 from provision.errors import Unavailable
 
+_PRERELEASE = "-prerelease"
 _PUBLISHED = json.loads(Path(__file__).with_name("releases.json").read_text(encoding="utf-8"))
 
 
@@ -22,7 +23,8 @@ def asset(release: str) -> str:
             "in the matrix file, or as ENGINE_DIR; or select the reference engines, which run "
             "anywhere."
         )
-    return str(_PUBLISHED["asset"].format(release=release, suffix=suffixes[here]))
+    version = release.removesuffix(_PRERELEASE)  # Only the tag has it.
+    return str(_PUBLISHED["asset"].format(release=version, suffix=suffixes[here]))
 
 
 def address(release: str, mirror: str | None) -> str:
@@ -30,6 +32,11 @@ def address(release: str, mirror: str | None) -> str:
     base = parse_http(mirror or _PUBLISHED["base"].format(release=release), "The engine's `url`")
     path = f"{base.path.rstrip('/')}/{quote(asset(release))}"
     return base._replace(path=path, fragment="").geturl()
+
+
+def is_nightly(spec: EngineSpec) -> bool:
+    """Whether the release's assets are replaced each night, under the same names."""
+    return (spec.release or "").endswith(_PRERELEASE)
 
 
 def pin(spec: EngineSpec) -> str | None:

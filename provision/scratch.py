@@ -20,11 +20,14 @@ _MARK = f"owned-on-{host.OS}"
 
 @contextlib.contextmanager
 def folder(parent: Path | None = None) -> Iterator[Path]:
-    """A new, empty folder under `parent`, or else under the OS's temp folder."""
+    """A new, empty folder under `parent`, or else under the OS's temp folder.
+
+    The path is resolved: TEMP may be a short name (RUNNER~1), under which filesys finds no file.
+    """
     parent = parent or Path(tempfile.gettempdir())
     parent.mkdir(parents=True, exist_ok=True)
     _sweep(parent)
-    home = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
+    home = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent)).resolve()
     try:
         with filelock.FileLock(home / _LOCK):
             (home / _MARK).touch()

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 from provision import host, ports, scratch
 from provision.child import child
-from provision.client import connected, without_proxy
+from provision.client import connected, proxy_variables
 from provision.engine import Bundle, Server
 from provision.errors import StartFailed, explain
 
@@ -38,7 +38,7 @@ def running(
     """An engine with room for `pipes` pipes."""
     key = key or new_key()
     env = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
-    env |= {**bundle.env, **without_proxy(), "ROCKETRIDE_APIKEY": key}
+    env |= {**bundle.env, **proxy_variables(), "ROCKETRIDE_APIKEY": key}
     with (
         ports.lease(pipes, port) as (port, base_port),
         # A killed engine leaves a file for each pipe in its temp folder.
@@ -84,7 +84,8 @@ def _await_listener(
         else:
             time.sleep(0.02)
             continue
-        raise explain(failure, log.read_text(encoding="utf-8", errors="replace"))
+        output = log.read_text(encoding="utf-8", errors="replace")
+        raise explain(failure, output, process.returncode)
 
 
 async def _verify_listener(server: Server) -> None:

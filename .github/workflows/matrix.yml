@@ -72,7 +72,7 @@ jobs:
         timeout-minutes: 5
         run: |
           sudo apt-get update
-          sudo apt-get install --yes libc++1 libc++abi1 libgomp1
+          sudo apt-get install --yes libc++1 libc++abi1 libgomp1 libunwind-18
 
       - name: Restore the engine's download
         id: cache

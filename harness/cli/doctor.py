@@ -16,7 +16,7 @@ from harness.report.table import Entry
 from harness.runner.provenance import installed_versions, this_host, unpinned
 from harness.runner.run import refuse_what_wont_fit
 from provision import cache, host, ports, releases, wine
-from provision.errors import Unavailable
+from provision.errors import INSTALL_LIBRARIES, Unavailable
 from provision.ready import obtain
 
 _BUNDLE_GIB = 2
@@ -102,8 +102,8 @@ def _engines(given: Path | None) -> Iterator[Entry]:
         except Unavailable as error:
             yield Entry(f"{spec.name}: {error}", "unsure")
     if missing := host.missing_engine_libraries():
-        mend = f"sudo apt-get install {' '.join(missing)}"
-        yield Entry(f"A released engine needs libraries that are missing: `{mend}`.", "unsure")
+        problem = f"A released engine needs libraries that are missing: {', '.join(missing)}."
+        yield Entry(f"{problem} {INSTALL_LIBRARIES[host.OS]}", "unsure")
 
 
 def _wine(_: Path | None) -> Iterator[Entry]:

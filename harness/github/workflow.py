@@ -13,9 +13,11 @@ from harness.errors import BadInput
 from harness.limits import MATRIX_JOBS, STEP_SUMMARY_BYTES
 from harness.plan.selection import Selection
 from harness.store import disk
+from provision import releases
 from provision.engine import EngineSpec
 
-RUNNERS = {"windows": "windows-latest", "macos": "macos-latest", "linux": "ubuntu-latest"}
+# Ubuntu is pinned: on 26.04, libc++1 no longer brings the libunwind.so.1 that the engine needs.
+RUNNERS = {"windows": "windows-latest", "macos": "macos-latest", "linux": "ubuntu-24.04"}
 ARTIFACT_PREFIX = "run-"
 
 _T = TypeVar("_T")
@@ -56,8 +58,8 @@ def jobs(selection: Selection) -> list[dict[str, str | bool]]:
 
 
 def _download_key(spec: EngineSpec) -> str:
-    """Empty if there is nothing to download. A forced dispatch shares its release's bundle."""
-    if not spec.release:
+    """Empty if there is nothing to cache. A forced dispatch shares its release's bundle."""
+    if not spec.release or releases.is_nightly(spec):
         return ""
     identity = json.dumps([spec.url, spec.trim, dict(spec.sha256)], sort_keys=True)
     return f"{spec.release}-{hashlib.sha256(identity.encode()).hexdigest()[:10]}"

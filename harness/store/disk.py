@@ -2,13 +2,11 @@
 
 import contextlib
 import os
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from harness.errors import Error
-
-_REPLACE_PATIENCE_S = 5
+from provision import host
 
 
 @contextlib.contextmanager
@@ -32,21 +30,7 @@ def write(path: Path, content: bytes, *, durable: bool = False) -> None:
                 if durable:
                     file.flush()
                     os.fsync(file.fileno())
-            _replace(partial, path)
+            host.replace(partial, path)
         finally:
             with contextlib.suppress(OSError):
                 partial.unlink()
-
-
-def _replace(partial: Path, path: Path) -> None:
-    """Windows refuses while a virus scanner or a viewer has either file open."""
-    deadline = time.monotonic() + _REPLACE_PATIENCE_S
-    while True:
-        try:
-            partial.replace(path)
-        except PermissionError:
-            if time.monotonic() > deadline:
-                raise
-            time.sleep(0.05)
-        else:
-            return

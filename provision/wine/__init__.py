@@ -16,7 +16,17 @@ from provision.wine.environment import windows_path as windows_path
 
 _PACKAGE_OF = {"wine": "wine", "wineserver": "wine64", "ld": "binutils", "micromamba": "micromamba"}
 # With what the noxfile imports, so that nox need not build a venv for it.
-_TOOLS = ("nox[uv]", "filelock", "platformdirs", "psutil", "pydantic", "pyyaml")
+_TOOLS = (
+    "nox[uv]",
+    "filelock",
+    "httpx",
+    "platformdirs",
+    "psutil",
+    "pydantic",
+    "pyyaml",
+    "rich",
+    "tenacity",
+)
 _READY = ".ready"
 _STEP_S = 1200
 _LOG_LINES = 15

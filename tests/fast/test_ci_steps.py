@@ -51,7 +51,7 @@ def planned(ci, profile):
 def test_plans_a_job_for_each_os_and_engine(ci):
     assert [(job["runner"], job["engine"], job["real"]) for job in planned(ci, "pr")] == [
         (runner, engine, engine == "v3.2.1")
-        for runner in ("windows-latest", "macos-latest", "ubuntu-latest")
+        for runner in ("windows-latest", "macos-latest", "ubuntu-24.04")
         for engine in ("v3.2.1", "reference-rotating")
     ]
 
@@ -63,6 +63,8 @@ def test_a_download_is_cached_by_its_release(ci, monkeypatch):
     job = planned(ci, "pr")[0]
     assert job["artifact"] == "run-windows-v3.3.0"
     assert job["download"] not in keys.values()
+    monkeypatch.setenv("RR_ENGINE_VERSION", "3.5.0-prerelease")
+    assert planned(ci, "pr")[0]["download"] == ""
 
 
 def test_refuses_a_plan_that_github_would(ci, tmp_path, capsys):
@@ -100,6 +102,7 @@ def test_finds_the_pull_request_by_the_runs_commit(ci, github, source):
         {"head_sha": "b" * 40},
         {"head_repository": {**FORK, "id": 3}},
         {"head_repository": None},
+        {"head_repository": {**FORK, "owner": None}},
         {"head_branch": "other&head=hubot:fix"},
         {"conclusion": "action_required"},
         {"event": "push"},
@@ -114,6 +117,11 @@ def test_a_stale_or_foreign_run_has_no_pull_request(ci, github, differing):
 def test_a_step_needs_its_event(ci, github):
     ci("pull-request", expect=2)
     ci("pull-request", repository=HOME, expect=2)
+
+
+def test_a_workflows_name_is_one_segment_of_the_path(ci, github):
+    ci("baseline", "a/b#c.yml", repository=HOME, expect=2)
+    assert "/workflows/a%2Fb%23c.yml/runs?" in github.requests[0][1]
 
 
 def test_the_baseline_is_the_default_branchs_own_newest_run_with_evidence(ci, github):

@@ -12,7 +12,7 @@ from harness.model.provenance import Build
 from provision import cache, download, extracted, host, releases
 from provision.engine import EngineSpec
 from provision.errors import Unavailable
-from tests.support.mirror import Cut, File, Mirror, pack
+from tests.support.mirror import Cut, File, Mirror, Redirect, Tagged, pack
 
 pytestmark = pytest.mark.wine
 
@@ -167,6 +167,38 @@ def test_a_changed_archive_is_a_new_bundle(tmp_path):
     spec.archive.write_bytes(packed("zip", program=b"tomorrow's"))
     assert obtain(spec).build.sha256 != first.build.sha256
     assert spec.archive.exists()
+
+
+NIGHTLY = "rocketride-server-v3.5.0-linux-x64.tar.gz"
+
+
+@pytest.mark.parametrize("etags", [True, False])
+def test_a_prerelease_has_no_suffix_in_its_asset_and_is_never_stale(mirror, spec, etags):
+    spec = replace(spec, release="3.5.0-prerelease")
+    mirror.offer(NIGHTLY, Redirect("/blob"))
+    for night, program in enumerate([PROGRAM, b"tomorrow's"]):
+        body = packed(program=program)
+        mirror.offer("blob", Tagged(body, f'"{night}"') if etags else body)
+        bundle = obtain(spec)
+        assert bundle.build.sha256 == hashlib.sha256(program).hexdigest()
+        assert (bundle.build.source, bundle.build.verified) == ("release", False)
+        assert obtain(spec) == bundle
+        assert mirror.headers[-1]["If-None-Match"] == (f'"{night}"' if etags else None)
+    assert "/server-v3.5.0-prerelease/" in releases.address(spec.release, None)
+
+
+def test_a_damaged_prerelease_is_downloaded_again_under_the_same_etag(mirror, spec):
+    spec = replace(spec, release="3.5.0-prerelease")
+    mirror.offer(NIGHTLY, Tagged(packed()[:-20], '"1"'), Tagged(packed(), '"1"'))
+    with pytest.raises(Unavailable, match="damaged"):
+        obtain(spec)
+    assert obtain(spec).build.sha256 == DIGEST
+
+
+def test_a_pinned_prerelease_stays_as_it_was_cached(mirror, spec):
+    spec = replace(spec, release="3.5.0-prerelease", sha256={host.OS: DIGEST})
+    mirror.offer(NIGHTLY, packed(), packed(program=b"tomorrow's"))
+    assert obtain(spec) == obtain(spec)
 
 
 def test_a_missing_archive_is_named(tmp_path):

@@ -28,6 +28,14 @@ class Held:
 
 
 @dataclass(frozen=True)
+class Tagged:
+    """An answer with an ETag, which is a 304 to a client that has it."""
+
+    body: bytes
+    etag: str
+
+
+@dataclass(frozen=True)
 class Redirect:
     location: str
 
@@ -47,7 +55,7 @@ class Mirror(socketserver.ThreadingTCPServer):
         self._answers = {}
 
     def offer(self, name, *answers):
-        """Answer in turn with bytes, a status, `Cut`, `Held` or `Redirect`. The last repeats."""
+        """Answer in turn with bytes, a status or one of the classes above. The last repeats."""
         self._answers[f"/{name}"] = list(answers)
 
     def next_answer(self, path):
@@ -79,6 +87,11 @@ class _Handler(http.server.BaseHTTPRequestHandler):
                 self._begin(answer, {"Content-Length": 0})
             case Redirect(location):
                 self._begin(302, {"Content-Length": 0, "Location": location})
+            case Tagged(_, etag) if self.headers["If-None-Match"] == etag:
+                self._begin(304, {"ETag": etag})
+            case Tagged(body, etag):
+                self._begin(200, {"Content-Length": len(body), "ETag": etag})
+                self.wfile.write(body)
             case Cut(body, declared):
                 self._begin(200, {"Content-Length": len(body)} if declared else {})
                 self.wfile.write(body[: len(body) // 2])
