@@ -1,7 +1,9 @@
-"""rrmatrix ci: the steps of the GitHub workflows. Each imports only what it needs."""
+"""`rrmatrix ci` and `rrmatrix comment`: the workflows' steps. Each imports only what it needs."""
 
 import argparse
+from pathlib import Path
 
+from harness import text
 from harness.errors import BadInput, Exit, suggest
 from harness.github import workflow
 from harness.plan.selection import Selection, select
@@ -77,3 +79,28 @@ def _report(options: argparse.Namespace) -> Exit:
     # Print no text from the runs: Actions would execute any ::command in it.
     print(f"{HEADLINES[code]}. See the step summary, or {options.out / 'summary.md'}.")
     return code if options.check else Exit.OK
+
+
+def comment(options: argparse.Namespace) -> Exit:
+    from harness.github import api
+    from harness.github.comment import compose, publish
+
+    report = _read_comment(options.folder / "comment.md")
+    with api.connected() as github:
+        body = compose(report, github.repository, options.run, options.commit)
+        done = publish(github, options.pr, body)
+    print(f"{done} the comment on pull request {options.pr} of {github.repository}.")
+    return Exit.OK
+
+
+def _read_comment(path: Path) -> str:
+    fix = "Give the folder that `rrmatrix report` wrote."
+    try:
+        report = text.decode(path.read_bytes())
+    except OSError as error:
+        raise BadInput(f"can't read {path}: {error.strerror}. {fix}") from error
+    except UnicodeDecodeError as error:
+        raise BadInput(f"{path} is not UTF-8. {fix}") from error
+    if not report.strip():
+        raise BadInput(f"{path} is empty. {fix}")
+    return report

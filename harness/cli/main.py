@@ -102,7 +102,7 @@ def build_parser() -> argparse.ArgumentParser:
         "--expect", metavar="PROFILE", help="name each trial of this profile with no run"
     )
 
-    comment = add("comment", "create or update the one comment on a PR", "runs/report --pr 12")
+    comment = add("ci:comment", "create or update the one comment on a PR", "runs/report --pr 12")
     comment.description = f"{comment.description}\n\n{_COMMENT_READS}"
     comment.add_argument("folder", type=Path, metavar="DIR", help="a report folder")
     comment.add_argument("--pr", type=_number, required=True, metavar="N", help="its number")
