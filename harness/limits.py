@@ -16,6 +16,14 @@ M = 256
 REPS = 1_000
 DOCS = 4_096
 
+NODES = 100
+"""Folders in one audit, and also what one folder's services and profiles multiply to."""
+NODE_FILES = 10_000
+NODE_BYTES = 256 * _MIB
+NODE_CASES = 50
+"""In one `test` block, and also samples."""
+SAMPLE_BYTES = 32 * _MIB
+
 RUN_FILES = 200_000
 """A folder counts as one too."""
 RUN_DEPTH = 32

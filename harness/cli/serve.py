@@ -3,6 +3,8 @@
 import argparse
 import contextlib
 import time
+from collections.abc import Iterator
+from pathlib import Path
 
 from harness import shipped, text
 from harness.cli.console import new_console
@@ -11,7 +13,7 @@ from harness.errors import BadInput, Error, Exit
 from harness.plan.selection import load_matrix
 from harness.plan.variables import Variables
 from harness.runner import stopping
-from provision import nodes, ports, scratch
+from provision import node_folder, nodes, ports, scratch
 from provision.server import CONVENTIONAL_KEY, running
 
 
@@ -19,16 +21,19 @@ def command(options: argparse.Namespace) -> Exit:
     console, matrix, variables = new_console(), load_matrix(options.matrix), Variables.read()
     extra = [folder.resolve() for folder in options.node or []]
     for folder in extra:
-        if problem := nodes.problem_with(folder):
-            raise BadInput(f"--node {folder}: {problem}")
+        with _named(folder):
+            node_folder.services(folder)
     with (
         stopping.interruptible(),
         contextlib.suppress(KeyboardInterrupt),
         scratch.folder() as temp,
+        contextlib.ExitStack() as loans,
     ):
         _, bundle = prepare(options.engine, matrix, console)
-        for folder in (shipped.NODE, *extra):
-            nodes.install_as_is(folder, bundle.folder)
+        nodes.install(shipped.NODE, bundle.folder, shipped.NODE.name)
+        for folder in extra:
+            with _named(folder):
+                loans.enter_context(nodes.lent(folder, bundle.folder))
         log = temp / "engine.log"
         with (
             running(
@@ -43,10 +48,25 @@ def command(options: argparse.Namespace) -> Exit:
         ):
             key = "that of ROCKETRIDE_APIKEY" if variables.key else CONVENTIONAL_KEY
             console.print(f"Serving {options.engine} at {server.uri}. Its key is {key}.")
-            console.print(f"Set ROCKETRIDE_URI={server.uri} to run against it. Ctrl-C stops it.")
+            if extra:
+                console.print(
+                    "Your own pipelines can use your nodes here. `rrmatrix run` never does: "
+                    "test a node with `rrmatrix audit NODE_DIR`."
+                )
+            console.print(
+                f"Set ROCKETRIDE_URI={server.uri} to run the benches against it. Ctrl-C stops it."
+            )
             while server.process and server.process.poll() is None:
                 for line in output.readlines():
                     console.print(text.printable(line).rstrip(), style="dim")
                 time.sleep(0.2)
             raise Error(f"the engine exited. It last said: {output.read()[-500:]}")
     return Exit.OK
+
+
+@contextlib.contextmanager
+def _named(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except node_folder.BadNode as error:
+        raise BadInput(f"--node {folder}: {error}") from error

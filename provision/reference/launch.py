@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 from . import validation
 from .protocol import Json, Refused
-from .services import SOURCES
+from .services import RESPONSES, SOURCES
 
 _DEFAULT_THREADS = 64
 
@@ -24,6 +24,7 @@ def read(arguments: Json, services: Mapping[str, Json]) -> Json:
         raise Refused(
             f"The reference engine has no source {source['provider']}; use webhook or filesys"
         )
+    response = nodes.pop() if len(nodes) > 1 and _returns_text(nodes[-1], nodes[-2]) else None
     if len(nodes) > 1:
         raise Refused(f"The reference engine runs one node after the source, not {len(nodes)}")
     return {
@@ -32,7 +33,7 @@ def read(arguments: Json, services: Mapping[str, Json]) -> Json:
         "provider": source["provider"],
         "include": [entry["path"] for entry in source["config"].get("include", [])],
         "threads": int(arguments.get("threads") or _DEFAULT_THREADS),
-        "node": _node(nodes[0], services) if nodes else None,
+        "node": _node(nodes[0], response, services) if nodes else None,
     }
 
 
@@ -47,11 +48,19 @@ def _source(pipeline: Json, name: str | None) -> Json:
     return candidates[0]
 
 
-def _node(component: Json, services: Mapping[str, Json]) -> Json:
+def _returns_text(component: Json, of: Json) -> bool:
+    links = [(link["from"], link["lane"]) for link in component["input"]]
+    return component["provider"] in RESPONSES and links == [(of["id"], "text")]
+
+
+def _node(component: Json, response: Json | None, services: Mapping[str, Json]) -> Json:
+    definition = services.get(component["provider"], {})
     return {
         "provider": component["provider"],
         # The pipe reports an unknown provider, since the real engine's task begins and then fails.
-        "module": services.get(component["provider"], {}).get("path"),
+        "module": definition.get("path"),
+        "definition": definition,
+        "reply_key": response["config"].get("laneName", "text") if response else None,
         "config": component["config"],
         "lanes": [link["lane"] for link in component["input"]],
     }

@@ -38,7 +38,9 @@ def run(hear: Hear, tell: Tell) -> None:
         node = Node(launch["node"])
         tell({"kind": "ready"})
         if launch["provider"] == "webhook":
-            workers = dispatch.workers(launch["dispatch"], launch["threads"])
+            # A node that runs its hooks on threads of its own needs its calls to come at once.
+            chooses = launch["node"] and launch["node"]["definition"].get("choosesThreads")
+            workers = dispatch.workers("pool" if chooses else launch["dispatch"], launch["threads"])
             _serve(sources.Webhook(node, launch["threads"], workers, count), hear, tell)
         else:
             sources.scan(node, launch["include"], launch["threads"], count)

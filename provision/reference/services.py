@@ -1,8 +1,9 @@
-"""The providers that a pipeline can name: two sources, and the bundle's nodes."""
+"""The providers that a pipeline can name: two sources, a response, and the bundle's nodes."""
 
 import json
 import re
 from pathlib import Path
+from typing import Any
 
 from .protocol import Json
 
@@ -14,19 +15,33 @@ SOURCES: dict[str, Json] = {
     },
     "filesys": {"protocol": "filesys://", "classType": ["source"], "lanes": {"_source": ["tags"]}},
 }
+RESPONSES: dict[str, Json] = {
+    name: {"protocol": f"{name}://", "lanes": {"text": []}}
+    for name in ("response", "response_text")
+}
 
-# The real engine's definitions may hold comments.
-_STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+DEFINITION_FILES = "services.*json"
+_STRING = r'("(?:\\.|[^"\\])*")'
+_STRING_OR_COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?\*/", re.DOTALL)
+_STRING_OR_LAST_COMMA = re.compile(_STRING + r"|,(?=\s*[]}])", re.DOTALL)
+
+
+def parse(text: str) -> Any:
+    """JSON as the real engine reads it: with comments and trailing commas."""
+    for extra in _STRING_OR_COMMENT, _STRING_OR_LAST_COMMA:
+        # Blanked rather than cut, so that an error names the right line and column.
+        text = extra.sub(lambda found: found[1] or re.sub(r".", " ", found[0]), text)
+    return json.loads(text, strict=False)
 
 
 def scan(nodes: Path) -> dict[str, Json]:
     """Definitions by provider. As in the real engine, one that is broken stops the start."""
-    services = dict(SOURCES)
-    for path in sorted(nodes.glob("[!.]*/services.json")):
+    services = SOURCES | RESPONSES
+    for path in sorted(nodes.glob(f"[!.]*/{DEFINITION_FILES}")):
         try:
-            text = path.read_text(encoding="utf-8-sig")
-            definition = json.loads(_STRING_OR_COMMENT.sub(r"\1", text))
-            services[definition["protocol"].removesuffix("://")] = definition
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            definition = parse(path.read_text(encoding="utf-8-sig"))
+            if protocol := definition.get("protocol"):  # Without one, it only defines fields.
+                services[protocol.partition(":")[0]] = definition
+        except (AttributeError, ValueError) as error:
             raise ValueError(f"{path} is not a service definition ({error!r})") from error
     return services

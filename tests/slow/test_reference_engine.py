@@ -258,7 +258,8 @@ async def test_what_is_unsupported_gets_a_clear_error(engine):
 
 @scene
 async def test_services_are_the_sources_and_the_installed_nodes(engine):
-    assert (await engine.get_services())["services"].keys() == {"webhook", "filesys", "probe"}
+    built_in = {"webhook", "filesys", "response", "response_text"}
+    assert (await engine.get_services())["services"].keys() == {*built_in, "probe"}
     assert (await engine.get_service("probe"))["path"] == "nodes.probe"
     with pytest.raises(RuntimeError, match="Service 'absent' not found"):
         await engine.get_service("absent")
@@ -286,7 +287,7 @@ async def test_validate_wants_an_envelope_and_passes_an_unknown_provider(engine)
         ({}, {"config": []}, "'config' must be an object"),
         ({}, {"input": ["in"]}, "'input' must be an array of objects"),
         ({}, {"input": [link("absent")]}, "unknown component id: absent"),
-        ({}, {"input": [link("work", "text")]}, "does not take lane text"),
+        ({}, {"input": [link("work", "table")]}, "does not take lane table"),
         ({}, {"input": [link("work")]}, "Cycle"),
     ],
 )
@@ -383,9 +384,9 @@ async def test_a_hard_exit_looks_like_success_and_spares_the_sibling(engine):
 @scene
 async def test_a_node_gets_the_bytes_as_five_tags(engine):
     data = bytes(range(256)) * 1024
-    task = await start(engine, run="reply['tags'] = node.tags")
+    task = await start(engine, run="node.seen['tags'] = node.tags")
     result = await send(engine, task, "naïve →.bin", data)
-    assert result["tags"] == ["OBEG", "SBGN", "SDAT", "SEND", "OEND"]
+    assert result["probe"]["tags"] == ["OBEG", "SBGN", "SDAT", "SEND", "OEND"]
     assert result["probe"]["data"].encode("latin-1") == data
     assert result["objectId"] == str(uuid.uuid5(uuid.NAMESPACE_URL, "null://Stream/naïve →.bin"))
 
@@ -395,6 +396,19 @@ async def test_the_text_lane_gets_text(engine):
     result = await send(engine, await start(engine, lane="text"), data="é", mimetype="text/plain")
     assert (result["probe"]["text"], result["probe"]["data"]) == ("é", "")
     assert "error" not in result
+
+
+@scene
+async def test_text_that_a_node_emits_or_lets_pass_is_in_the_reply(engine):
+    emit = "node.instance.writeText(str(node.instance.hasListener('text')))"
+    let_pass = f"{emit}; node.writeText = lambda text: None"
+    for run, expected in [(emit, "True\n\n"), (let_pass, "True\n\né\n\n")]:
+        echo = pipeline(lane="text", run=run)
+        out = {"id": "out", "provider": "response", "config": {}, "input": [link("work", "text")]}
+        echo["components"].append(out)
+        task = await engine.use(pipeline=echo)
+        for _ in range(2):
+            assert (await send(engine, task, data="é", mimetype="lane/text"))["text"] == [expected]
 
 
 @scene

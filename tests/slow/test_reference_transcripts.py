@@ -30,7 +30,6 @@ NO_LAG_IN_COUNTS = {
 }
 NO_REWRITING_OF_VALIDATED_CONFIGS = {"config"}
 NO_USER_PROFILE = ("userToken", "userId", "capabilities")
-ONE_NODE_ONLY = "webhook_response_node"
 NO_RACE_IN_USE = "filesys_hard_exit"
 
 
@@ -158,7 +157,7 @@ class Replay:
 
 @pytest.mark.parametrize(
     "name",
-    [p.stem for p in TRANSCRIPTS if not p.stem.startswith("auth_") and p.stem != ONE_NODE_ONLY],
+    [p.stem for p in TRANSCRIPTS if not p.stem.startswith("auth_")],
 )
 def test_replies_and_events_are_the_real_engines(engine, tmp_path, name):
     replay = Replay(named(name), tmp_path)
@@ -178,13 +177,6 @@ def test_replies_and_events_are_the_real_engines(engine, tmp_path, name):
             without = NO_LAG_IN_COUNTS
         assert comparable(ours, without) == comparable(recorded, without)
     assert stories(events) == stories(replay.recorded_events)
-
-
-def test_a_second_node_is_refused(engine, tmp_path):
-    execute = [frame for frame in named(ONE_NODE_ONLY) if frame["header"]["seq"] <= 2]
-    [(ours, recorded)], _ = play(Replay(execute, tmp_path).run(engine))
-    assert recorded["success"]
-    assert "one node after the source" in ours["message"]
 
 
 def test_the_right_key_gets_the_recorded_account(engine):

@@ -3,7 +3,7 @@
 
 Config: `raise_in` and `exit_in` name a step, and `only_for` a document; `sleep_ms`; `lifecycle`
 reports the global's steps; `together` holds each document until that many are open; `force`
-replaces `asyncio.to_thread`; `run` is code for `open`.
+replaces `asyncio.to_thread`; `run` is code for `open`; `emit_text` writes to the text lane.
 """
 
 import json
@@ -65,6 +65,10 @@ class IInstance(IInstanceBase):
     def writeText(self, text):
         self.seen["text"] = text
         self.preventDefault()
+
+    def closing(self):
+        if self.IGlobal.config.get("emit_text"):
+            self.instance.writeText(f"from probe: {self.seen['name']}")
 
     def close(self):
         self._step("close")

@@ -59,7 +59,8 @@ def _install_probe(folder):
     folder.mkdir(parents=True)
     shutil.copy(Path(__file__).with_name("probe_node.py"), folder / "__init__.py")
     shutil.copy(ROOT / "nodes" / "workload" / "dispatch.py", folder)
-    definition = {"protocol": "probe://", "path": "nodes.probe", "lanes": {"tags": ["tags"]}}
+    lanes = {"tags": ["tags"], "text": ["text"]}
+    definition = {"protocol": "probe://", "path": "nodes.probe", "lanes": lanes}
     text = f"// The real engine allows comments.\n{json.dumps(definition)}"
     (folder / "services.json").write_text(text, encoding="utf-8")
 
