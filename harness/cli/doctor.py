@@ -15,7 +15,7 @@ from harness.plan.variables import Variables
 from harness.report.table import Entry
 from harness.runner.provenance import installed_versions, this_host, unpinned
 from harness.runner.run import refuse_what_wont_fit
-from provision import cache, host, ports, releases, wine
+from provision import cache, host, nodes, ports, releases, wine
 from provision.errors import INSTALL_LIBRARIES, Unavailable
 from provision.ready import obtain
 
@@ -34,6 +34,7 @@ def command(options: argparse.Namespace) -> Exit:
         "folders": _folders,
         "ports": _ports,
         "engines": _engines,
+        "nodes": _nodes,
         "wine": _wine,
     }
     for name, check in checks.items():
@@ -104,6 +105,17 @@ def _engines(given: Path | None) -> Iterator[Entry]:
     if missing := host.missing_engine_libraries():
         problem = f"A released engine needs libraries that are missing: {', '.join(missing)}."
         yield Entry(f"{problem} {INSTALL_LIBRARIES[host.OS]}", "unsure")
+
+
+def _nodes(given: Path | None) -> Iterator[Entry]:
+    """One bad definition stops the whole engine, whichever node a run uses."""
+    specs = [Variables.read().local, *load_matrix(given).specs.values()]
+    bundles = [cache.root() / "reference", *sorted(cache.root().glob("bundles/*/engine"))]
+    bundles += [spec.dir for spec in specs if spec and spec.dir]
+    if broken := {path: why for bundle in bundles for path, why in nodes.broken(bundle).items()}:
+        reasons = " ".join(f"{path}: {why}" for path, why in broken.items())
+        raise Error(f"an engine can't start until these folders are fixed or removed. {reasons}")
+    yield Entry("No installed node would stop an engine.", "good")
 
 
 def _wine(_: Path | None) -> Iterator[Entry]:

@@ -41,6 +41,21 @@ def test_every_obstacle_is_named_in_one_go(home, monkeypatch, capsys):
         assert advice in said
 
 
+def test_a_node_that_would_stop_an_engine_is_named(home, capsys):
+    bundles = [
+        home / "cache" / "reference",
+        home / "cache" / "bundles" / "a" / "engine",
+        home / "b",
+    ]
+    for bundle in bundles:
+        (bundle / "nodes" / "bad").mkdir(parents=True)
+        (bundle / "nodes" / "bad" / "services.json").write_bytes(b"{")
+    small_matrix(home, {"dir": "b"})
+    said = doctor(capsys, 3)
+    assert "fixed or removed" in said
+    assert [bundle for bundle in bundles if str(bundle / "nodes" / "bad") not in said] == []
+
+
 def test_a_wrong_matrix_file_is_bad_input(home, capsys):
     (home / "matrix.yaml").write_text("repz: 1\n", encoding="utf-8")
     assert "Did you mean 'reps'?" in doctor(capsys, 2)
