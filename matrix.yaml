@@ -63,6 +63,8 @@ claims:
     checks:
       - {says: no node errors, metric: node_errors, equals: 0}
       - {says: one row for each document, metric: own_rows, equals: rows_expected}
+      - {says: none lost, where: &ours {recorded_by: rrmatrix}, metric: docs_lost, equals: 0}
+      - {says: none repeated or misrouted, where: *ours, metric: docs_duplicated_or_leaked, equals: 0}
 
   data-isolation:
     wording: No document is lost, duplicated or seen by another pipe.
@@ -85,13 +87,13 @@ claims:
       - {says: a new pipe worked, metric: healthy_after_ok, equals: 1}
 
   authoring-effort:
-    wording: The pipe needs no imperative code, and the engine accepts it.
+    wording: The engine accepts a pipe that is only data, and rejects a broken one.
     published: 0 lines against 14–17, with up to 5 hidden facts
     gates: true
     where: {bench: authoring-effort, variant: engine}
     checks:
       - {says: the pipe validates, metric: pipe_valid, equals: 1}
-      - {says: no imperative lines, metric: imperative_lines, equals: 0}
+      - {says: a broken pipe does not, where: *ours, metric: broken_pipe_rejected, equals: 1}
       - {says: LangChain's lines, where: {variant: langchain}, metric: imperative_lines, report: range}
 
   lines-of-code:
@@ -112,7 +114,7 @@ claims:
     wording: A module-level connection fails when a pipe changes thread, and only then.
     where: {bench: concurrent-processing, variant: engine, conn: module}
     checks:
-      - {says: errors as due, where: {dispatch: rotating}, metric: node_errors, at_least: 1}
+      - {says: errors as expected, where: {dispatch: rotating}, metric: node_errors, at_least: 1}
       - {says: no errors, where: {dispatch: pinned}, metric: node_errors, equals: 0}
       - {says: errors, where: {dispatch: [pool, shipped]}, metric: node_errors, report: rate}
 
@@ -123,6 +125,18 @@ claims:
     where: {bench: concurrent-processing, variant: engine}
     checks:
       - {says: as many pids as pipes, metric: marker_pids, equals: m}
+      - {says: no process shared, where: *ours, metric: shared_processes, equals: 0}
+
+  exactly-once:
+    wording: Each document runs exactly once, on the pipe that it was sent to.
+    gates: true
+    where:
+      bench: [concurrent-processing, fault-isolation]
+      variant: [engine, threads4]
+      recorded_by: rrmatrix
+    checks:
+      - {says: none lost, metric: docs_lost, equals: 0}
+      - {says: none repeated or misrouted, metric: docs_duplicated_or_leaked, equals: 0}
 
   one-thread-a-pipe:
     wording: At threads=1, a pipe runs all its documents on one OS thread.
@@ -138,7 +152,7 @@ claims:
     control: true
     where: {bench: concurrent-processing, variant: threads4}
     checks:
-      - {says: errors as due, metric: node_errors, at_least: 1}
+      - {says: errors as expected, metric: node_errors, at_least: 1}
 
   warm-pool-speed:
     wording: The warm pool beats the serial loop on the same host.
@@ -155,10 +169,8 @@ claims:
     where: {bench: concurrent-processing}
     checks:
       - {says: .batch finished no document, where: {variant: batch_shared}, metric: n_ok, equals: 0}
-      - says: .abatch and the loop ran one at a time
-        where: {variant: [abatch_blocking, seq]}
-        metric: overlap
-        at_most: 1.1
+      - {says: .abatch ran one at a time, where: {variant: abatch_blocking}, metric: overlap, at_most: 1.1}
+      - {says: the loop ran one at a time, where: {variant: seq}, metric: overlap, at_most: 1.1}
 
   langchain-in-process-crash:
     wording: In one LangChain process, the same crash loses every document.

@@ -1,8 +1,12 @@
-"""The errors that we expect. Each message names the cause and the mend."""
+"""The errors that we expect. Each message names the cause and the fix."""
 
 import difflib
 import enum
 from collections.abc import Iterable
+
+# Stored reasons hold these words, and the report counts attempts by them.
+ENGINE_SILENT = "the engine did not answer"
+ENGINE_GONE = "the connection to the engine was lost"
 
 
 class Exit(enum.IntEnum):
@@ -28,7 +32,7 @@ class Fault(Exception):
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """The mend for a name that is not among `known`."""
+    """The fix for a name that is not among `known`."""
     names = sorted(known)
     nearest = difflib.get_close_matches(name.casefold(), names, n=1)
     if nearest:

@@ -31,6 +31,8 @@ PATH_CHARACTERS = 1_024
 RUN_REPS = 25_000
 """In one run folder, of all its trials together."""
 JSON_BYTES = _MIB
+PLAN_BYTES = 8 * _MIB
+"""Of run.json, which lists the trials."""
 RUN_JSON_BYTES = 96 * _MIB
 RUN_JSON_VALUES = 4_000_000
 TRACE_LINE_CHARACTERS = _MIB

@@ -42,6 +42,12 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
 
 
-def span(numbers: Iterable[float]) -> str:
+def span(numbers: Iterable[float], digits: int = 4) -> str:
     values = list(numbers)
-    return "–".join(dict.fromkeys([figure(min(values)), figure(max(values))]))
+    return "–".join(dict.fromkeys([figure(min(values), digits), figure(max(values), digits)]))
+
+
+def sentence(words: str) -> str:
+    """With a capital and a full stop. A name such as `wall_s` keeps its case."""
+    start = words[:1].upper() if words.partition(" ")[0].rstrip(",:").isalpha() else words[:1]
+    return f"{start}{words[1:].rstrip('.')}."

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from harness import shipped
-from harness.benches.bench import Bench, Settings, Variant
+from harness.benches.bench import Bench, Metric, Settings, Variant, amount
 from harness.code_size import code_lines
 from harness.drive import langchain
-from harness.drive.pipes import Pipes, call, open_pipes
+from harness.drive.pipes import Pipes, Refused, call, open_pipes
 from harness.drive.rig import Rig
-from harness.errors import Fault
 from harness.model.evidence import Evidence, Metrics
 from harness.model.trial import Cell, Trial
 
@@ -58,11 +57,10 @@ async def _check_pipe(rig: Rig) -> None:
         for provider in (component["provider"] for component in pipe["components"]):
             try:
                 await call("provider", pipes.client.get_service(provider), rig.deadlines.document)
-            except Fault as fault:
-                if not isinstance(fault.__cause__, RuntimeError):
-                    raise
-                problems.append(str(fault.__cause__))
+            except Refused as refusal:
+                problems.append(str(refusal.__cause__))
         broken = await _validate(rig, pipes, {**pipe, "source": "nowhere"})
+        await call("ping", pipes.client.ping(), rig.deadlines.document)  # Or it died, not refused.
     beside_pipe = (path.read_text(encoding="utf-8") for path in _PIPE.parent.glob("*.py"))
     connections = (shipped.NODE / "connections.py").read_text(encoding="utf-8")
     rig.metrics |= _facts(None) | {
@@ -76,14 +74,20 @@ async def _check_pipe(rig: Rig) -> None:
 
 async def _validate(rig: Rig, pipes: Pipes, pipe: Any) -> list[str]:
     envelope: Any = {"pipeline": pipe}  # Up to 3.3.1 the engine finds no pipeline without it.
-    result: Any = await call("validating", pipes.client.validate(envelope), rig.deadlines.document)
+    request = pipes.client.validate(envelope)
+    try:
+        result: Any = await call("validating", request, rig.deadlines.document)
+    except Refused as refusal:
+        return [str(refusal.__cause__)]
     return [str(error.get("message")) for error in result.get("errors") or []]
 
 
 def _assess_pipe(evidence: Evidence) -> None:
     if evidence.has("broken_pipe_rejected"):
-        evidence.require(evidence.number("broken_pipe_rejected"), "a broken pipe validated too")
-    evidence.expect(evidence.number("pipe_valid"), "the engine rejected the pipe")
+        evidence.expect(evidence.number("broken_pipe_rejected"), "a broken pipe validated too")
+    valid = evidence.number("pipe_valid")
+    evidence.require(not (valid and evidence.metrics.get("problems")), "a valid pipe has problems")
+    evidence.expect(valid, "the engine rejected the pipe")
 
 
 async def _run_program(rig: Rig) -> None:
@@ -115,8 +119,8 @@ BENCH = Bench(
     settings=Settings,
     plan=_plan,
     variants={
-        "engine": Variant(_check_pipe, _assess_pipe),
-        "langchain": Variant(_run_program, _assess_program),
+        "engine": Variant(_check_pipe, _assess_pipe, "subject"),
+        "langchain": Variant(_run_program, _assess_program, "peer"),
     },
     figures=(
         "pipe_valid",
@@ -126,4 +130,18 @@ BENCH = Bench(
         "model_labelled_hidden_facts",
         "decision_points",
     ),
+    metrics={
+        "pipe_valid": Metric("The engine accepts the pipe", kind=bool),
+        "problems": Metric("The engine's objections", kind=list),
+        "broken_pipe_rejected": Metric("The engine rejects a broken pipe", kind=bool),
+        "imperative_lines": amount("Lines of Python"),
+        "node_care_lines": amount("Lines in the node that keep a connection per thread"),
+        "most_at_once": amount("Most documents at once"),
+        "sqlite_rows": amount("Database rows"),
+        "error_type": Metric("Error", kind=str),
+        "outcome": Metric("Outcome", kind=str),
+        "model_labelled_hidden_facts": Metric("Hidden facts (model-labelled)", kind=list),
+        "decision_points": amount("Decisions, as the earlier harness counted them"),
+    },
+    is_published=lambda _: True,
 )

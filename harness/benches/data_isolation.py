@@ -1,28 +1,29 @@
 """Named documents over M pipes: does each pipe end with its own, all of them and no others?"""
 
 import functools
-import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated
 
 from pydantic import Field
 
-from harness import limits
-from harness.benches.bench import Bench, Settings, Variant
+from harness.benches import delivery
+from harness.benches.bench import Bench, Settings, Variant, amount
 from harness.drive import langchain
 from harness.drive.capture import until
 from harness.drive.pipes import open_pipes
 from harness.drive.rig import Rig
-from harness.model.evidence import Evidence, Metrics
+from harness.model.evidence import Evidence
 from harness.model.markers import State
 from harness.model.section import Docs, OneOrMore, PoolSize
+from harness.model.trace import Trace
 from harness.model.trial import Cell, Trial
 
 NAME = "data-isolation"
 _CHAINS = "harness.benches.chains.shared_state"
 _WORK = {"mode": "iso_accumulate", "label": "iso"}
-_NUMBERED = re.compile(r"(doc|warmup)(\d{1,9})\.txt")
+_LAST = "last.txt"
+_EARLIER_WARM_UP = "warmup.txt"
+"""The earlier harness sent this to every pipe."""
 
 
 class DataIsolation(Settings):
@@ -55,12 +56,13 @@ async def _pipes(rig: Rig) -> None:
     async with open_pipes(rig) as pipes:
         pool = await pipes.warm(range(rig.trial.m or 1), **_WORK)
         await pipes.feed(pool, rig.docs)
-        await pipes.collect()
+        if not await pipes.collect():
+            # Was the output lost, or did the node never run? Ask each pipe for its list again.
+            for pipe in pool:
+                await pipes.send(pipe, _LAST)
+            await until(lambda: _finished(rig.capture.trace) >= len(pool), rig.deadlines.markers)
         # A state follows its marker, so the last ones may still be on their way.
-        await until(
-            lambda: _items(rig.capture.trace.states.values()) >= len(rig.capture.trace.markers),
-            rig.deadlines.markers,
-        )
+        await until(lambda: _has_all_states(rig.capture.trace), rig.deadlines.markers)
 
 
 async def _same_operation(rig: Rig) -> None:
@@ -70,50 +72,41 @@ async def _same_operation(rig: Rig) -> None:
     )
 
 
-def _items(states: Iterable[State]) -> int:
-    return sum(state.n for state in states)
+def _has_all_states(trace: Trace) -> bool:
+    return sum(state.n for state in trace.states.values()) >= len(trace.markers)
 
 
-def audit(states: Iterable[State], docs: int, pipes: int) -> Metrics:
-    """Which documents were lost, duplicated or leaked, given that i was sent to pipe i % pipes."""
-    seen: Counter[int] = Counter()
-    leaked: set[int] = set()
-    for state in states:
-        numbers: dict[str, list[int]] = {"doc": [], "warmup": []}
-        for found in filter(None, map(_NUMBERED.fullmatch, state.items.split(","))):
-            numbers[found[1]].append(int(found[2]))
-        # Its warm-up document names a pipe. The earlier harness's did not: go by the majority.
-        votes = Counter(number % pipes for number in numbers["warmup"] or numbers["doc"])
-        home = max(votes, key=votes.__getitem__, default=None)
-        seen.update(numbers["doc"])
-        leaked.update(
-            number for number in numbers["doc"] if number % pipes != home or number >= docs
-        )
-    lists = {
-        "lost": [number for number in range(docs) if number not in seen],
-        "duplicated": [number for number in seen if seen[number] > 1],
-        "leaked": [number for number in seen if number in leaked],
-    }
-    return {
-        "docs_lost": len(lists["lost"]),
-        "docs_duplicated_or_leaked": len(leaked.union(lists["duplicated"])),
-        **{key: [f"doc{number:04}.txt" for number in numbers] for key, numbers in lists.items()},
-    }
+def _finished(trace: Trace) -> int:
+    return sum(state.items.endswith(_LAST) for state in trace.states.values())
 
 
 def _assess(evidence: Evidence) -> None:
-    docs = int(evidence.number("docs"))
-    evidence.require(docs <= limits.DOCS, f"{docs} documents is past the limit of {limits.DOCS}")
     # LangChain's threads share one process: one list, and no warm-up.
-    pipes, warm_ups = (evidence.trial.m or 1,) * 2 if evidence.trial.engine else (1, 0)
-    if evidence.trace:
-        evidence.require_all_markers(docs + warm_ups)
-        states = evidence.trace.states.values()
-        evidence.require(_items(states) >= evidence.number("markers"), "a final state is missing")
-        evidence.metrics |= audit(states, docs, pipes)
-    lost, strayed = map(evidence.number, ("docs_lost", "docs_duplicated_or_leaked"))
-    evidence.expect(not lost, f"{lost:g} of {docs} documents lost")
-    evidence.expect(not strayed, f"{strayed:g} of {docs} documents duplicated or leaked")
+    pipes = (evidence.trial.m or 1) if evidence.trial.engine else 1
+    sent = delivery.routes(evidence, pipes, warmed=bool(evidence.trial.engine))
+    if trace := evidence.trace:
+        found = _audit(trace.states.values(), sent)
+        delivery.note_strays(evidence, found)
+        if evidence.imported:
+            delivery.require_times_fit(evidence)
+        if _finished(trace) < pipes:
+            evidence.require_all_markers(len(sent))
+        evidence.require(_has_all_states(trace), "a final state is missing")
+        delivery.record(evidence, found)
+    else:
+        lost, strayed = map(evidence.number, ("docs_lost", "docs_duplicated_or_leaked"))
+        evidence.expect(not lost, f"{lost:g} documents lost")
+        evidence.expect(not strayed, f"{strayed:g} documents duplicated or leaked")
+
+
+def _audit(states: Iterable[State], sent: Mapping[str, int]) -> delivery.Delivery:
+    """The claim is about the measured documents. A warm-up counts only if it ran twice."""
+    lists = [[name for name in state.items.split(",") if name != _LAST] for state in states]
+    found = delivery.audit(lists, sent)
+    for names in (found.lost, found.leaked):
+        names.difference_update([name for name in names if delivery.is_warm_up(name)])
+    found.duplicated.discard(_EARLIER_WARM_UP)
+    return found
 
 
 async def _counter(rig: Rig) -> None:
@@ -130,6 +123,7 @@ async def _counter(rig: Rig) -> None:
 def _assess_counter(evidence: Evidence) -> None:
     docs, counted = evidence.number("docs"), evidence.number("observed_counter")
     evidence.require(docs and evidence.number("items_len") == docs, "not every document ran")
+    evidence.require(counted <= docs, "the counter is above the number of documents")
     lost = docs - counted
     evidence.metrics |= {
         "gap_iters": evidence.number("gap"),
@@ -145,10 +139,19 @@ BENCH = Bench(
     settings=DataIsolation,
     plan=_plan,
     variants={
-        "engine": Variant(_pipes, _assess),
-        "langchain": Variant(_same_operation, _assess),
-        "shared_dict": Variant(_counter, _assess_counter),
-        "locked_dict": Variant(_counter, _assess_counter),
+        "engine": Variant(_pipes, _assess, "subject"),
+        "langchain": Variant(_same_operation, _assess, "peer"),
+        "shared_dict": Variant(_counter, _assess_counter, "peer"),
+        "locked_dict": Variant(_counter, _assess_counter, "peer"),
     },
     figures=("docs_lost", "docs_duplicated_or_leaked", "lost_updates", "wall_s", "warm_s"),
+    metrics={
+        **delivery.METRICS,
+        "observed_counter": amount("The shared counter"),
+        "items_len": amount("Documents that updated it"),
+        "gap_iters": amount("Idle iterations between read and write"),
+        "lost_updates": amount("Updates lost"),
+        "lost_percent": amount("Updates lost", "%"),
+    },
+    is_published=lambda trial: (trial.params.get("docs"), trial.m) == (256, 32),
 )

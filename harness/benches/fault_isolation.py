@@ -2,16 +2,21 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping
 
 import psutil
 
-from harness.benches.bench import Bench, Settings, Variant
+from harness import text
+from harness.benches import delivery
+from harness.benches.bench import Bench, Metric, Settings, Variant, amount
 from harness.drive import langchain
 from harness.drive.capture import until
-from harness.drive.pipes import Pipes, open_pipes
-from harness.drive.rig import Rig
-from harness.errors import Fault
+from harness.drive.pipes import open_pipes
+from harness.drive.rig import Rig, warm_up_doc
+from harness.errors import ENGINE_SILENT, Fault
+from harness.judge.finding import MISSING, Finding, paths
+from harness.judge.reps import JudgedRun
 from harness.model.evidence import Evidence
 from harness.model.trace import Trace
 from harness.model.trial import Cell, Trial
@@ -22,6 +27,7 @@ _CHAINS = "harness.benches.chains.crash"
 _VICTIM, *_SIBLINGS = _HELD = [f"held{number}.txt" for number in range(4)]
 _WORK = {"mode": "hold", "label": "fault", "holders": len(_HELD), "victim": _VICTIM}
 _CRASH_CODE = 134
+_LIVED_ON = "the process that should crash lived on"
 
 
 def _plan(_: Settings, cell: Cell) -> Iterator[Trial]:
@@ -33,36 +39,58 @@ def _plan(_: Settings, cell: Cell) -> Iterator[Trial]:
 async def _pipes(rig: Rig) -> None:
     async with open_pipes(rig) as pipes:
         pool = await pipes.warm(range(len(_HELD)), **_WORK)
+        pids = {name: pipes.pids[pipe] for pipe, name in zip(pool, _HELD, strict=True)}
         rig.clock.enter("measured")
         sends = {
-            name: asyncio.ensure_future(_finishes(pipes, pipe, name))
+            name: asyncio.ensure_future(pipes.send(pipe, name))
             for pipe, name in zip(pool, _HELD, strict=True)
         }
         try:
-            await until(lambda: rig.capture.trace.crashes, rig.deadlines.document)
-            await _release_after_crash(rig)
+            await _await_crash(rig, sends, pids[_VICTIM])
             # A send whose pipe has died never returns, so watch the processes too.
-            holds = rig.capture.trace.holds
             await until(
-                lambda: all(sends[hold.doc].done() or _is_gone(hold.pid) for hold in holds),
+                lambda: all(sends[name].done() or _is_gone(pids[name]) for name in _SIBLINGS),
                 rig.deadlines.document,
             )
-            finished = [sends[name].result() for name in _SIBLINGS if sends[name].done()]
+            finished = [name for name in _SIBLINGS if _succeeded(sends[name])]
         finally:
             for send in sends.values():
                 send.cancel()
-        rig.metrics |= {"siblings_completed": sum(finished), "healthy_after_ok": False}
+            await asyncio.gather(*sends.values(), return_exceptions=True)
+        rig.metrics["healthy_after_ok"] = False
         with contextlib.suppress(Fault):
             rig.metrics["healthy_after_ok"] = bool(await pipes.warm([len(_HELD)], **_WORK))
+        # Asked last, because an engine may take the others down a moment after the crash.
+        rig.metrics["siblings_completed"] = sum(not _is_gone(pids[name]) for name in finished)
         rig.metrics["server_survived_crash"] = _server_is_the_same(rig)
         await pipes.collect()
 
 
-async def _finishes(pipes: Pipes, pipe: str, name: str) -> bool:
-    try:
-        return await pipes.send(pipe, name)
-    except Fault:
-        return False
+async def _await_crash(rig: Rig, sends: Mapping[str, "asyncio.Future[bool]"], victim: int) -> None:
+    """Go by the node's files and its process: an engine that dies with it relays no marker."""
+
+    def held() -> list[str]:
+        return [name for name in _HELD if (rig.scratch / name).exists()]
+
+    def answered() -> list[str]:
+        return [name for name in _HELD if sends[name].done()]
+
+    await until(lambda: held() == _HELD or answered(), rig.deadlines.document)
+    if held() != _HELD:
+        errors = [error for name in answered() if (error := sends[name].exception())]
+        skipped = [name for name in answered() if not errors and name not in held()]
+        rig.metrics["answered_unheld"] = skipped
+        why = f"{text.listed(skipped)} was answered for, but never reached the node"
+        late = f"{ENGINE_SILENT}: not every pipe got its document"
+        raise errors[0] if errors else Fault(why if skipped else late)
+    rig.metrics["all_held"] = True
+    rig.metrics["victim_gone"] = await until(lambda: _is_gone(victim), rig.deadlines.markers)
+    await until(lambda: rig.capture.trace.crashes or answered(), rig.deadlines.markers)
+    (rig.scratch / "release").touch()
+
+
+def _succeeded(send: "asyncio.Future[bool]") -> bool:
+    return send.done() and send.exception() is None and send.result()
 
 
 async def _release_after_crash(rig: Rig) -> None:
@@ -94,21 +122,40 @@ def _require_crash(evidence: Evidence, trace: Trace) -> None:
     evidence.require(len(trace.holds) >= len(_HELD), "not every pipe was seen holding a document")
     marked = [crash.code for crash in trace.crashes] == [_CRASH_CODE]
     evidence.require(marked, "the crash left no marker")
-    evidence.require(evidence.number("victim_gone"), "the process that should crash lived on")
+    evidence.require(evidence.number("victim_gone"), _LIVED_ON)
     evidence.metrics["crash_confirmed"] = True
 
 
 def _assess_pipes(evidence: Evidence) -> None:
     evidence.metrics.setdefault("crash_confirmed", None)
     evidence.metrics.setdefault("siblings_completed", None)
-    if evidence.trace:  # The earlier harness neither confirmed the crash nor ran a sibling.
-        _require_crash(evidence, evidence.trace)
+    if trace := evidence.trace:  # The earlier harness neither confirmed a crash nor ran a sibling.
+        delivery.record(evidence, _delivery(evidence, trace))
         siblings = evidence.number("siblings_completed")
-        marked = sum(each.doc in _SIBLINGS and not each.error for each in evidence.trace.markers)
-        evidence.require(marked >= siblings, "a sibling finished but left no marker")
+        survived = map(evidence.number, ("server_survived_crash", "healthy_after_ok"))
+        if evidence.has("all_held") and not (siblings == len(_SIBLINGS) and all(survived)):
+            # Something went down with the victim, and may have taken the markers with it.
+            evidence.require(evidence.number("victim_gone"), _LIVED_ON)
+            evidence.metrics["crash_confirmed"] = True
+        else:
+            _require_crash(evidence, trace)
+            marked = {each.doc for each in trace.markers if not each.error} & set(_SIBLINGS)
+            evidence.require(len(marked) >= siblings, "a sibling finished but left no marker")
         evidence.expect(siblings == len(_SIBLINGS), f"{siblings:g} of 3 siblings finished")
     evidence.expect(evidence.number("server_survived_crash"), "the server went down")
     evidence.expect(evidence.number("healthy_after_ok"), "a new pipe did not work afterwards")
+
+
+def _delivery(evidence: Evidence, trace: Trace) -> delivery.Delivery:
+    warm_ups = [marker for marker in trace.markers if delivery.is_warm_up(str(marker.doc))]
+    arrivals = Counter([*(str(each.doc) for each in warm_ups), *(hold.doc for hold in trace.holds)])
+    pids = {marker.doc: marker.pid for marker in warm_ups}
+    homes = {name: pids.get(warm_up_doc(pipe)) for pipe, name in enumerate(_HELD)}
+    return delivery.Delivery(
+        lost=delivery.recorded_names(evidence, "answered_unheld"),
+        duplicated={name for name, times in arrivals.items() if times > 1},
+        leaked={hold.doc for hold in trace.holds if homes.get(hold.doc) not in {None, hold.pid}},
+    )
 
 
 async def _langchain(rig: Rig) -> None:
@@ -135,15 +182,25 @@ def _assess_langchain(evidence: Evidence) -> None:
     evidence.expect(completed >= len(_SIBLINGS), lost)
 
 
+def _diagnose(run: JudgedRun, _: object) -> Iterator[Finding]:
+    crashes = (rep for subject in run.subjects for rep in subject.valid_reps(NAME, "engine"))
+    if untested := [rep for rep in crashes if rep.value("siblings_completed") is None]:
+        words = (
+            f"{text.count(len(untested), 'rep')} of fault-isolation never tested a sibling: no "
+            "other pipe held a document during the crash, and the crash was not confirmed."
+        )
+        yield Finding(MISSING, run, words, paths(untested))
+
+
 BENCH = Bench(
     NAME,
     axes=("engine",),
     settings=Settings,
     plan=_plan,
     variants={
-        "engine": Variant(_pipes, _assess_pipes),
-        "langchain": Variant(_langchain, _assess_langchain),
-        "process_pool": Variant(_langchain, _assess_langchain),
+        "engine": Variant(_pipes, _assess_pipes, "subject"),
+        "langchain": Variant(_langchain, _assess_langchain, "control"),
+        "process_pool": Variant(_langchain, _assess_langchain, "peer"),
     },
     figures=(
         "crash_confirmed",
@@ -155,4 +212,20 @@ BENCH = Bench(
         "process_exit_code",
         "error_type",
     ),
+    metrics={
+        **delivery.METRICS,
+        "all_held": Metric("Every pipe held a document", kind=bool),
+        "answered_unheld": Metric("Answered for without reaching the node", kind=list),
+        "victim_gone": Metric("The crashing process was gone", kind=bool),
+        "crash_confirmed": Metric("Crash confirmed", kind=bool),
+        "siblings_completed": amount("Other pipes that finished"),
+        "server_survived_crash": Metric("The server survived", kind=bool),
+        "healthy_after_ok": Metric("A new pipe worked", kind=bool),
+        "healthy_completed": amount("Documents finished without a crash", from_trace=True),
+        "completed": amount("Documents finished despite the crash"),
+        "process_exit_code": Metric("The caller's exit code"),
+        "error_type": Metric("Error", kind=str),
+    },
+    is_published=lambda _: True,
+    diagnose=_diagnose,
 )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harness import code_size, shipped
-from harness.benches.bench import Bench, Settings, Variant
+from harness.benches.bench import Bench, Settings, Variant, amount
 from harness.drive.rig import Rig
 from harness.errors import BadInput, Fault
 from harness.model.evidence import Evidence
@@ -45,7 +45,7 @@ BENCH = Bench(
     axes=(),
     settings=LinesOfCode,
     plan=_plan,
-    variants={"engine": Variant(_count, _assess)},
+    variants={"engine": Variant(_count, _assess, "subject")},
     figures=(
         "rocketride_lines",
         "langchain_lines",
@@ -54,4 +54,18 @@ BENCH = Bench(
         "code_line_ratio",
         "char_ratio",
     ),
+    metrics={
+        "builds": amount("Pairs of builds"),
+        "rocketride_lines": amount("Lines, RocketRide"),
+        "langchain_lines": amount("Lines, LangChain"),
+        "rocketride_chars": amount("Characters, RocketRide"),
+        "langchain_chars": amount("Characters, LangChain"),
+        "rocketride_code_lines": amount("Lines of code, RocketRide"),
+        "langchain_code_lines": amount("Lines of code, LangChain"),
+        "line_ratio": amount("Median ratio of lines", "×"),
+        "median_line_ratio": amount("Ratio of the median lines", "×"),
+        "code_line_ratio": amount("Ratio of the lines of code", "×"),
+        "char_ratio": amount("Ratio of the characters", "×"),
+    },
+    is_published=lambda trial: trial.case == "published",
 )

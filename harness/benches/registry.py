@@ -13,11 +13,18 @@ from harness.model.section import Section, fold
 _MODULES = (
     importlib.import_module(f"{benches.__name__}.{found.name}")
     for found in pkgutil.iter_modules(benches.__path__)
-    if not found.ispkg and found.name != "registry"
+    if found.name != "registry"
 )
 BENCHES: dict[str, Bench] = {
     module.BENCH.name: module.BENCH for module in _MODULES if hasattr(module, "BENCH")
 }
+
+EARLIER_METRICS = (
+    *("M", "n", "n_docs", "max_concurrency", "previous_cell_rows", "distinct_tids", "expected"),
+    *("pipes_reporting", "pipes_with_clean_partition", "components", "tasks", "died"),
+    *("server_pid_before", "healthy_before_ok", "crash_run_completed"),
+)
+"""What only the earlier harness recorded. A claim may name these too."""
 
 if TYPE_CHECKING:
     BenchSettings = Section

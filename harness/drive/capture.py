@@ -8,11 +8,14 @@ from typing import Any
 from harness.errors import Fault
 from harness.model.trace import Trace
 
+_STATE = "RRBENCH_STATE\t"
+
 
 class Capture:
     def __init__(self) -> None:
-        self.records: list[dict[str, Any]] = []
-        """The lines of the trace file."""
+        self._lines: list[dict[str, Any] | None] = []
+        self._newest_state: dict[object, tuple[int, int]] = {}
+        """By task: the index and the length of its longest state line."""
         self._started = time.perf_counter_ns()
         self._trace = Trace()
         self._read = 0
@@ -23,14 +26,27 @@ class Capture:
 
     def keep(self, message: dict[str, Any]) -> None:
         received = time.perf_counter_ns() - self._started
-        self.records.append({"recv_ns": received, "t_epoch": time.time(), "msg": message})
+        self._lines.append({"recv_ns": received, "t_epoch": time.time(), "msg": message})
+        match message:
+            case {"body": {"__id": str(task), "output": str(line)}} if line.startswith(_STATE):
+                # Each state repeats the one before, so keeping all would grow with the square.
+                index, length = self._newest_state.get(task, (None, 0))
+                if len(line) > length and line.count("\n") <= 1:
+                    self._newest_state[task] = len(self._lines) - 1, len(line)
+                    if index is not None:
+                        self._lines[index] = None
+
+    @property
+    def records(self) -> list[dict[str, Any]]:
+        """The lines of the trace file."""
+        return list(filter(None, self._lines))
 
     @property
     def trace(self) -> Trace:
-        for record in self.records[self._read :]:
+        for line in self._lines[self._read :]:
             self._read += 1
             try:
-                self._trace.add(record["msg"])
+                self._trace.add(line["msg"] if line else {})
             except ValueError as error:
                 raise Fault(f"the output held {error}") from error
         return self._trace

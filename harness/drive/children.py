@@ -40,14 +40,14 @@ class Child:
 
 class Children:
     def __init__(self) -> None:
-        self.due = 1
+        self.remaining = 1
         """How many experiments are still to come, so that none is started in vain."""
         self._waiting: list[Child] = []
 
     def take(self) -> Child:
         """The caller ends it, and gives it work only once it and `all_idle` are."""
         if not self._waiting:
-            for _ in range(max(1, min(self.due, os.cpu_count() or 1, _MOST_TOGETHER))):
+            for _ in range(max(1, min(self.remaining, os.cpu_count() or 1, _MOST_TOGETHER))):
                 self._waiting.append(_start())
         return self._waiting.pop()
 

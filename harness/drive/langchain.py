@@ -12,6 +12,7 @@ from harness.drive import langchain_child
 from harness.drive.capture import until
 from harness.drive.rig import Rig
 from harness.errors import Fault
+from harness.model.trace import LANGCHAIN_TASK
 
 _GLANCE_S = 0.05  # Asking whether the child lives is all that we do while it times itself.
 
@@ -37,7 +38,7 @@ class Experiment:
             self._last_line = line
             if line.startswith(langchain_child.PREFIX):
                 self._said |= json.loads(line.removeprefix(langchain_child.PREFIX))
-            body = {"category": "console", "output": line + "\n", "__id": "langchain"}
+            body = {"category": "console", "output": line + "\n", "__id": LANGCHAIN_TASK}
             self._rig.capture.keep({"type": "event", "event": "output", "body": body})
 
     async def crash_or_finish(self) -> None:

@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import statistics
 import time
+import uuid
+from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Coroutine, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -11,7 +13,8 @@ import psutil
 
 from harness.drive.capture import until
 from harness.drive.rig import Rig, database, warm_up_doc
-from harness.errors import Fault
+from harness.errors import ENGINE_GONE, ENGINE_SILENT, Fault
+from harness.model.trace import OWN_PROJECT
 from provision import pipelines
 from provision.client import connected
 
@@ -24,19 +27,33 @@ TERMINATE_S = 20
 _ABANDONED_S = 900
 
 
+class Refused(Fault):
+    """The engine answered with an error."""
+
+
 class Pipes:
     """A pipe is known by its task's token."""
 
     def __init__(self, rig: Rig, client: "RocketRideClient") -> None:
         self.client = client
-        self.receipts = 0
-        """How many documents the node has said that it got."""
+        self.pids: dict[str, int] = {}
+        """The process that last answered for each pipe."""
+        self._received: list[str] = []
+        self._resent: list[str] = []
         self._rig = rig
         self._tokens: list[str] = []
 
+    @property
+    def receipts(self) -> int:
+        """How many documents the node has said that it got."""
+        return len(self._received)
+
     async def start(self, pipeline: Any, *, threads: int = 1) -> str:
-        # If we are killed, nothing but its idle limit ends a pipe in an engine that is not ours.
+        # An attached engine outlives us, so set a TTL in case we are killed.
         ttl = 0 if self._rig.server and self._rig.server.process else _ABANDONED_S
+        # It may serve others too, so the trace must say which pipes are ours.
+        project = {"projectId": pipeline.setdefault("project_id", str(uuid.uuid4()))}
+        self._rig.capture.keep({"type": "event", "event": OWN_PROJECT, "body": project})
         started = self.client.use(pipeline=pipeline, threads=threads, ttl=ttl)
         reply = await call("starting a pipe", started, self._rig.deadlines.pipe)
         self._tokens.append(reply["token"])
@@ -45,9 +62,17 @@ class Pipes:
     async def send(self, pipe: str, name: str) -> bool:
         """Whether the node got the document. The engine reports success even when it did not."""
         sent = self.client.send(pipe, f"text of {name}", objinfo={"name": name})
-        reply = await call(f"sending {name}", sent, self._rig.deadlines.document)
+        try:
+            reply: Any = await call(f"sending {name}", sent, self._rig.deadlines.document)
+        except Refused as refusal:
+            if not self.client.is_connected():
+                raise Fault(f"sending {name}: {ENGINE_GONE}") from refusal
+            self._rig.log(str(refusal))  # A refusal is the engine's answer, not our fault.
+            return False
         received = "workload" in reply and "error" not in reply
-        self.receipts += received
+        if received:
+            self._received.append(name)
+            self.pids[pipe] = reply["workload"]["pid"]
         return received
 
     async def warm(self, numbers: Iterable[int], **work: object) -> list[str]:
@@ -84,15 +109,24 @@ class Pipes:
             "latencies_ms": latencies,
         }
 
-    async def collect(self) -> None:
-        """Wait for a marker for each receipt: output can trail the replies by seconds."""
+    async def collect(self) -> bool:
+        """Wait for a marker for each receipt, since output can trail the replies by seconds."""
         self._rig.metrics["receipts"] = self.receipts
-        await self.until_markers(self.receipts, self._rig.deadlines.markers)
+        expected = Counter(name.encode("unicode_escape").decode() for name in self._received)
 
-    async def until_markers(self, due: int, deadline_s: float) -> None:
+        def all_arrived() -> bool:
+            return expected <= Counter(marker.doc for marker in self._rig.capture.trace.markers)
+
+        await until(
+            lambda: all_arrived() or not self.client.is_connected(), self._rig.deadlines.markers
+        )
+        return all_arrived()
+
+    async def until_markers(self, expected: int, deadline_s: float) -> None:
         capture = self._rig.capture
         await until(
-            lambda: len(capture.trace.markers) >= due or not self.client.is_connected(), deadline_s
+            lambda: len(capture.trace.markers) >= expected or not self.client.is_connected(),
+            deadline_s,
         )
 
     async def terminate(self) -> None:
@@ -102,15 +136,11 @@ class Pipes:
 
     async def _first_send(self, pipe: str, name: str) -> None:
         """A pipe says that it runs up to a second before it listens."""
-        from rocketride.core.exceptions import PipeException
-
-        for tries_left in reversed(range(_WARM_UP_TRIES)):
-            try:
-                if await self.send(pipe, name):
-                    return
-            except Fault as fault:
-                if not (tries_left and isinstance(fault.__cause__, PipeException)):
-                    raise
+        for _ in range(_WARM_UP_TRIES):
+            if await self.send(pipe, name):
+                return
+            self._resent.append(name)
+            self._rig.metrics["resent"] = self._resent
         raise Fault(f"the node did not take {name} in {_WARM_UP_TRIES} tries")
 
 
@@ -140,12 +170,13 @@ async def call(doing: str, request: Awaitable[_T], deadline_s: float | None) -> 
             return await request
     except TimeoutError as error:
         limit = f"within {deadline_s:g} s" if deadline_s else "in time"
-        raise Fault(f"{doing}: the engine did not answer {limit}") from error
+        raise Fault(f"{doing}: {ENGINE_SILENT} {limit}") from error
     except (AttributeError, ConnectionError) as error:  # The SDK's two words for a lost socket.
-        raise Fault(f"{doing}: the connection to the engine was lost") from error
+        raise Fault(f"{doing}: {ENGINE_GONE}") from error
     except Exception as error:
         said = str(error).strip().partition("\n")[0]
-        raise Fault(f"{doing}: {type(error).__name__}: {said}") from error
+        kind = Refused if isinstance(error, RuntimeError) else Fault
+        raise kind(f"{doing}: {type(error).__name__}: {said}") from error
 
 
 async def _together(steps: Iterable[Coroutine[Any, Any, _T]]) -> list[_T]:

@@ -34,7 +34,7 @@ class Rig:
 
     @property
     def docs(self) -> list[str]:
-        return [f"doc{index:04}.txt" for index in range(int(self.trial.params["docs"]))]
+        return [doc_name(number) for number in range(int(self.trial.params["docs"]))]
 
     def work(self, **params: object) -> dict[str, object]:
         """The node's parameters. Both sides of a comparison get theirs from here."""
@@ -45,6 +45,10 @@ class Rig:
     def log(self, line: str) -> None:
         with (self.logs / "run.log").open("a", encoding="utf-8", errors="replace") as file:
             file.write(f"{time.strftime('%H:%M:%S', time.gmtime())} {line}\n")
+
+
+def doc_name(number: int) -> str:
+    return f"doc{number:04}.txt"
 
 
 def warm_up_doc(pipe: int) -> str:

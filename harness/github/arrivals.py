@@ -7,23 +7,28 @@ from harness import text
 from harness.errors import BadInput, Exit
 from harness.judge.summary import summarise
 from harness.model.run import Run
-from harness.plan.matrix_file import claims_of
 from harness.plan.selection import Selection
 from harness.report.comment import HEADLINES
 from harness.report.page import Page
 from harness.report.render import markdown_text
 from harness.report.write import write_report
+from harness.runner.reporting import expected_trials, standard_of
 from harness.store import disk
 from harness.store.load import load_runs
 
 
-def report(arrived: Path, baseline: Path | None, due: Selection, out: Path) -> Exit:
-    """The claims, and what is due, come from our own matrix file and never from a run."""
-    expected, before = due.engines_by_os, _baseline(baseline)
+def report(arrived: Path, baseline: Path | None, selection: Selection, out: Path) -> Exit:
+    """The claims, and what is expected, come from our own matrix file and never from a run."""
+    expected, before = selection.engines_by_os, _baseline(baseline)
     try:
         if not (runs := _runs_in(arrived)):
             return _without_runs("No job uploaded a run.", expected, out)
-        summary = summarise(runs, claims_of(due.matrix), baseline=before, expected=expected)
+        summary = summarise(
+            runs,
+            standard_of(selection.matrix),
+            baseline=before,
+            expected=expected_trials(selection),
+        )
     except BadInput as error:
         return _without_runs(f"What arrived can't be used: {error}", expected, out)
     write_report(Page.of(summary), out)

@@ -9,8 +9,10 @@ from harness import text
 from harness.judge import stats
 from harness.judge.reps import Rep, by_trial, on_same_host, values
 from harness.model.claim import Check, Where
+from harness.model.evidence import Metrics, as_number
+from harness.model.trial import Trial
 
-Outcome = Literal["held", "failed", "unsure", "no_data", "measured"]
+Outcome = Literal["held", "failed", "unsure", "no_data", "not_run", "measured"]
 _BOUNDS: Mapping[str, tuple[str, Callable[[Any, Any], bool]]] = {
     "equals": ("=", operator.eq),
     "at_least": ("≥", operator.ge),
@@ -20,81 +22,145 @@ _BOUNDS: Mapping[str, tuple[str, Callable[[Any, Any], bool]]] = {
 
 @dataclass(frozen=True)
 class Result:
+    check: Check
     outcome: Outcome
     words: str = ""
+    values: Sequence[float] = ()
+    """The metric in each rep that has it. For a timing, each trial's ratio."""
+    failures: Sequence[Rep] = ()
     rate: stats.Rate | None = None
 
 
+def is_about(trial: Trial, where: Where) -> bool:
+    facts = {key: getattr(trial, key) for key in ("bench", "variant", "case", "os", "m")}
+    facts["conn"] = trial.conn or "unrecorded"
+    return all(fact in (getattr(where, key) or [fact]) for key, fact in facts.items())
+
+
 def matching(reps: Sequence[Rep], where: Where) -> list[Rep]:
-    def fact(rep: Rep, key: str) -> object:
-        if key == "dispatch":
-            return rep.series.setup.dispatch
-        return rep.trial.conn or "unrecorded" if key == "conn" else getattr(rep.trial, key)
+    def fits(rep: Rep) -> bool:
+        dispatch, recorder = rep.series.setup.dispatch, "earlier" if rep.imported else "rrmatrix"
+        # A lost trial's dispatch may be unknown, and it must still count as lost.
+        unknown = rep.trial.engine and not (dispatch or rep.valid)
+        on_dispatch = unknown or dispatch in (where.dispatch or [dispatch])
+        return bool(on_dispatch) and recorder in (where.recorded_by or [recorder])
 
-    wanted = [(key, allowed) for key, allowed in where if allowed]
-    return [rep for rep in reps if all(fact(rep, key) in allowed for key, allowed in wanted)]
+    trials = {trial for trial in {rep.trial for rep in reps} if is_about(trial, where)}
+    return [rep for rep in reps if rep.trial in trials and fits(rep)]
 
 
-def apply(check: Check, valid: Sequence[Rep], others: Sequence[Rep]) -> Result:
-    """`others` are the reps from which `faster_than` may choose."""
-    bounds = {name: bound for name in _BOUNDS if (bound := getattr(check, name)) is not None}
-    written = (f"{_BOUNDS[name][0]} {_written(bound)}" for name, bound in bounds.items())
-    says = check.says or f"{check.metric} {' and '.join(written)}".strip()
-    needed = [check.metric, *(bound for bound in bounds.values() if isinstance(bound, str))]
-    known = [rep for rep in valid if None not in map(rep.value, needed)]
-    if not known:
-        lacking = f"{says}: not recorded in {text.count(len(valid), 'rep')}"
-        return Result("measured" if check.report else "unsure", lacking)
-    seen = values(known, check.metric)
+def says(check: Check) -> str:
+    bounds = (f"{_BOUNDS[name][0]} {_written(bound)}" for name, bound in check.bounds.items())
+    return check.says or f"{check.metric} {' and '.join(bounds)}".strip()
+
+
+def measure(check: Check, reps: Sequence[Rep]) -> Result:
+    valid = [rep for rep in reps if rep.valid]
+    if not (seen := values(valid, check.metric)):
+        return Result(check, "measured", _not_recorded(check, valid)) if valid else _no_data(check)
     if check.report == "range":
-        return Result("measured", f"{says}: {text.span(seen)}")
-    if check.report == "rate":
-        rate = stats.Rate(sum(value > 0 for value in seen), len(seen))
-        return Result("measured", f"a measured rate: {says} in {rate}", rate)
-    if check.faster_than:
-        rivals = [rep for rep in matching(others, check.faster_than) if rep.valid]
-        return _race(check.metric, says, known, rivals)
-    return _bounded(check, says, bounds, known, unrecorded=len(valid) - len(known))
+        return Result(check, "measured", f"{says(check)}: {text.span(seen)}", seen)
+    rate = stats.Rate(sum(value > 0 for value in seen), len(seen))
+    return Result(check, "measured", f"a measured rate: {says(check)} in {rate}", seen, rate=rate)
 
 
-def _bounded(
-    check: Check, says: str, bounds: Mapping[str, float | str], reps: list[Rep], unrecorded: int
-) -> Result:
-    def within(rep: Rep, name: str, bound: float | str) -> bool:
-        limit = rep.value(bound) if isinstance(bound, str) else bound
-        return _BOUNDS[name][1](rep.value(check.metric), limit)
+def within_bounds(check: Check, reps: Sequence[Rep], replaced: Sequence[Rep]) -> Result:
+    """`replaced` are attempts that do not count as reps. A failure in one still stands."""
+    valid = [rep for rep in reps if rep.valid]
+    is_time = any(rep.metric(check.metric).is_time for rep in valid)
+    # A rep that did not do the work says nothing of speed.
+    worked = [rep for rep in valid if rep.status == "ok" or not is_time]
+    known = [rep for rep in worked if None not in map(rep.value, check.metrics)]
+    missed = [rep for rep in known if _misses(check, rep, rep.metrics)]
+    disputed: list[Rep] = []
+    if check.reps == "all":
+        for rep in (rep for rep in (*reps, *replaced) if _failed_though_invalid(check, rep)):
+            is_disputed = rep.assessment.stored and rep.assessment.disputed
+            (disputed if is_disputed else missed).append(rep)
+    seen = values(known, check.metric)
+    total = text.count(len({*known, *missed}), "rep")
+    if missed and (check.reps == "all" or len(missed) == len(reps)):
+        words = f"{says(check)}: false in {len(missed)} of {total} ({_witness(check, missed)})"
+        return Result(check, "failed", words, seen, missed)
+    if not known:
+        return Result(check, "unsure", _not_recorded(check, valid)) if valid else _no_data(check)
+    words = f"{says(check)} in {len(known) - len(missed)} of {total}"
+    if len(known) < len(valid):
+        words += f", and not recorded in {len(valid) - len(known)} more"
+    if disputed:
+        words += f", but {disputed[0].path} recorded a failure and can no longer be checked"
+    is_sure = len(worked if check.unrecorded == "skip" else known) == len(valid)
+    held = is_sure and len(missed) < len(known) and not disputed
+    return Result(check, "held" if held else "unsure", words, seen)
 
-    missed = [rep for rep in reps if not all(within(rep, *bound) for bound in bounds.items())]
-    failed = len(missed) == len(reps) if check.reps == "any" else bool(missed)
-    total = text.count(len(reps), "rep")
-    if failed:
-        seen = text.span(values(missed, check.metric))
-        words = f"{says}: false in {len(missed)} of {total} ({check.metric} was {seen})"
-    else:
-        words = f"{says} in {len(reps) - len(missed)} of {total}"
-    words += f", and not recorded in {unrecorded} more" * bool(unrecorded)
-    if failed:
-        return Result("failed", words)
-    return Result("unsure" if unrecorded and check.unrecorded != "skip" else "held", words)
+
+def compare_times(check: Check, reps: Sequence[Rep], rivals: Sequence[Rep]) -> Result:
+    metric, valid = check.metric, [rep for rep in reps if rep.valid]
+    if not valid:
+        return _no_data(check)
+    if any(rep.series.setup.wine for rep in reps):
+        return Result(check, "unsure", "timings under Wine are not compared")
+    if failed := [rep for rep in (*valid, *on_same_host(valid, rivals)) if rep.status == "check"]:
+        words = f"times are not compared, since {text.count(len(failed), 'rep')} failed at the work"
+        return Result(check, "unsure", words)
+    if len(values(valid, metric)) < len(valid):
+        return Result(check, "unsure", _not_recorded(check, valid))
+    ratios, comparisons = [], []
+    for group in by_trial(valid).values():
+        mine, theirs = values(group, metric), values(on_same_host(group, rivals), metric)
+        if (ratio := stats.ratio(mine, theirs)) is None:
+            return Result(check, "no_data", f"no time of {says(check)} on the same host")
+        ratios.append(ratio)
+        comparisons.append(stats.compare_times(mine, theirs))
+    tests = f"{text.count(len(valid), 'rep')}: {'; '.join(dict.fromkeys(map(str, comparisons)))}"
+    words = f"took {text.span(ratios, 2)}× the time of {says(check)} ({tests})"
+    outcomes = {comparison.outcome for comparison in comparisons}
+    if "higher" in outcomes:
+        return Result(check, "failed", words, ratios)
+    is_whole = all(rep.valid for rep in on_same_host(valid, rivals))
+    return Result(check, "held" if outcomes == {"lower"} and is_whole else "unsure", words, ratios)
+
+
+def _misses(check: Check, rep: Rep, metrics: Metrics) -> bool:
+    def within(name: str, bound: float | str) -> bool:
+        value = rep.value(check.metric, metrics)
+        limit = rep.value(bound, metrics) if isinstance(bound, str) else bound
+        return value is None or limit is None or _BOUNDS[name][1](value, limit)
+
+    return not all(within(name, bound) for name, bound in check.bounds.items())
+
+
+def _failed_though_invalid(check: Check, rep: Rep) -> bool:
+    if rep.assessment.stored:
+        return _misses(check, rep, rep.assessment.stored)
+    at_least = as_number(rep.assessment.seen.get(check.metric))
+    ceilings = [each for each in (check.equals, check.at_most) if isinstance(each, float)]
+    return at_least is not None and any(at_least > ceiling for ceiling in ceilings)
+
+
+def _witness(check: Check, missed: Sequence[Rep]) -> str:
+    def figures(rep: Rep) -> Metrics:
+        return rep.metrics or rep.assessment.stored or rep.assessment.seen
+
+    found = (rep.value(check.metric, figures(rep)) for rep in missed)
+    words = f"{check.metric} was {text.span(value for value in found if value is not None)}"
+    if names_metric := missed[0].metric(check.metric).items:
+        lists = (figures(rep).get(name) for rep in missed for name in names_metric)
+        if names := [str(name) for each in lists if isinstance(each, list) for name in each]:
+            words += f": {text.listed(names, 4)}"
+    return words
+
+
+def _not_recorded(check: Check, valid: Sequence[Rep]) -> str:
+    lacking = [rep for rep in valid if None in map(rep.value, check.metrics)] or valid
+    failed = all(rep.status == "check" for rep in lacking)
+    why = "not measured, as the work failed," if failed else "not recorded"
+    return f"{says(check)}: {why} in {text.count(len(lacking), 'rep')}"
+
+
+def _no_data(check: Check) -> Result:
+    return Result(check, "measured" if check.report else "no_data")
 
 
 def _written(bound: float | str) -> str:
     return bound if isinstance(bound, str) else text.figure(bound)
-
-
-def _race(metric: str, says: str, reps: list[Rep], rivals: list[Rep]) -> Result:
-    if any(rep.series.setup.wine for rep in reps):
-        return Result("unsure", "timings under Wine are not compared")
-    ratios, comparisons = [], []
-    for group in by_trial(reps).values():
-        mine, theirs = values(group, metric), values(on_same_host(group, rivals), metric)
-        if (ratio := stats.ratio(mine, theirs)) is None:
-            return Result("no_data", f"no time of {says} on the same host")
-        ratios.append(float(text.figure(ratio, 2)))
-        comparisons.append(stats.compare_times(mine, theirs))
-    tests = f"{text.count(len(reps), 'rep')}: {'; '.join(dict.fromkeys(map(str, comparisons)))}"
-    words = f"took {text.span(ratios)}× the time of {says} ({tests})"
-    outcomes = {comparison.outcome for comparison in comparisons}
-    if "higher" in outcomes:
-        return Result("failed", words)
-    return Result("held" if outcomes == {"lower"} else "unsure", words)

@@ -1,63 +1,88 @@
-"""Give each claim a verdict for each run and engine, and a sentence that holds the counts."""
+"""Give each claim a verdict for each subject, and a sentence that holds the counts.
 
-from collections.abc import Iterable, Sequence
+The rule: one sound counter-example refutes a claim, and to reproduce it takes every rep that was
+planned. So losing evidence can never make a verdict `reproduced`, nor an exit code 0.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from harness import text
 from harness.errors import Exit
 from harness.judge import checks, stats
-from harness.judge.reps import JudgedRun, Rep
-from harness.model.claim import Claim
+from harness.judge.checks import Result
+from harness.judge.reps import JudgedRun, Rep, Subject
+from harness.model.claim import Check, Claim, Where
 
 Verdict = Literal["reproduced", "not_reproduced", "inconclusive", "no_data"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Ruling:
     id: str
     claim: Claim
-    run: JudgedRun
-    engine: str | None
+    subject: Subject
     verdict: Verdict
     why: str
     reps: Sequence[Rep] = ()
     """Those that the claim applies to, valid or not. With none, it was not selected."""
-    rate: stats.Rate | None = None
+    results: Sequence[Result] = ()
     lacks_evidence: bool = False
+
+    @property
+    def run(self) -> JudgedRun:
+        return self.subject.run
 
     @property
     def is_timing(self) -> bool:
         return any(check.faster_than for check in self.claim.checks)
 
+    @property
+    def rate(self) -> stats.Rate | None:
+        return next((result.rate for result in self.results if result.rate), None)
 
-def rule(name: str, claim: Claim, run: JudgedRun, engine: str | None) -> Ruling:
-    """Reps that need no engine count for every engine of their run."""
-    own = [rep for rep in run.reps if rep.trial.engine in {engine, None}]
-    results: list[checks.Result] = []
+    @property
+    def failures(self) -> list[Rep]:
+        return list(dict.fromkeys(rep for result in self.results for rep in result.failures))
+
+
+def rule_on(runs: Sequence[JudgedRun], declared: Mapping[str, Claim]) -> list[Ruling]:
+    subjects = [subject for run in runs for subject in run.subjects]
+    return [rule(name, claim, subject) for name, claim in declared.items() for subject in subjects]
+
+
+def rule(name: str, claim: Claim, subject: Subject, only: Sequence[Rep] | None = None) -> Ruling:
+    """`only` narrows the subject's reps, for a comparison with a run that holds fewer."""
+    own = subject.reps if only is None else only
+    trials = {rep.trial for rep in own}
+    replaced = [rep for rep in subject.failed_attempts if rep.trial in trials]
+    results: list[Result] = []
     judged: list[Rep] = []
     measured: list[Rep] = []
     for check in claim.checks:
-        matched = checks.matching(own, claim.where.narrowed(check.where))
+        where = claim.where.narrowed(check.where)
+        matched = checks.matching(own, where)
         (measured if check.report else judged).extend(matched)
-        if valid := [rep for rep in matched if rep.valid]:
-            results.append(checks.apply(check, valid, own))
-        elif matched and not check.report:
-            results.append(checks.Result("no_data"))
+        if matched:
+            results.append(_apply(check, matched, checks.matching(replaced, where), own))
+        elif not check.report:
+            results += _without_reps(check, where, own, gates=claim.gates)
     reps = list(dict.fromkeys(judged or measured))
-    if not reps or (not judged and _is_about_other_engines(claim, run, reps)):
-        return Ruling(name, claim, run, engine, "no_data", "Nothing that it applies to was run.")
     outcomes = {result.outcome for result in results}
-    gaps = [rep for rep in reps if not rep.valid]
+    applies = reps and (judged or not _is_about_other_engines(claim, subject, reps))
+    if not (applies or "unsure" in outcomes):
+        return Ruling(name, claim, subject, "no_data", "Nothing that it applies to was run.")
+    gaps = list(_gaps(name, subject, reps))
+    words = [result.words for result in results if result.words]
     return Ruling(
         name,
         claim,
-        run,
-        engine,
-        _verdict(outcomes, complete=not gaps),
-        _sentence(results, gaps, len(reps)),
+        subject,
+        _verdict(outcomes, complete=not gaps, any_valid=any(rep.valid for rep in reps)),
+        text.sentence("; ".join([*words, *gaps])),
         reps,
-        next((result.rate for result in results if result.rate), None),
+        results,
         lacks_evidence=bool(gaps or outcomes & {"no_data", "unsure"}),
     )
 
@@ -71,27 +96,57 @@ def exit_code(rulings: Iterable[Ruling], reps: Iterable[Rep]) -> Exit:
     return Exit.OK
 
 
-def _is_about_other_engines(claim: Claim, run: JudgedRun, measured: Sequence[Rep]) -> bool:
+def finished_reps(run: JudgedRun, declared: Mapping[str, Claim]) -> set[tuple[str, int]]:
+    """Those not to run again: the valid ones, and any that refutes a gating claim all the same."""
+    gating = [ruling for ruling in rule_on([run], declared) if ruling.claim.gates]
+    refuting = {rep for ruling in gating for rep in ruling.failures if rep.assessment.stored}
+    return {(rep.trial.folder, rep.number) for rep in run.reps if rep.valid or rep in refuting}
+
+
+def _apply(
+    check: Check, reps: Sequence[Rep], replaced: Sequence[Rep], others: Sequence[Rep]
+) -> Result:
+    if check.report:
+        return checks.measure(check, reps)
+    if check.faster_than:
+        return checks.compare_times(check, reps, checks.matching(others, check.faster_than))
+    return checks.within_bounds(check, reps, replaced)
+
+
+def _without_reps(check: Check, where: Where, own: Sequence[Rep], *, gates: bool) -> list[Result]:
+    """Nothing, if the check is for another dispatch, OS or harness than this subject's."""
+    for key in ("dispatch", "os", "recorded_by"):
+        if not checks.matching(own, Where.model_construct(**{key: getattr(where, key)})):
+            return []
+    if gates and where.case and checks.matching(own, where.model_copy(update={"case": ()})):
+        words = f"{checks.says(check)}: no trial has the case {text.listed(where.case)}"
+        return [Result(check, "unsure", words)]
+    return [Result(check, "not_run", f"{checks.says(check)}: not run")]
+
+
+def _is_about_other_engines(claim: Claim, subject: Subject, measured: Sequence[Rep]) -> bool:
     """LangChain's figures, shown beside an engine's, say nothing of an engine that did not run."""
     if any(rep.trial.engine for rep in measured):
         return False
-    return any(rep.trial.engine for rep in checks.matching(run.reps, claim.where))
+    return any(rep.trial.engine for rep in checks.matching(subject.run.reps, claim.where))
 
 
-def _verdict(outcomes: set[checks.Outcome], *, complete: bool) -> Verdict:
-    """One sound counter-example is enough to fail. To reproduce takes every rep."""
+def _gaps(name: str, subject: Subject, reps: Sequence[Rep]) -> Iterator[str]:
+    if invalid := [rep for rep in reps if not rep.valid]:
+        why = str(invalid[0].assessment.reason).rstrip(".")
+        yield f"{len(invalid)} of {text.count(len(reps), 'rep')} missing or invalid ({why:.160})"
+    for series in {id(rep.series): rep.series for rep in reps}.values():
+        path = series.failures.get(name)
+        readable = {attempt.path for attempt in series.attempts if attempt.setup}
+        if path and path not in readable and not series.copied:
+            yield f"{path} refuted it, and is now lost"
+    if subject.run.run.has("damaged"):
+        yield "the run's record of what it planned is damaged"
+
+
+def _verdict(outcomes: set[checks.Outcome], *, complete: bool, any_valid: bool) -> Verdict:
     if "failed" in outcomes:
         return "not_reproduced"
-    if "no_data" in outcomes or not outcomes:
+    if "no_data" in outcomes or not any_valid:
         return "no_data"
     return "reproduced" if complete and outcomes - {"measured"} == {"held"} else "inconclusive"
-
-
-def _sentence(results: Sequence[checks.Result], gaps: Sequence[Rep], due: int) -> str:
-    parts = [result.words for result in results if result.words]
-    if gaps:
-        why = str(gaps[0].assessment.reason).rstrip(".")
-        parts.append(f"{len(gaps)} of {text.count(due, 'rep')} missing or invalid ({why:.160})")
-    sentence = "; ".join(parts) + "."
-    # A metric's name keeps its case.
-    return sentence[0].upper() + sentence[1:] if sentence.split()[0].isalpha() else sentence

@@ -1,67 +1,91 @@
-"""Diagnosis: faults of the harness and of the experiment, kept apart from findings."""
+"""Diagnosis of the evidence itself: what is missing, what was left out, and who answered."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from harness import text
+from harness.errors import ENGINE_GONE, ENGINE_SILENT
+from harness.judge import finding
 from harness.judge.claims import Ruling
-from harness.judge.finding import Finding
-from harness.judge.reps import JudgedRun, Rep, values
+from harness.judge.finding import Finding, paths
+from harness.judge.reps import JudgedRun, Rep, Subject
 from harness.judge.status import CONTRADICTION
-from harness.judge.threads import BENCH
+
+_NOTICES = {
+    "damaged": finding.DAMAGED,
+    "missing": finding.MISSING,
+    "copy": finding.COPIES,
+    "left_out": finding.LEFT_OUT,
+    "merged": finding.MERGED,
+}
+_ENGINE_STOPPED = re.compile(f"{ENGINE_GONE}|{ENGINE_SILENT}|markers arrived where")
 
 
 def within(run: JudgedRun, rulings: Sequence[Ruling]) -> Iterator[Finding]:
-    for look in (_invalid_reps, _untested_siblings, _leftover_rows, _attempts_left_out):
+    for subject in run.subjects:
+        yield from _who_answered(subject)
+    for look in (_invalid_reps, _attempts_left_out, _unused_traces, _unknown_benches):
         yield from look(run)
-    for path, why in run.run.damaged:
-        yield Finding("damaged-file", run.name, f"{why}.", [path], fault=True)
+    for notice in run.run.notices:
+        yield Finding(_NOTICES[notice.kind], run, f"{notice.text}.", notice.files)
     for ruling in rulings:
         if ruling.run is run and ruling.claim.control and ruling.verdict == "not_reproduced":
             words = (
                 f"The experiment failed: the control of {ruling.id} did not fail as it should on "
-                f"{run.engine_title(ruling.engine)}, so clean cells prove less. {ruling.why}"
+                f"{ruling.subject.engine_title}, so clean cells prove less. {ruling.why}"
             )
-            yield _fault("control-passed", run, words, ruling.reps)
+            yield Finding(finding.CONTROL_PASSED, ruling.subject, words, paths(ruling.reps))
+
+
+def lost_attempts(run: JudgedRun) -> list[Rep]:
+    """Those in which the engine died, hung or fell silent. Nobody can say whose fault that was."""
+    attempts = (*run.failed_attempts, *(rep for rep in run.reps if not rep.valid))
+    return [rep for rep in attempts if _ENGINE_STOPPED.search(str(rep.assessment.reason))]
+
+
+def _who_answered(subject: Subject) -> Iterator[Finding]:
+    title = subject.engine_title
+    valid = [rep for rep in subject.engine_reps if rep.valid]
+    traced = {rep: rep.topology for rep in valid if rep.topology}
+    facts = []
+    # A rep of ours is valid only if these held, so they need no second look.
+    if valid and all(rep.attempt and rep.attempt.provenance.engine_pid for rep in valid):
+        facts.append("the engine that we started took this run's key and no other")
+    if nodes := text.listed(filter(None, (rep.series.setup.node_hash for rep in valid))):
+        facts.append(f"every marker of a valid rep carries node {nodes}")
+    elif valid:
+        facts.append("which node answered was not recorded")
+    crowded = {
+        rep: seen for rep, seen in traced.items() if seen.foreign_tasks or seen.foreign_markers
+    }
+    if crowded:
+        tasks = text.span(seen.foreign_tasks for seen in crowded.values())
+        markers = text.count(sum(seen.foreign_markers for seen in crowded.values()), "marker")
+        during = text.listed(f"{rep.trial.bench} rep {rep.number}" for rep in crowded)
+        words = (
+            f"{tasks} foreign tasks were alive on {title} during {during}. They wrote {markers}, "
+            "and may have slowed it."
+        )
+        yield Finding(finding.FOREIGN_TASKS, subject, words, [rep.trace_path for rep in crowded])
+    elif traced:
+        facts.append(f"no foreign task was alive in {text.count(len(traced), 'trace')}")
+    if facts:
+        words = f"On {title}, {'; '.join(facts)}."
+        yield Finding(finding.WHO_ANSWERED, subject, words, [[*traced, *valid][0].trace_path])
 
 
 def _invalid_reps(run: JudgedRun) -> Iterator[Finding]:
     for reason, reps in _by_reason(rep for rep in run.reps if not rep.valid).items():
         which = f"{text.count(len(reps), 'rep')} of {text.listed(rep.trial.bench for rep in reps)}"
         if reps[0].unavailable:
-            yield _fault("engine-unavailable", run, f"{which} could not run: {reason}.", reps)
+            kind, words = finding.UNAVAILABLE, f"{which} could not run: {reason}."
         elif reps[0].attempt is None:
-            yield _fault("missing-evidence", run, f"{which} never ran.", reps)
+            kind, words = finding.MISSING, f"{which} never ran, or the files are missing."
         else:
-            kind = "trace-mismatch" if CONTRADICTION in reason else "missing-evidence"
-            yield _fault(kind, run, f"{which} can't be used: {reason}.", reps)
-
-
-def _untested_siblings(run: JudgedRun) -> Iterator[Finding]:
-    crashes = run.engine_side("fault-isolation")
-    if untested := [rep for rep in crashes if rep.value("siblings_completed") is None]:
-        words = (
-            f"{text.count(len(untested), 'rep')} of fault-isolation never tested a sibling: no "
-            "other pipe held a document during the crash, and the crash was not confirmed."
-        )
-        yield _fault("missing-evidence", run, words, untested)
-
-
-def _leftover_rows(run: JudgedRun) -> Iterator[Finding]:
-    pools = run.engine_side(BENCH)
-    if littered := [rep for rep in pools if rep.value("leftover_rows")]:
-        rows, due, extra = (
-            text.span(values(littered, name))
-            for name in ("sqlite_rows", "rows_expected", "leftover_rows")
-        )
-        left = {(rep.path, rep.value("leftover_rows")) for rep in littered}
-        sources = [rep for rep in pools if (rep.path, rep.value("sqlite_rows")) in left]
-        words = (
-            f"{text.count(len(littered), 'rep')} at {_sizes(littered)} found {rows} rows where "
-            f"{due} were due. The {extra} extra are exactly those left by the "
-            f"{_sizes(sources) or 'previous'} cell, whose files were not deleted."
-        )
-        yield _fault("leftover-rows", run, words, littered)
+            kind = finding.MISMATCH if CONTRADICTION in reason else finding.MISSING
+            words = f"{which} can't be used: {reason}."
+        yield Finding(kind, run, words, paths(reps))
 
 
 def _attempts_left_out(run: JudgedRun) -> Iterator[Finding]:
@@ -70,21 +94,39 @@ def _attempts_left_out(run: JudgedRun) -> Iterator[Finding]:
         words = (
             f"{text.count(len(failed), 'failed attempt')} did not count: {text.listed(counts, 4)}."
         )
-        yield _fault("failed-attempts", run, words, failed)
+        yield Finding(finding.FAILED_ATTEMPTS, run, words, paths(failed))
     if others := run.other_setups:
         words = (
             f"{text.count(len(others), 'attempt')} made with another node, engine build, version "
             "or parameters: kept in the folder, and left out of this report."
         )
-        yield Finding("other-setup", run.name, words, [each.path for each in others], fault=True)
+        yield Finding(finding.OTHER_SETUP, run, words, [each.path for each in others])
 
 
-def _fault(kind: str, run: JudgedRun, words: str, reps: Iterable[Rep]) -> Finding:
-    return Finding(kind, run.name, words, list(dict.fromkeys(rep.path for rep in reps)), fault=True)
+def _unused_traces(run: JudgedRun) -> Iterator[Finding]:
+    unused = [
+        file.path
+        for rep in run.reps
+        if rep.attempt and rep.valid
+        for file in rep.attempt.traces
+        if file is not rep.assessment.trace
+    ]
+    if unused:
+        words = (
+            "Where a rep has two traces, the one that fits its results.json was used. Not used: "
+            f"{text.listed(unused)}."
+        )
+        yield Finding(finding.LEFT_OUT, run, words, unused)
 
 
-def _sizes(reps: Iterable[Rep]) -> str:
-    return text.listed(f"M={rep.trial.m}" for rep in reps)
+def _unknown_benches(run: JudgedRun) -> Iterator[Finding]:
+    if reps := [rep for rep in run.reps if rep.bench is None]:
+        words = (
+            f"The plug-in of {text.listed(rep.trial.bench for rep in reps)} is not loaded, so its "
+            "reps are shown by their stored status and were not judged again. Give --matrix the "
+            "file that names the plug-in."
+        )
+        yield Finding(finding.NO_PLUGIN, run, words, paths(reps))
 
 
 def _by_reason(reps: Iterable[Rep]) -> dict[str, list[Rep]]:

@@ -1,16 +1,55 @@
-"""One thing that the diagnosis found."""
+"""What a diagnosis finds, and the kinds of finding that are no bench's own."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+
+from harness.judge.reps import JudgedRun, Rep, Subject
+
+
+@dataclass(frozen=True)
+class Kind:
+    id: str
+    title: str
+    fault: bool = False
+    """A fault of the harness or the experiment, which says nothing about an engine."""
+    explains: tuple[str, ...] = ()
+    """It is a cause of a failed check of these metrics."""
 
 
 @dataclass(frozen=True)
 class Finding:
-    kind: str
-    run: str | None
-    """`None` if it is about several."""
+    kind: Kind
+    about: Subject | JudgedRun | None
+    """`None` if it is about several runs."""
     text: str
     files: Sequence[str] = ()
     """Where its evidence is, relative to the run."""
-    fault: bool = False
-    """A fault of the harness or the experiment, which says nothing about an engine."""
+
+    @property
+    def run(self) -> JudgedRun | None:
+        return self.about.run if isinstance(self.about, Subject) else self.about
+
+
+def paths(reps: Iterable[Rep]) -> list[str]:
+    return list(dict.fromkeys(rep.path for rep in reps))
+
+
+SAME_BUILD = Kind("same-build", "The same engine build")
+BUILD_MISMATCH = Kind("build-mismatch", "Different engine builds")
+NOT_COMPARABLE = Kind("not-comparable", "Different work")
+PYTHON_DIFFERS = Kind("python-differs", "Different Pythons")
+CLAIM_DIFFERS = Kind("claim-differs", "A claim with several definitions")
+WHO_ANSWERED = Kind("who-answered", "Which engine and node answered")
+MERGED = Kind("merged-folders", "Several folders in one run")
+LEFT_OUT = Kind("left-out", "Files that were not used")
+NO_PLUGIN = Kind("unknown-bench", "A bench that is not loaded")
+
+MISSING = Kind("missing-evidence", "Missing evidence", fault=True)
+DAMAGED = Kind("damaged-file", "A damaged file", fault=True)
+COPIES = Kind("copied-reps", "Copied reps", fault=True)
+MISMATCH = Kind("trace-mismatch", "A trace that is not its rep's", fault=True)
+UNAVAILABLE = Kind("engine-unavailable", "An engine that did not start", fault=True)
+FAILED_ATTEMPTS = Kind("failed-attempts", "Attempts that did not count", fault=True)
+OTHER_SETUP = Kind("other-setup", "Attempts with another setup", fault=True)
+FOREIGN_TASKS = Kind("foreign-tasks", "Other work on the engine", fault=True)
+CONTROL_PASSED = Kind("control-passed", "A control that did not fail", fault=True)

@@ -3,13 +3,14 @@
 import dataclasses
 import functools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from harness.judge.status import Assessment, Status, assess
 from harness.judge.topology import Topology
+from harness.model.bench import COMMON_METRICS, Bench, Benches, Metric, Role
 from harness.model.evidence import Metrics, as_number
-from harness.model.provenance import Build
+from harness.model.provenance import Build, Setup
 from harness.model.run import Attempt, Run, Series
 from harness.model.trial import Trial
 
@@ -21,8 +22,21 @@ class Rep:
     series: Series
     number: int
     attempt: Attempt | None
-    """`None` for a rep that was due but never begun."""
+    """`None` for a rep that was expected but never begun."""
     assessment: Assessment
+    bench: Bench | None = None
+    """`None` if its plug-in is not loaded."""
+
+    @property
+    def role(self) -> Role:
+        return self.bench.role(self.trial.variant) if self.bench else "peer"
+
+    @property
+    def imported(self) -> bool:
+        return bool(self.series.attempts) and self.series.attempts[0].imported
+
+    def metric(self, name: str) -> Metric:
+        return self.bench.metric(name) if self.bench else COMMON_METRICS.get(name, Metric(name))
 
     @property
     def trial(self) -> Trial:
@@ -54,12 +68,12 @@ class Rep:
 
     @property
     def trace_path(self) -> str:
-        return self.attempt.trace.path if self.attempt and self.attempt.trace else self.path
+        return self.assessment.trace.path if self.assessment.trace else self.path
 
-    def value(self, name: str) -> float | None:
+    def value(self, name: str, metrics: Metrics | None = None) -> float | None:
         """A metric, a parameter or `m`, if it is a number."""
         of_trial = self.trial.m if name == "m" else self.trial.params.get(name)
-        return as_number(self.metrics.get(name, of_trial))
+        return as_number((metrics or self.metrics).get(name, of_trial))
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +84,9 @@ class JudgedRun:
     """Those that a later attempt replaced."""
     other_setups: Sequence[Attempt]
     """Kept, but made with another node, engine build or parameters."""
+
+    sets_exit_code: bool = True
+    """The published run is there only to compare with."""
 
     @property
     def name(self) -> str:
@@ -88,79 +105,97 @@ class JudgedRun:
         return self.name if self.name == self.platform else f"{self.name} ({self.platform})"
 
     @functools.cached_property
-    def engines(self) -> list[str]:
-        return sorted({each.trial.engine for each in self.run.series if each.trial.engine})
+    def subjects(self) -> list["Subject"]:
+        engines = sorted({each.trial.engine for each in self.run.series if each.trial.engine})
+        return [Subject(self, engine) for engine in engines or (None,)]
 
-    @property
-    def columns(self) -> Sequence[str | None]:
-        """What a claim gets a verdict for: each engine, or none."""
-        return self.engines or (None,)
+    def subject(self, engine: str | None) -> "Subject":
+        """Work that needs no engine has the subject `no engine`."""
+        return next((s for s in self.subjects if s.engine == engine), Subject(self, None))
 
     def only(self, trials: Iterable[Trial]) -> "JudgedRun":
-        folders = {trial.folder for trial in trials}
-        return dataclasses.replace(self, reps=[r for r in self.reps if r.trial.folder in folders])
+        wanted = set(trials)
+        reps, failed = (
+            [rep for rep in each if rep.trial in wanted and not rep.imported]
+            for each in (self.reps, self.failed_attempts)
+        )
+        return dataclasses.replace(self, reps=reps, failed_attempts=failed)
 
-    def builds(self, engine: str | None) -> list[Build]:
-        return list(self._builds.get(engine, ()))
 
-    def labels(self, engine: str | None) -> list[str]:
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """What a verdict is about: one engine in one run."""
+
+    run: JudgedRun
+    engine: str | None
+
+    def covers(self, trial: Trial) -> bool:
+        """Work that needs no engine counts for every engine of its run."""
+        return trial.engine in {self.engine, None}
+
+    @functools.cached_property
+    def reps(self) -> list[Rep]:
+        return [rep for rep in self.run.reps if self.covers(rep.trial)]
+
+    @functools.cached_property
+    def engine_reps(self) -> list[Rep]:
+        return [rep for rep in self.reps if rep.trial.engine]
+
+    @functools.cached_property
+    def failed_attempts(self) -> list[Rep]:
+        return [rep for rep in self.run.failed_attempts if self.covers(rep.trial)]
+
+    def valid_reps(self, bench: str, variant: str) -> list[Rep]:
+        wanted = bench, variant
+        return [r for r in self.reps if r.valid and (r.trial.bench, r.trial.variant) == wanted]
+
+    @functools.cached_property
+    def setup(self) -> Setup:
+        setups = {rep.series.setup: None for rep in self.engine_reps or self.reps}
+        return functools.reduce(Setup.updated, setups, Setup())
+
+    @functools.cached_property
+    def builds(self) -> list[Build]:
+        builds = (rep.attempt.provenance.engine for rep in self.engine_reps if rep.attempt)
+        return list(dict.fromkeys(filter(None, builds)))
+
+    @functools.cached_property
+    def labels(self) -> list[str]:
         """What a reader must know not to take this engine for a released RocketRide."""
         labels = []
-        for setup in (each.setup for each in self.run.series if each.trial.engine == engine):
+        for setup in {rep.series.setup: None for rep in self.engine_reps}:
             if setup.reference:
                 labels.append("reference engine")
             elif setup.dispatch not in {None, "shipped"}:
                 labels.append(f"forced {setup.dispatch}")
-        for build in self.builds(engine):
+        for build in self.builds:
             if (build.version or "").endswith(_SOURCE_BUILD):
                 labels.append("source build")
             if build.source == "release" and not build.verified:
                 labels.append("unpinned")
         return list(dict.fromkeys(labels))
 
-    def engine_title(self, engine: str | None) -> str:
-        labels = self.labels(engine)
-        return f"{engine} ({', '.join(labels)})" if labels else engine or "no engine"
+    @property
+    def engine_title(self) -> str:
+        labels = ", ".join(self.labels)
+        return f"{self.engine} ({labels})" if labels else self.engine or "no engine"
 
-    def valid_reps(self, bench: str, variant: str, engine: str | None) -> list[Rep]:
-        return self._valid.get((bench, variant, engine), [])
-
-    def engine_side(self, bench: str) -> list[Rep]:
-        """The valid reps of a bench's main variant, on every engine."""
-        return [rep for name in self.engines for rep in self.valid_reps(bench, "engine", name)]
-
-    @functools.cached_property
-    def _builds(self) -> Mapping[str | None, Iterable[Build]]:
-        builds: dict[str | None, dict[Build, None]] = defaultdict(dict)
-        for rep in self.reps:
-            if rep.attempt and rep.attempt.provenance.engine:
-                builds[rep.trial.engine][rep.attempt.provenance.engine] = None
-        return builds
-
-    @functools.cached_property
-    def _valid(self) -> Mapping[tuple[str, str, str | None], list[Rep]]:
-        groups = defaultdict(list)
-        for rep in self.reps:
-            if rep.valid:
-                groups[rep.trial.bench, rep.trial.variant, rep.trial.engine].append(rep)
-        return groups
+    @property
+    def title(self) -> str:
+        return f"{self.engine_title} in {self.run.title}"
 
 
-def judge_run(run: Run) -> JudgedRun:
+def judge_run(run: Run, benches: Benches, *, sets_exit_code: bool = True) -> JudgedRun:
     reps: list[Rep] = []
     failed: list[Rep] = []
     others: list[Attempt] = []
-    for series in sorted(run.series, key=_order):
+    for series in run.series:
         others += [attempt for attempt in series.attempts if not _is_current(attempt, series)]
-        for standing, replaced in _reps_of(series):
-            failed += replaced
-            # A failure beyond the reps that are now due is no gap in them.
-            (reps if standing.valid or standing.number <= series.reps else failed).append(standing)
-    return JudgedRun(run, reps, failed, others)
-
-
-def finished_reps(series: Series) -> set[int]:
-    return {standing.number for standing, _ in _reps_of(series) if standing.valid}
+        for rep, counts in _reps_of(series, benches.get(series.trial.bench)):
+            (reps if counts else failed).append(rep)
+    return JudgedRun(
+        run, sorted(reps, key=_order), sorted(failed, key=_order), others, sets_exit_code
+    )
 
 
 def values(reps: Sequence[Rep], metric: str) -> list[float]:
@@ -180,21 +215,24 @@ def on_same_host(reps: Sequence[Rep], others: Sequence[Rep]) -> list[Rep]:
     return [other for other in others if (other.series.part, other.trial.written_params) in homes]
 
 
-def _reps_of(series: Series) -> Iterator[tuple[Rep, list[Rep]]]:
+def _reps_of(series: Series, bench: Bench | None) -> Iterator[tuple[Rep, bool]]:
+    """Each attempt and each missing rep, and whether it counts. Every valid attempt does."""
     attempts = defaultdict(list)
     for attempt in series.attempts:
         if _is_current(attempt, series):
-            attempts[attempt.rep].append(Rep(series, attempt.rep, attempt, assess(attempt)))
+            attempts[attempt.rep].append(
+                Rep(series, attempt.rep, attempt, assess(attempt, bench), bench)
+            )
     # The earlier harness's folders may count from 0, or be a selection.
     first = min(attempts, default=1) if any(each.imported for each in series.attempts) else 1
-    for number in sorted({*attempts, *range(first, series.reps + 1)}):
+    expected = set(range(first, series.reps + 1)) - series.copied
+    for number in sorted(attempts.keys() | expected):
         tried = attempts[number]
-        if any(rep.valid for rep in tried) or (tried and not series.unavailable):
-            standing = next((rep for rep in tried if rep.valid), tried[-1])
-        else:
+        is_gap = number in expected and not any(rep.valid for rep in tried)
+        if is_gap and (series.unavailable or not tried):
             missing = Assessment("invalid", series.unavailable or "not run")
-            standing = Rep(series, number, None, missing)
-        yield standing, [rep for rep in tried if rep is not standing and not rep.valid]
+            tried.append(Rep(series, number, None, missing, bench))
+        yield from ((rep, rep.valid or (is_gap and rep is tried[-1])) for rep in tried)
 
 
 def _is_current(attempt: Attempt, series: Series) -> bool:
@@ -202,9 +240,9 @@ def _is_current(attempt: Attempt, series: Series) -> bool:
     return setup is None or (attempt.trial == series.trial and setup.satisfies(series.setup))
 
 
-def _order(series: Series) -> tuple[object, ...]:
+def _order(rep: Rep) -> tuple[object, ...]:
     """The engine's side first, and `gap20000` before `gap100000`."""
-    trial, case = series.trial, series.trial.case or ""
-    side = trial.variant != "engine", not trial.engine, trial.variant
+    trial, case = rep.trial, rep.trial.case or ""
+    side = rep.role != "subject", not trial.engine, trial.variant
     axes = trial.engine or "", trial.conn or "", trial.m or 0
-    return trial.bench, side, axes, len(case), case, series.part
+    return trial.bench, side, axes, len(case), case, rep.series.part, rep.number

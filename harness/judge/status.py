@@ -5,21 +5,20 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from harness import text
-from harness.benches.registry import BENCHES
 from harness.errors import Fault
 from harness.judge.topology import Topology, topology
-from harness.model.evidence import Evidence, Metrics
-from harness.model.run import Attempt
+from harness.model.bench import COMMON_METRICS, Bench
+from harness.model.evidence import Evidence, Metrics, Value
+from harness.model.run import Attempt, TraceFile
 from harness.model.trace import Trace
 
 Status = Literal["ok", "check", "invalid"]
 
 CONTRADICTION = "contradicts"
-# A trace and a results.json both state these, so each checks the other.
-_COUNTED = ("markers", "marker_pids", "node_errors", "docs_lost", "docs_duplicated_or_leaked")
 _DISK_TROUBLE = re.compile(
     "disk is full|disk I/O error|readonly database|unable to open database|No space left"
 )
+_CLOCK_SLACK_S = 3
 
 
 @dataclass(frozen=True)
@@ -29,50 +28,111 @@ class Assessment:
     metrics: Metrics = field(default_factory=dict)
     """Empty for an invalid attempt: a number that can't be trusted is not shown."""
     topology: Topology | None = None
+    trace: TraceFile | None = None
+    """The one that was used."""
+    seen: Metrics = field(default_factory=dict)
+    """Of an invalid attempt: the failures that it did show. See `Evidence.seen`."""
+    stored: Metrics = field(default_factory=dict)
+    """Of an attempt that was valid when it ended, and no longer is: its metrics then."""
+    disputed: bool = False
+    """Whether anything speaks against `stored`, beyond the loss of the trace."""
 
 
-def assess(attempt: Attempt) -> Assessment:
+def assess(attempt: Attempt, bench: Bench | None) -> Assessment:
+    """Of two traces, the one that belongs to the attempt is used."""
+    tried = [_assess(attempt, bench, file) for file in attempt.traces or (None,)]
+    return min(tried, key=lambda each: (each[0].status == "invalid", each[1]))[0]
+
+
+def _assess(
+    attempt: Attempt, bench: Bench | None, file: TraceFile | None
+) -> tuple[Assessment, float]:
+    evidence = Evidence(attempt.trial, dict(attempt.metrics), None, attempt.imported)
     try:
-        evidence, threads = _examine(attempt)
+        if file is None and not attempt.imported:
+            raise Fault(f"the trace beside {attempt.path} is missing")
+        evidence.trace = file.read() if file else None
+        threads = _examine(attempt, bench, evidence)
     except Fault as fault:
-        return Assessment("invalid", str(fault))
+        return _invalid(attempt, evidence, str(fault)), 0
     status: Status = "check" if evidence.troubles else "ok"
-    return Assessment(status, "; ".join(evidence.troubles) or None, evidence.metrics, threads)
+    reason = "; ".join(evidence.troubles) or None
+    return Assessment(status, reason, evidence.metrics, threads, file), evidence.misfit
 
 
-def _examine(attempt: Attempt) -> tuple[Evidence, Topology | None]:
-    trial = attempt.trial
-    if attempt.fault:
-        raise Fault(attempt.fault)
-    variant = BENCHES[trial.bench].variants.get(trial.variant) if trial.bench in BENCHES else None
-    if variant is None:
-        raise Fault(f"this rrmatrix has no bench {trial.bench} with a variant {trial.variant}")
-    if attempt.trace is None and not attempt.imported:
-        raise Fault(f"the trace beside {attempt.path} is missing")
-    trace = attempt.trace.read() if attempt.trace else None
-    evidence = Evidence(trial, dict(attempt.metrics), trace)
+def _invalid(attempt: Attempt, evidence: Evidence, reason: str) -> Assessment:
+    was_valid = not (attempt.imported or attempt.fault) and attempt.status in {"ok", "check"}
+    is_own_trace = attempt.fault or not (was_valid or attempt.imported or CONTRADICTION in reason)
+    seen = {name: value for name, value in evidence.seen.items() if value and is_own_trace}
+    return Assessment(
+        "invalid",
+        attempt.fault or reason,
+        seen=seen | attempt.seen,
+        stored=attempt.metrics if was_valid else {},
+        disputed=evidence.trace is not None,
+    )
+
+
+def _examine(attempt: Attempt, bench: Bench | None, evidence: Evidence) -> Topology | None:
+    _require_possible_values(attempt, bench)
+    trace, trial = evidence.trace, attempt.trial
     threads = topology(trace) if trace else None
+    dispatch = attempt.setup.dispatch if attempt.setup else None
     if trace and threads:
-        evidence.metrics |= _counts(threads)
+        evidence.metrics |= _counts(trace, threads)
         _require_the_right_work(attempt, trace, evidence)
-        _require_the_dispatch(attempt, threads, evidence)
+        evidence.seen["shared_processes"] = threads.shared_processes
+        if not (dispatch == "pinned" and threads.rotating_pipes):  # Or our pinning is to blame.
+            evidence.seen |= {"node_errors": threads.errors}
+            evidence.seen |= {"rotating_pipes": threads.rotating_pipes}
     elif trial.engine:
         evidence.metrics = dict.fromkeys(("max_tids", "rotating_pipes")) | evidence.metrics
     try:
-        variant.assess(evidence)
+        _ask_the_bench(attempt, bench, evidence)
     finally:  # A contradiction is the better reason, where there is another too.
-        _require_agreement(attempt, evidence)
-    return evidence, threads
+        _require_agreement(attempt, bench, evidence)
+    evidence.require(not attempt.fault, "")
+    # Dispatch governs `send()` alone, so a control that scans files is exempt.
+    if threads and bench and bench.role(trial.variant) == "subject":
+        _require_the_dispatch(dispatch, threads, evidence)
+    return threads
 
 
-def _counts(threads: Topology) -> Metrics:
+def _ask_the_bench(attempt: Attempt, bench: Bench | None, evidence: Evidence) -> None:
+    trial = attempt.trial
+    if bench is None:  # Its plug-in is not loaded, so go by what it made of the attempt then.
+        evidence.require(attempt.status in {"ok", "check"}, "it was stored with no status")
+        evidence.expect(attempt.status == "ok", "stored as failed")
+        return
+    evidence.require(trial.variant in bench.variants, f"{bench.name} has no {trial.variant}")
+    try:
+        bench.variants[trial.variant].assess(evidence)
+    except Fault:
+        raise
+    except Exception as error:  # It also sees attempts that were cut short.
+        raise Fault(f"{bench.name} could not assess it: {error!r:.200}") from error
+
+
+def _require_possible_values(attempt: Attempt, bench: Bench | None) -> None:
+    """Only of a bench that declares its metrics. Any other may record what it likes."""
+    declared = {**COMMON_METRICS, **bench.metrics} if bench and bench.metrics else {}
+    for name, value in attempt.metrics.items():
+        if value is not None and name in declared and not declared[name].allows(value):
+            wrong_kind = "not a time" if declared[name].is_time else "of the wrong kind"
+            problem = "out of range" if isinstance(value, int | float) else wrong_kind
+            raise Fault(f"{attempt.path} is not as expected ({name} is {problem})")
+
+
+def _counts(trace: Trace, threads: Topology) -> Metrics:
     return {
         "markers": threads.markers,
         "marker_pids": threads.pipes,
+        "shared_processes": threads.shared_processes,
         "node_errors": threads.errors,
         "max_tids": threads.max_tids,
         "rotating_pipes": threads.rotating_pipes,
         "node_ms": threads.node_ms,
+        "first_marker_at": min((marker.start for marker in trace.markers), default=None),
     }
 
 
@@ -89,31 +149,38 @@ def _require_the_right_work(attempt: Attempt, trace: Trace, evidence: Evidence) 
         f"parity: a stale or changed node answered ({text.listed(sorted(stale))}, not {current}). "
         "Delete it from the bundle's nodes/ folder.",
     )
-    for name, due in {"conn": trial.conn, "io_s": trial.params.get("io_s")}.items():
+    for name, expected in {"conn": trial.conn, "io_s": trial.params.get("io_s")}.items():
         done = sorted(
-            {str(getattr(marker, name)) for marker in markers if getattr(marker, name) != due}
+            {str(getattr(marker, name)) for marker in markers if getattr(marker, name) != expected}
         )
         evidence.require(
-            due is None or not done,
-            f"parity: the work ran with {name} {text.listed(done)}, not {due}",
+            expected is None or not done,
+            f"parity: the work ran with {name} {text.listed(done)}, not {expected}",
         )
 
 
-def _require_the_dispatch(attempt: Attempt, threads: Topology, evidence: Evidence) -> None:
-    """Dispatch governs `send()` alone, so the filesys control is exempt."""
-    dispatch = attempt.setup and attempt.setup.dispatch
-    if attempt.trial.variant == "engine":
-        failed = f"the {dispatch} dispatch did not take effect"
-        changed = f"{failed}: {text.count(threads.rotating_pipes, 'pipe')} changed thread"
-        stayed = f"{failed}: {text.count(threads.repeats, 'document')} stayed on the same thread"
-        evidence.require(dispatch != "pinned" or not threads.rotating_pipes, changed)
-        evidence.require(dispatch != "rotating" or not threads.repeats, stayed)
+def _require_the_dispatch(dispatch: str | None, threads: Topology, evidence: Evidence) -> None:
+    failed = f"the {dispatch} dispatch did not take effect"
+    changed = f"{failed}: {text.count(threads.rotating_pipes, 'pipe')} changed thread"
+    stayed = f"{failed}: {text.count(threads.repeats, 'document')} stayed on the same thread"
+    evidence.require(dispatch != "pinned" or not threads.rotating_pipes, changed)
+    evidence.require(dispatch != "rotating" or not threads.repeats, stayed)
 
 
-def _require_agreement(attempt: Attempt, evidence: Evidence) -> None:
-    for name in _COUNTED:
+def _require_agreement(attempt: Attempt, bench: Bench | None, evidence: Evidence) -> None:
+    """The trace and the results.json must be of one and the same attempt."""
+    problem = f"its trace {CONTRADICTION} {attempt.path}"
+    for name, metric in {**COMMON_METRICS, **(bench.metrics if bench else {})}.items():
         stated, counted = attempt.metrics.get(name), evidence.metrics.get(name)
-        evidence.require(
-            stated is None or stated == counted,
-            f"its trace {CONTRADICTION} {attempt.path}: {name} is {counted}, not {stated}",
-        )
+        if metric.from_trace and stated is not None and _in_order(stated) != _in_order(counted):
+            raise Fault(f"{problem}: {name} is {counted!s:.80}, not {stated!s:.80}")
+    # Format 1 did not store when the first marker came, but it did store when the attempt ran.
+    is_dated = attempt.metrics.get("first_marker_at") is not None
+    if attempt.started and attempt.seconds and evidence.has("first_marker_at") and not is_dated:
+        after_s = evidence.number("first_marker_at") - attempt.started.timestamp()
+        during = -_CLOCK_SLACK_S <= after_s <= attempt.seconds + _CLOCK_SLACK_S
+        evidence.require(during, f"{problem}: its markers are from another time")
+
+
+def _in_order(value: Value) -> object:
+    return sorted(map(str, value)) if isinstance(value, list) else value

@@ -1,83 +1,159 @@
 """Judge any number of runs: the stages of judging, in order."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from harness import text
 from harness.errors import Exit
-from harness.judge import claims, comparability, diff, faults, identity, threads, timing
-from harness.judge.claims import Ruling
+from harness.judge import claims, diff, faults, finding
+from harness.judge.claims import Ruling, rule_on
+from harness.judge.diff import Baseline
 from harness.judge.finding import Finding
-from harness.judge.likeness import differences
 from harness.judge.reps import JudgedRun, judge_run
-from harness.model.claim import Claim
+from harness.model.bench import Benches
+from harness.model.claim import Claim, corrected
 from harness.model.run import Run
+from harness.model.trial import Trial
 
 
 @dataclass(frozen=True)
-class Change:
-    """A verdict that differs from the baseline's, for the same OS and engine."""
+class Standard:
+    """What runs are judged by."""
 
-    before: Ruling
-    after: Ruling
-    caveats: Sequence[str]
-    """What else differs between the two."""
+    benches: Benches
+    shipped: Mapping[str, Claim]
+    """Only these can be published results. They also stand in where a run names no claims."""
+    claims: Mapping[str, Claim] | None = None
+    """In place of the runs' own."""
 
 
 @dataclass(frozen=True)
 class Summary:
+    standard: Standard
     runs: Sequence[JudgedRun]
     claims: Mapping[str, Claim]
     rulings: Sequence[Ruling]
     diff: Sequence[diff.Row]
     findings: Sequence[Finding]
-    changes: Sequence[Change] | None
-    """`None` without a baseline."""
+    baseline: Baseline | None
     absent: Sequence[str]
     """What should have been among the runs and is not."""
 
     @property
     def exit_code(self) -> Exit:
-        code = claims.exit_code(self.rulings, (rep for run in self.runs for rep in run.reps))
-        return code or (Exit.NO_EVIDENCE if self.absent else Exit.OK)
+        runs = [run for run in self.runs if run.sets_exit_code]
+        rulings = (ruling for ruling in self.rulings if ruling.run in runs)
+        is_whole = not any(run.run.has("damaged") or run.run.has("missing") for run in runs)
+        code = claims.exit_code(rulings, (rep for run in runs for rep in run.reps))
+        return code or (Exit.OK if is_whole and not self.absent else Exit.NO_EVIDENCE)
+
+    def is_shipped(self, name: str) -> bool:
+        """Whether it tests what the shipped claim of that name does. It may gate differently."""
+        shipped = self.standard.shipped.get(name)
+        return shipped is not None and shipped.definition == self.claims[name].definition
+
+    def is_published(self, ruling: Ruling) -> bool:
+        """Whether it rules on a published result: a real engine, as shipped, at that size."""
+        subject = ruling.subject
+        return (
+            ruling.id in self.standard.benches
+            and self.is_shipped(ruling.id)
+            and (subject.setup.reference, subject.setup.dispatch) == (False, "shipped")
+            and not subject.run.wine
+            and bool(ruling.reps)
+            and all(
+                not rep.valid or (rep.bench and rep.bench.is_published(rep.trial))
+                for rep in ruling.reps
+            )
+        )
+
+    def causes(self, ruling: Ruling) -> list[Finding]:
+        """The findings that explain what this subject's checks found."""
+        metrics = {
+            result.check.metric
+            for result in ruling.results
+            if result.outcome == "failed" or (result.rate and result.rate.hits)
+        }
+        return [
+            each
+            for each in self.findings
+            if each.about is ruling.subject
+            and metrics.intersection(each.kind.explains)
+            and {rep.trace_path for rep in ruling.reps}.intersection(each.files)
+        ]
 
 
 def summarise(
     runs: Sequence[Run],
-    declared: Mapping[str, Claim],
+    standard: Standard,
     *,
     baseline: Sequence[Run] = (),
-    expected: Sequence[tuple[str, str]] = (),
+    pairs: Sequence[tuple[str, str]] = (),
+    expected: Sequence[Trial] = (),
+    published: Sequence[Run] = (),
 ) -> Summary:
-    """`expected` lists pairs of an OS and an engine of which there should be a run."""
-    judged = [judge_run(run) for run in runs]
+    """`published` runs join the diff, and set no exit code."""
+    benches = standard.benches
+    own = [judge_run(run, benches) for run in runs]
+    judged = [*(judge_run(run, benches, sets_exit_code=False) for run in published), *own]
+    declared, findings = _claims_for(runs, standard)
     rulings = rule_on(judged, declared)
-    arrived = {(run.run.os, engine) for run in judged if not run.wine for engine in run.engines}
-    absent = [f"{engine} on {os}" for os, engine in expected if (os, engine) not in arrived]
-    findings = list(comparability.across(judged))
+    findings += diff.findings(judged)
     for run in judged:
-        findings += [*threads.within(run, judged), *timing.within(run), *identity.within(run)]
+        for bench in benches.values():
+            findings += bench.diagnose(run, judged)
         findings += faults.within(run, rulings)
-    findings += [
-        Finding("missing-evidence", None, f"No run of {name} arrived.", fault=True)
-        for name in absent
-    ]
-    before = rule_on([judge_run(run) for run in baseline], declared)
-    changes = list(_changes(before, rulings)) if baseline else None
-    return Summary(judged, declared, rulings, diff.diff(judged, rulings), findings, changes, absent)
+    absent = list(dict.fromkeys(_absent(expected, own)))
+    findings += [Finding(finding.MISSING, None, f"No run of {name} arrived.") for name in absent]
+    compared = None
+    if baseline:
+        before = rule_on([judge_run(run, benches) for run in baseline], declared)
+        compared = diff.against_baseline(before, [r for r in rulings if r.run in own], pairs)
+    rows = diff.diff(judged, rulings)
+    return Summary(standard, judged, declared, rulings, rows, findings, compared, absent)
 
 
-def rule_on(runs: Sequence[JudgedRun], declared: Mapping[str, Claim]) -> list[Ruling]:
-    return [
-        claims.rule(name, claim, run, engine)
-        for name, claim in declared.items()
-        for run in runs
-        for engine in run.columns
-    ]
+def _claims_for(runs: Sequence[Run], standard: Standard) -> tuple[dict[str, Claim], list[Finding]]:
+    """Every definition of a claim judges every run, so that the runs' order changes nothing."""
+    if standard.claims is not None:
+        return dict(standard.claims), []
+    shipped = standard.shipped
+    sets = [(run.name, corrected(each or shipped, shipped)) for run in runs for each in run.claims]
+    versions: dict[str, dict[str, list[tuple[str, Claim]]]] = {name: {} for name in shipped}
+    for run_name, each in sorted(sets, key=lambda entry: str(entry[1])):
+        for name, claim in each.items():
+            holders = versions.setdefault(name, {}).setdefault(claim.definition, [])
+            holders.append((run_name, claim))
+    declared, findings = {}, []
+    for name, by_definition in versions.items():
+        first = shipped[name].definition if name in shipped else None
+        whose = []
+        for number, key in enumerate(sorted(by_definition, key=lambda key: key != first), 1):
+            new, holders = name if number == 1 else f"{name} ({number})", by_definition[key]
+            # If it gates in any run, it gates.
+            declared[new] = max((claim for _, claim in holders), key=lambda claim: claim.gates)
+            whose.append(f"{new} from {text.listed(sorted(run for run, _ in holders))}")
+        if len(whose) > 1:
+            words = (
+                f"The runs define the claim {name} differently, so every run is judged by each "
+                f"definition: {'; '.join(whose)}. --matrix chooses one."
+            )
+            findings.append(Finding(finding.CLAIM_DIFFERS, None, words))
+        elif len({claim.gates for each in by_definition.values() for _, claim in each}) > 1:
+            words = f"The runs define the claim {name} differently: it gates in some, so it gates."
+            findings.append(Finding(finding.CLAIM_DIFFERS, None, words))
+    return declared, findings
 
 
-def _changes(before: Sequence[Ruling], after: Sequence[Ruling]) -> Iterator[Change]:
-    earlier = {(each.id, each.run.platform, each.engine): each for each in before if each.reps}
-    for ruling in after:
-        old = earlier.get((ruling.id, ruling.run.platform, ruling.engine))
-        if old and ruling.reps and old.verdict != ruling.verdict:
-            yield Change(old, ruling, differences({"baseline": old.reps, "now": ruling.reps}).known)
+def _absent(expected: Sequence[Trial], runs: Sequence[JudgedRun]) -> Iterator[str]:
+    arrived = defaultdict(list)
+    for series in (series for run in runs if not run.wine for series in run.run.series):
+        arrived[series.trial.os, series.trial.engine].append(series.trial)
+    oses = {os for os, _ in arrived}
+    for trial in expected:
+        present = arrived.get((trial.os, trial.engine), [])
+        if trial.engine and not present:
+            yield f"{trial.engine} on {trial.os}"
+        elif trial.os in oses and not any(map(trial.same_work, present)):
+            yield f"{trial.title} on {trial.os}"

@@ -18,6 +18,8 @@ class Topology:
     max_tids: int
     rotating_pipes: int
     """Pipes that showed more than one thread."""
+    shared_processes: int
+    """Processes in which several tasks ran."""
     errors: int
     foreign_tasks: int
     foreign_markers: int
@@ -40,6 +42,7 @@ def topology(trace: Trace) -> Topology:
         pipes=len(threads),
         max_tids=max(threads, default=0),
         rotating_pipes=sum(count > 1 for count in threads),
+        shared_processes=sum(len({marker.task for marker in pipe}) > 1 for pipe in pipes),
         errors=len(trace.errors),
         foreign_tasks=len(trace.foreign_tasks),
         foreign_markers=trace.foreign_markers,

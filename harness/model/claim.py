@@ -1,6 +1,8 @@
 """A claim, as a matrix file declares it: data, with no expression to evaluate."""
 
-from typing import Annotated, Literal, Self
+import hashlib
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -25,6 +27,8 @@ class Where(Section):
     m: OneOrMore[int] = ()
     dispatch: OneOrMore[ClaimDispatch] = ()
     """`shipped` is a real engine with no dispatch forced."""
+    recorded_by: OneOrMore[Annotated[Literal["rrmatrix", "earlier"], BeforeValidator(fold)]] = ()
+    """`earlier` is the harness that gave the published results, which recorded less."""
 
     def narrowed(self, by: "Where") -> "Where":
         return self.model_copy(update={key: value for key, value in by if value})
@@ -50,10 +54,20 @@ class Check(Section):
     report: Literal["rate", "range"] | None = None
     """Only measure: in how many reps the metric is above zero, or its least and greatest."""
 
+    @property
+    def bounds(self) -> dict[str, float | str]:
+        given = {"equals": self.equals, "at_least": self.at_least, "at_most": self.at_most}
+        return {name: bound for name, bound in given.items() if bound is not None}
+
+    @property
+    def metrics(self) -> list[str]:
+        return [self.metric, *(bound for bound in self.bounds.values() if isinstance(bound, str))]
+
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        bounded = any(bound is not None for bound in (self.equals, self.at_least, self.at_most))
-        if [bounded, self.faster_than is not None, self.report is not None].count(True) != 1:
+        if [bool(self.bounds), self.faster_than is not None, self.report is not None].count(
+            True
+        ) != 1:
             raise mistake(
                 "a check takes either bounds (`equals`, `at_least`, `at_most`), or `faster_than`, "
                 "or `report`."
@@ -71,3 +85,55 @@ class Claim(Section):
     """It says that a control fails. If not, the experiment is at fault and not the engine."""
     where: Where = Where()
     checks: Annotated[OneOrMore[Check], Field(min_length=1, max_length=50)]
+
+    @property
+    def definition(self) -> str:
+        """All that decides its verdict: neither its words, nor whether it gates."""
+        others: Any = {
+            "wording": True,
+            "published": True,
+            "gates": True,
+            "checks": {"__all__": {"says"}},
+        }
+        return self.model_dump_json(exclude=others, exclude_defaults=True)
+
+
+_FORMAT_1_CLAIMS = {
+    "concurrent-processing": ("858a804e", "22d32868"),
+    "data-isolation": ("53059ee6", "407df83b"),
+    "fault-isolation": ("1c2c53b2", "891f7758"),
+    "authoring-effort": ("7e66267a", "09bd560c"),
+    "lines-of-code": ("5c7dc920", "888c15aa"),
+    "naive-connection": ("59204764", "fd81f9f4"),
+    "pipes-are-processes": ("cbe55da6", "1f2e0f15"),
+    "one-thread-a-pipe": ("f6b00285", "6d06b105"),
+    "controls-fail": ("43548f4c", "f9ba870c"),
+    "warm-pool-speed": ("ebf88fb4", "751051be"),
+    "langchain-idioms": ("a6c77b0e", "8fb25e40"),
+    "langchain-in-process-crash": ("d8214bec", "e485e894"),
+    "langchain-shared-dict": ("67225d49", "a7060436"),
+    "langchain-with-care": ("982a115d", "0323081d"),
+}
+"""Digests of the definition and the wording that each shipped claim had in format 1."""
+
+
+def corrected(claims: Mapping[str, Claim], shipped: Mapping[str, Claim]) -> dict[str, Claim]:
+    """Runs and matrix files hold copies of the shipped claims. Bring those of format 1 up to date.
+
+    Some of them passed an engine that loses or repeats documents.
+    """
+    updated = dict(claims)
+    for name, claim in claims.items():
+        definition, wording = _FORMAT_1_CLAIMS.get(name, (None, None))
+        if _digest(claim.definition) == definition:
+            own = {} if _digest(claim.wording) == wording else {"wording": claim.wording}
+            updated[name] = shipped[name].model_copy(update={"gates": claim.gates, **own})
+    if any(updated[name].definition != claim.definition for name, claim in claims.items()):
+        return {
+            name: each for name, each in shipped.items() if name not in _FORMAT_1_CLAIMS
+        } | updated
+    return updated
+
+
+def _digest(words: str) -> str:
+    return hashlib.sha256(words.encode(errors="replace")).hexdigest()[:8]

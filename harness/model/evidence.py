@@ -6,8 +6,8 @@ from harness.errors import Fault
 from harness.model.trace import Trace
 from harness.model.trial import Trial
 
-Metric = bool | int | float | str | list[float] | list[str] | None
-Metrics = dict[str, Metric]
+Value = bool | int | float | str | list[float] | list[str] | None
+Metrics = dict[str, Value]
 
 _LARGEST = 1e15
 
@@ -23,13 +23,20 @@ class Evidence:
     metrics: Metrics
     """What was recorded. A bench adds what follows from it."""
     trace: Trace | None
+    imported: bool = False
+    """Whether the earlier harness recorded it."""
     troubles: list[str] = field(default_factory=list)
+    seen: Metrics = field(default_factory=dict)
+    """Counts of failures that more evidence could only raise. They stand even if the rep is
+    `invalid`, so that a retry can't hide them."""
+    misfit: float = 0
+    """How badly the trace fits the recorded times. Of two traces, the better fit is used."""
 
     def number(self, name: str) -> float:
         """A metric or parameter without which the rep can't be judged."""
         value = as_number(self.metrics.get(name, self.trial.params.get(name)))
-        if value is None or value < 0:
-            raise Fault(f"{name} was not recorded, or is not a count or a time")
+        if value is None:
+            raise Fault(f"{name} was not recorded, or is not a number")
         return value
 
     def has(self, name: str) -> bool:
@@ -46,8 +53,10 @@ class Evidence:
             self.troubles.append(otherwise)
 
     def require_all_markers(self, sent: float) -> None:
-        """Every document that reached the node has its marker."""
-        due = self.number("receipts") if self.has("receipts") else sent
+        """Every document that reached the node has its marker, and just one."""
+        expected = self.number("receipts") if self.has("receipts") else sent
         markers = self.number("markers")
-        self.require(markers == due, f"{markers:g} markers arrived where {due:g} were due")
+        counted = f"{markers:g} markers arrived where {expected:g} were expected"
+        self.require(markers >= expected, counted)
         self.require(markers, "no document reached the node")
+        self.expect(markers == expected, counted)

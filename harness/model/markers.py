@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 _OUR_LINE = re.compile(r"^ *RRBENCH(?:_ERR|_STATE|_HOLD|_CRASH)?(?:\t.*|\r?)$", re.MULTILINE)
 _WHOLE_NUMBER = re.compile(r"[0-9]{1,20}")
@@ -28,6 +28,9 @@ class Marker:
     doc: str | None = None
     error: str | None = None
     """The error line that came just before it."""
+    clock: float = field(default=0, compare=False)
+    """Its start on the process's own clock, which is finer than the time of day."""
+    task: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,6 +108,7 @@ def _marker(values: list[str], fields: Mapping[str, str]) -> Marker:
         io_s=_seconds(fields["io_s"]) if "io_s" in fields else None,
         owner=_whole(fields["owner"]) if fields.get("owner") else None,
         doc=fields.get("doc"),
+        clock=_seconds(t0),
     )
 
 

@@ -32,6 +32,15 @@ class Build:
         return " ".join(filter(None, [self.version, self.hash, self.sha256]))
 
     @property
+    def title(self) -> str:
+        return f"{self.version}, hash {self.hash}, stamp {self.stamp}"
+
+    @property
+    def release(self) -> str:
+        """The version without its build number."""
+        return ".".join(str(self.version).split(".")[:3])
+
+    @property
     def is_reference(self) -> bool:
         return self.version == "reference"
 
@@ -61,6 +70,9 @@ class Setup:
     def updated(self, newer: "Setup") -> "Setup":
         known = {key: value for key, value in vars(newer).items() if value is not None}
         return dataclasses.replace(self, **known)
+
+    def without_engine(self) -> "Setup":
+        return dataclasses.replace(self, release=None, build=None, reference=None, dispatch=None)
 
     def satisfies(self, wanted: "Setup") -> bool:
         return self.updated(wanted) == self

@@ -1,7 +1,9 @@
 """A run as it was loaded: what was planned, and every attempt at it. Nothing here is judged."""
 
+import datetime
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from harness.model.claim import Claim
 from harness.model.evidence import Metrics
@@ -9,12 +11,14 @@ from harness.model.provenance import Provenance, Setup
 from harness.model.trace import Trace
 from harness.model.trial import Trial
 
+NoticeKind = Literal["damaged", "missing", "copy", "left_out", "merged"]
+
 
 @dataclass(frozen=True)
 class TraceFile:
     path: str
     read: Callable[[], Trace]
-    """Streams the file again at each call. Raises `Fault` if it is corrupt."""
+    """Raises `Fault` if it is corrupt."""
 
 
 @dataclass(frozen=True)
@@ -28,11 +32,18 @@ class Attempt:
     """`None` if the attempt can't be read."""
     provenance: Provenance = field(default_factory=Provenance)
     metrics: Metrics = field(default_factory=dict)
+    seen: Metrics = field(default_factory=dict)
+    """Failures that it had shown before it became invalid."""
     fault: str | None = None
-    trace: TraceFile | None = None
+    traces: Sequence[TraceFile] = ()
+    """A gzipped and a plain one may lie side by side."""
     imported: bool = False
-    recorded_status: str | None = None
-    """What the earlier harness made of it."""
+    status: str | None = None
+    """As judged when it ended, by rrmatrix or by the earlier harness."""
+    started: datetime.datetime | None = None
+    seconds: float | None = None
+    fingerprint: int | None = None
+    """The same for an attempt and its copies."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +59,19 @@ class Series:
     part: str = ""
     """Which folder it came from, in a run that merges several."""
     unavailable: str | None = None
+    failures: Mapping[str, str] = field(default_factory=dict)
+    """By claim: the results.json of an attempt that the run recorded as refuting it."""
+    copied: frozenset[int] = frozenset()
+    """Reps that another folder of the run holds too, and that are counted there."""
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something about a run's files that its reader must be told."""
+
+    kind: NoticeKind
+    text: str
+    files: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -55,8 +79,10 @@ class Run:
     name: str
     os: str | None
     series: Sequence[Series]
-    claims: Mapping[str, Claim] | None = None
-    """Those that it was run under."""
+    claims: Sequence[Mapping[str, Claim] | None] = ()
+    """Those that each of its folders was run under. `None` where a folder does not say."""
     phases: Mapping[str, float] = field(default_factory=dict)
-    damaged: Sequence[tuple[str, str]] = ()
-    """Files outside any rep that could not be read, and why."""
+    notices: Sequence[Notice] = ()
+
+    def has(self, kind: NoticeKind) -> bool:
+        return any(notice.kind == kind for notice in self.notices)

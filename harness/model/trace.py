@@ -3,44 +3,51 @@
 import dataclasses
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from harness.model.markers import Crash, Failure, Hold, Marker, Record, State, records_in
 
+OWN_PROJECT = "rrmatrix_project"
+"""An event of our own, which names the project of a pipe that this rep is about to start."""
+LANGCHAIN_TASK = "langchain"
 _CHARACTERS_A_RECORD = 400
+_Kind = TypeVar("_Kind", bound=Record)
 
 
 class Trace:
-    """Built one event at a time, so that a file can be streamed."""
+    """Built one event at a time, so that a file can be streamed. It shows only this rep's tasks."""
 
     def __init__(self) -> None:
-        self.errors: list[str] = []
-        self.holds: list[Hold] = []
-        self.crashes: list[Crash] = []
-        self.states: dict[int, State] = {}
-        """The final state of each process."""
         self.size = 0
         """How many things it has taken in. One that keeps a long text counts as several."""
-        self._markers: list[tuple[str, Marker]] = []
+        self._records: list[tuple[str, Record]] = []
+        self._states: dict[tuple[str, int], State] = {}
         self._unclaimed: dict[str, list[str]] = defaultdict(list)
         self._tasks: dict[str, str] = {}
-        self._begun: set[str] = set()
+        self._begun: dict[str, str] = {}
+        """The project of each task that began here."""
+        self._own_projects: set[str] = set()
+        self._own: list[Record] | None = None
 
     def add(self, message: Mapping[str, Any]) -> None:
         """Take in one event. Raises `ValueError` if it is malformed."""
+        self._own = None
         try:
             body = message.get("body") or {}
-            task = self._meet(str(body.get("__id") or ""))
+            task = self._note_task(str(body.get("__id") or ""))
             for other in body.get("tasks") or ():
-                self._meet(str(other["id"]))
-            if body.get("action") == "begin":
-                self._begun.add(task)
+                self._note_task(str(other["id"]))
+            if body.get("action") == "begin" or task == LANGCHAIN_TASK:
+                self._begun[task] = f"{body.get('projectId')!s:.100}"
+            if message.get("event") == OWN_PROJECT:
+                self.size += 1
+                self._own_projects.add(f"{body['projectId']!s:.100}")
             if message.get("event") == "output":
                 self._read(task, body.get("output", ""))
         except (AttributeError, KeyError, TypeError) as error:
             raise ValueError("an event of an unknown shape") from error
 
-    def _meet(self, task: str) -> str:
+    def _note_task(self, task: str) -> str:
         """Returns the one copy of its id, which all its markers share."""
         if task not in self._tasks:
             self.size += 1 + _weight(task)
@@ -55,38 +62,55 @@ class Trace:
 
     def _keep(self, task: str, record: Record) -> None:
         match record:
-            case Marker() if self._unclaimed[task]:
-                failed = dataclasses.replace(record, error=self._unclaimed[task].pop())
-                self._markers.append((task, failed))
+            case State():
+                before = self._states.get((task, record.pid))
+                if before is None or record.n >= before.n:
+                    self.size -= _weight(repr(before))
+                    self._states[task, record.pid] = record
+                return
             case Marker():
-                self._markers.append((task, record))
+                error = self._unclaimed[task].pop() if self._unclaimed[task] else None
+                record = dataclasses.replace(record, error=error, task=task)
             case Failure():
-                self.errors.append(record.message)
                 self._unclaimed[task].append(record.message)
-            case State() if record.n >= self.states.get(record.pid, record).n:
-                self.size -= _weight(repr(self.states.get(record.pid)))
-                self.states[record.pid] = record
-            case Hold():
-                self.holds.append(record)
-            case Crash():
-                self.crashes.append(record)
+        self._records.append((task, record))
 
     @property
     def foreign_tasks(self) -> set[str]:
-        """Tasks that were alive but did not begin here. A trace with no `begin` can't tell."""
-        return self._tasks.keys() - self._begun - {""} if self._begun else set()
+        """Tasks that this rep did not start. An older trace can tell only by where they began."""
+        if not (self._begun or self._own_projects):
+            return set()
+        own = {
+            task
+            for task, project in self._begun.items()
+            if project in self._own_projects or not self._own_projects or task == LANGCHAIN_TASK
+        }
+        return self._tasks.keys() - own - {""}
 
     @property
     def markers(self) -> list[Marker]:
-        """Those of this rep: from tasks that began here, and under the commonest label."""
-        foreign = self.foreign_tasks
-        own = [marker for task, marker in self._markers if task not in foreign]
-        label = Counter(marker.label for marker in own).most_common(1)
-        return [marker for marker in own if marker.label == label[0][0]]
+        return self._of_kind(Marker)
+
+    @property
+    def errors(self) -> list[str]:
+        return [failure.message for failure in self._of_kind(Failure)]
+
+    @property
+    def holds(self) -> list[Hold]:
+        return self._of_kind(Hold)
+
+    @property
+    def crashes(self) -> list[Crash]:
+        return self._of_kind(Crash)
+
+    @property
+    def states(self) -> dict[int, State]:
+        """The final state of each process."""
+        return {state.pid: state for state in sorted(self._of_kind(State), key=lambda s: s.n)}
 
     @property
     def foreign_markers(self) -> int:
-        return len(self._markers) - len(self.markers)
+        return sum(isinstance(each, Marker) for _, each in self._records) - len(self.markers)
 
     @property
     def pipes(self) -> dict[int, list[Marker]]:
@@ -95,6 +119,24 @@ class Trace:
         for marker in sorted(self.markers, key=lambda marker: marker.start):
             pipes[marker.pid].append(marker)
         return dict(pipes)
+
+    def _of_kind(self, kind: type[_Kind]) -> list[_Kind]:
+        if self._own is None:
+            self._own = self._own_records()
+        return [record for record in self._own if isinstance(record, kind)]
+
+    def _own_records(self) -> list[Record]:
+        """Not a foreign task's, nor those of a task whose markers bear a minority label."""
+        foreign = self.foreign_tasks
+        markers = [m for task, m in self._records if isinstance(m, Marker) and task not in foreign]
+        label = next(iter(Counter(marker.label for marker in markers).most_common(1)), ("",))[0]
+        foreign |= {m.task for m in markers} - {m.task for m in markers if m.label == label}
+        states = [(task, state) for (task, _), state in self._states.items()]
+        return [
+            record
+            for task, record in (*self._records, *states)
+            if task not in foreign and getattr(record, "label", label) == label
+        ]
 
 
 def _weight(text: str) -> int:

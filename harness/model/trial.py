@@ -48,6 +48,14 @@ class Trial:
             f"{self.bench}/{_joined(self.os, self.variant, self.engine, self.conn, m, self.case)}"
         )
 
+    def same_work(self, other: "Trial") -> bool:
+        """On any OS and engine. What the earlier harness did not record is taken to fit."""
+        if (self.bench, self.variant, self.case) != (other.bench, other.variant, other.case):
+            return False
+        pairs: list[tuple[object, object]] = [(self.conn, other.conn), (self.m, other.m)]
+        pairs += [(value, other.params.get(name)) for name, value in self.params.items()]
+        return all(None in pair or pair[0] == pair[1] for pair in pairs)
+
     @property
     def written_params(self) -> str:
         return " ".join(f"{name}={value}" for name, value in sorted(self.params.items()))

@@ -11,17 +11,19 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from harness import shipped
-from harness.benches.registry import BENCHES, BenchSettings
+from harness.benches.registry import BENCHES, EARLIER_METRICS, BenchSettings, settings_of
 from harness.errors import BadInput, suggest
-from harness.model.claim import Claim, Where
+from harness.model.bench import COMMON_METRICS
+from harness.model.claim import Claim, Where, corrected
 from harness.model.section import fold, folder_key
+from harness.model.trial import Cell, Trial
 from harness.plan import cells
 from harness.plan.schema import Matrix, Pattern
 from harness.plan.yaml_file import YamlFile
 
 Keys = tuple[str | int, ...]
 _MISTAKES_SHOWN = 8
-_MENDS = {
+_FIXES = {
     "int_parsing": "Write a whole number.",
     "int_type": "Write a whole number.",
     "float_parsing": "Write a number, with a point for decimals.",
@@ -43,9 +45,11 @@ def load(path: Path) -> Matrix:
     file = YamlFile(path)
     try:
         matrix = Matrix.model_validate(file.data, context={"folder": path.absolute().parent})
-        matrix = _with_defaults(matrix, matrix if path == shipped.MATRIX else _shipped())
+        matrix = _with_defaults(matrix, matrix if path == shipped.MATRIX else shipped_matrix())
         matrix = _with_engines_resolved(matrix)
         _check_benches(matrix)
+        _check_metrics(matrix)
+        _check_cases(matrix)
         _check_excludes(matrix)
     except ValidationError as error:
         mistakes = [_reworded(details) for details in error.errors()[:_MISTAKES_SHOWN]]
@@ -62,7 +66,7 @@ def claims_of(matrix: Matrix) -> dict[str, Claim]:
 
 
 @functools.cache
-def _shipped() -> Matrix:
+def shipped_matrix() -> Matrix:
     return load(shipped.MATRIX)
 
 
@@ -77,11 +81,14 @@ def _with_defaults(matrix: Matrix, base: Matrix) -> Matrix:
     own = set(map(fold, matrix.engines))
     inherited = {name: each for name, each in base.engines.items() if fold(name) not in own}
     pins = {name: version for name, version in matrix.venv if version}
+    claims = dict(_own_claims(matrix, base))
+    kept = {name: claim for name, claim in claims.items() if claim}
+    dropped = claims.keys() - kept.keys()
     filled = {
         "engines": inherited | matrix.engines,
         "matrix": matrix.matrix.model_copy(update={"engine": engine}),
         "venv": base.venv.model_copy(update=pins),
-        "claims": base.claims | dict(_own_claims(matrix, base)),
+        "claims": base.claims | corrected(kept, claims_of(base)) | dict.fromkeys(dropped),
     }
     return matrix.model_copy(update=filled)
 
@@ -131,6 +138,55 @@ def _check_benches(matrix: Matrix) -> None:
         _exactly("variant", where.variant, variants, (*keys, "variant"))
 
 
+def _check_metrics(matrix: Matrix) -> None:
+    known = {"m", *COMMON_METRICS, *EARLIER_METRICS}
+    known.update(name for bench in BENCHES.values() for name in bench.metrics)
+    known.update(name for trial in _possible_trials(matrix) for name in trial.params)
+    for name, claim in claims_of(matrix).items():
+        for index, check in enumerate(claim.checks):
+            about = claim.where.narrowed(check.where).bench or BENCHES
+            if all(BENCHES[bench].metrics for bench in about):
+                for key, metric in {"metric": check.metric, **check.bounds}.items():
+                    if isinstance(metric, str):
+                        _exactly("metric", [metric], known, ("claims", name, "checks", index, key))
+
+
+def _check_cases(matrix: Matrix) -> None:
+    """A gating check that no trial can meet would pass for work that was not selected."""
+    trials = _possible_trials(matrix)
+    for keys, where in _wheres(matrix):
+        claim = matrix.claims[str(keys[1])]
+        if not (claim and claim.gates and "checks" in keys):
+            continue
+        about = [
+            trial
+            for trial in trials
+            if trial.bench in (where.bench or BENCHES)
+            and trial.variant in (where.variant or [trial.variant])
+        ]
+        cases = {trial.case for trial in about if trial.case} | {"published"}
+        _exactly("case", where.case, cases, (*keys, "case"))
+        conns = {trial.conn or "unrecorded" for trial in about} | {"unrecorded"}
+        if about and where.conn and conns.isdisjoint(where.conn):
+            message = f"none of these trials has the conn mode {where.conn[0]}. Remove `conn`."
+            raise _Mistake((*keys, "conn"), message)
+
+
+def _possible_trials(matrix: Matrix) -> list[Trial]:
+    """Under the default settings, the file's and each profile's."""
+    overrides = [matrix.benches, *(profile.benches for profile in matrix.profiles.values())]
+    every = [settings_of(BenchSettings(), BenchSettings())]
+    every += [settings_of(matrix.benches, over) for over in overrides]
+    points = [Cell("linux", "any", conn, 1) for conn in ("module", "thread_local", "per_call")]
+    return [
+        trial
+        for cell, names in cells.cells_for(points, BENCHES).items()
+        for name in names
+        for settings in every
+        for trial in BENCHES[name].plan(settings[name], cell)
+    ]
+
+
 def _wheres(matrix: Matrix) -> Iterator[tuple[Keys, Where]]:
     for name, claim in claims_of(matrix).items():
         yield ("claims", name, "where"), claim.where
@@ -167,11 +223,11 @@ def _reworded(details: ErrorDetails) -> _Mistake:
             message = f"`{key}` is past the limit of {context['max_length']} entries. Shorten it."
         case _:
             given = "empty" if details["input"] in (None, [], ()) else f"{details['input']!r:.60}"
-            message = f"`{key}` can't be {given}. {_mend(details)}"
+            message = f"`{key}` can't be {given}. {_fix(details)}"
     return _Mistake(keys, message)
 
 
-def _mend(details: ErrorDetails) -> str:
+def _fix(details: ErrorDetails) -> str:
     kind, given = details["type"], details["input"]
     if isinstance(details["loc"][-1], int) and isinstance(given, str) and "," in given:
         return f"Put a list in brackets: [{given:.60}]."
@@ -180,7 +236,7 @@ def _mend(details: ErrorDetails) -> str:
     if kind == "string_pattern_mismatch":
         is_digest = "sha256" in details["loc"]
         return "Write 64 hex digits." if is_digest else "Write a version, such as 3.2.1."
-    return _MENDS.get(kind, details["msg"].replace("Input should", "It must") + ".")
+    return _FIXES.get(kind, details["msg"].replace("Input should", "It must") + ".")
 
 
 def _as_written(keys: Keys, top: Mapping[str, Any]) -> Keys:

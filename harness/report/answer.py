@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from harness import text
+from harness.benches.concurrent_processing.diagnosis import rotation_by_run
 from harness.benches.registry import BENCHES
+from harness.judge import faults
+from harness.judge.reps import Subject
 from harness.judge.summary import Summary
-from harness.judge.threads import rotation_by_run
 
 _PHRASES = {
     "not_reproduced": "not reproduced",
@@ -23,29 +25,23 @@ def sentences(summary: Summary) -> list[str]:
 
 
 def _published(summary: Summary) -> Iterator[str]:
-    """The published results are the claims named after a bench."""
-    columns: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    published = [ruling for ruling in summary.rulings if ruling.id in BENCHES and ruling.reps]
+    """Only a real engine at the published parameters can reproduce a published result."""
+    tallies: dict[tuple[Subject, str], dict[str, list[str]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
+    rulings = [ruling for ruling in summary.rulings if ruling.id in BENCHES and ruling.reps]
     # A result that needs no engine says nothing of one on which no other was run.
-    tested = {(each.run, rep.trial.engine) for each in published for rep in each.reps}
-    for ruling in published:
-        if (ruling.run, ruling.engine) in tested:
-            column = ruling.run.title, ruling.run.engine_title(ruling.engine)
-            columns[column][ruling.verdict].append(ruling.id)
-    alike: dict[str, list[tuple[str, str]]] = defaultdict(list)
-    for column, verdicts in columns.items():
-        total = text.count(sum(map(len, verdicts.values())), "published result")
+    tested = {each.subject for each in rulings if any(rep.trial.engine for rep in each.reps)}
+    for ruling in (each for each in rulings if each.subject in tested):
+        noun = "published result" if summary.is_published(ruling) else "claim"
+        tallies[ruling.subject, noun][ruling.verdict].append(ruling.id)
+    for (subject, noun), verdicts in list(tallies.items())[: 2 * _MOST]:
+        total = text.count(sum(map(len, verdicts.values())), noun)
         rest = [
             f"; {words}: {text.listed(verdicts[v])}" for v, words in _PHRASES.items() if verdicts[v]
         ]
-        alike[f"{len(verdicts['reproduced'])} of {total} reproduced{''.join(rest)}"].append(column)
-    for outcome, where in list(alike.items())[: 2 * _MOST]:
-        runs, engines = (list(dict.fromkeys(names)) for names in zip(*where, strict=True))
-        if len(runs) * len(engines) == len(where):
-            yield f"In {text.listed(runs)}, on {text.listed(engines)}: {outcome}."
-        else:
-            pairs = text.listed(f"{run} on {engine}" for run, engine in where)
-            yield f"In {pairs}: {outcome}."
+        held = len(verdicts["reproduced"])
+        yield f"On {subject.title}: {held} of {total} reproduced{''.join(rest)}."
 
 
 def _divergences(summary: Summary) -> Iterator[str]:
@@ -56,19 +52,28 @@ def _divergences(summary: Summary) -> Iterator[str]:
         yield f"The runs diverge on {row.id} ({row.engine_title}): {row.why}"
     if len(diverging) > _MOST:
         yield f"They diverge in {len(diverging) - _MOST} more rows of the table."
-    if not diverging:
+    if differing := [r.id for r in summary.diff if r.verdicts_differ and r.state != "diverge"]:
+        yield f"The verdicts on {text.listed(differing)} differ, but can't be compared."
+    elif not diverging:
         agreeing = sum(row.state == "agree" for row in summary.diff)
         apart = len(summary.diff) - agreeing
-        yield f"No verdict diverges: {agreeing} agree, and {apart} can't be compared."
+        words = f"No verdict diverges: {agreeing} agree, and {apart} can't be compared."
+        yield words if agreeing else "No verdict can be compared between the runs."
 
 
 def _changes(summary: Summary) -> Iterator[str]:
-    if summary.changes:
-        which = text.listed(change.after.id for change in summary.changes)
-        verdicts = text.count(len(summary.changes), "verdict")
+    if not (baseline := summary.baseline):
+        return
+    if baseline.changes:
+        which = text.listed(change.after.id for change in baseline.changes)
+        verdicts = text.count(len(baseline.changes), "verdict")
         yield f"{verdicts} changed against the baseline: {which}."
-    elif summary.changes is not None:
-        yield "No verdict changed against the baseline."
+    elif baseline.compared:
+        yield f"No verdict changed against the baseline, of {baseline.compared} compared."
+    else:
+        yield "Nothing could be compared with the baseline."
+    if baseline.unpaired:
+        yield f"Not compared, for want of a counterpart: {text.listed(baseline.unpaired)}."
 
 
 def _rotation(summary: Summary) -> Iterator[str]:
@@ -82,25 +87,20 @@ def _rotation(summary: Summary) -> Iterator[str]:
 
 def _causes(summary: Summary) -> Iterator[str]:
     for kind in _CAUSES:
-        found = [finding for finding in summary.findings if finding.kind == kind]
-        runs = text.listed(str(finding.run) for finding in found)
-        if found and kind == "thread-affinity":
-            yield (
-                f"In {runs}, a shared SQLite connection fails because pipes change thread; a "
-                "careful connection does not fail under the same rotation."
-            )
-        elif found:
-            yield f"In {found[0].run}, {found[0].text[0].lower()}{found[0].text[1:]}"
+        found = [each for each in summary.findings if each.kind.id == kind and each.run]
+        if found and (run := found[0].run):
+            yield f"In {run.name}, {found[0].text[0].lower()}{found[0].text[1:]}"
 
 
 def _faults(summary: Summary) -> Iterator[str]:
-    faults = [finding for finding in summary.findings if finding.fault]
-    if unavailable := [finding for finding in faults if finding.kind == "engine-unavailable"]:
-        yield from (f"In {finding.run}, {finding.text}" for finding in unavailable[:_MOST])
+    found = [finding for finding in summary.findings if finding.kind.fault]
+    yield from [each.text for each in found if each.kind.id == "engine-unavailable"][:_MOST]
+    if lost := sum(len(faults.lost_attempts(run)) for run in summary.runs):
+        yield f"{text.count(lost, 'attempt')} lost because the engine died or hung."
     if summary.absent:
         yield f"No run arrived for {text.listed(summary.absent, 20)}."
-    if faults:
-        kinds = text.listed(finding.kind for finding in faults)
+    if found:
+        kinds = text.listed(finding.kind.id for finding in found)
         yield f"Faults of the harness, which are no findings about an engine: {kinds}."
 
 

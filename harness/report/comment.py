@@ -22,7 +22,6 @@ HEADLINES: Mapping[Exit, Entry] = {
 }
 ROOM = COMMENT_CHARACTERS - 1_000
 """`rrmatrix comment` adds its marker and a link."""
-_CAUSES = {"thread-affinity", "thread-rotation", "unexplained-errors", "build-mismatch"}
 _FEW = 5
 
 
@@ -66,13 +65,14 @@ def comment(page: Page) -> str:
 def _whole(page: Page) -> _Shown:
     summary = page.summary
     divergences = [row for row in summary.diff if row.state == "diverge"]
-    told = {id(ruling) for row in divergences for ruling in row.present}
+    told = {id(ruling) for row in divergences for ruling in row.rulings}
     failures = [
         ruling
         for ruling in summary.rulings
         if ruling.claim.gates and ruling.verdict == "not_reproduced" and id(ruling) not in told
     ]
-    causes = [each for each in page.findings if divergences and each.kind in _CAUSES]
+    found = (each for row in divergences for one in row.rulings for each in summary.causes(one))
+    causes = list({id(each): each for each in found}.values())
     return _Shown(
         page.answer,
         divergences,
@@ -80,7 +80,7 @@ def _whole(page: Page) -> _Shown:
         failures,
         page.changes,
         page.grid,
-        [each for each in page.findings if not (divergences and each.kind in _CAUSES)],
+        [each for each in page.findings if each not in causes],
         page.faults,
         [page.conn_modes, page.ratios, page.provenance],
     )

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 
 from harness import text
-from harness.judge.comparability import build_title
 from harness.judge.reps import JudgedRun
 from harness.judge.summary import Summary
 from harness.model.clock import PHASES
@@ -25,7 +24,7 @@ _OF_RUN: Mapping[str, Callable[[Provenance, Setup], object]] = {
     "Variables": lambda p, _: " ".join(f"{name}={value}" for name, value in p.variables.items()),
 }
 _OF_BUILD: Mapping[str, Callable[[Build], object]] = {
-    "build": build_title,
+    "build": lambda b: b.title,
     "SHA-256": lambda b: b.sha256 and b.sha256 + " (matches its pin)" * bool(b.verified),
     "executable": lambda b: b.executable and f"{b.executable}, from a {b.source}",
     "modified": lambda b: b.set_aside and f"{len(b.set_aside)} requirement files set aside",
@@ -37,9 +36,9 @@ def provenance(summary: Summary) -> Table:
     runs = summary.runs
     rows = [[name, *(_of_run(run, read) for run in runs)] for name, read in _OF_RUN.items()]
     rows.append(["Load average", *map(_load, runs)])
-    for engine in sorted({engine for run in runs for engine in run.engines}):
+    for engine in sorted({s.engine for run in runs for s in run.subjects if s.engine}):
         for name, read in _OF_BUILD.items():
-            found = ([str(read(b)) for b in run.builds(engine) if read(b)] for run in runs)
+            found = ([str(read(b)) for b in run.subject(engine).builds if read(b)] for run in runs)
             rows.append([f"{engine}: {name}", *map(text.listed, found)])
     told = [[row[0], *(value or "–" for value in row[1:])] for row in rows if any(row[1:])]
     return Table("Provenance", ["", *(run.title for run in runs)], told, "– is not recorded.")

@@ -1,9 +1,9 @@
 """summary.json. docs/run-format.md describes it."""
 
-import dataclasses
 from typing import Any
 
 from harness.judge.claims import Ruling
+from harness.judge.finding import Finding
 from harness.judge.reps import JudgedRun, Rep
 from harness.judge.summary import Summary
 from harness.report import answer
@@ -13,7 +13,7 @@ FORMAT = 1
 
 
 def document(summary: Summary) -> dict[str, Any]:
-    runs = summary.runs
+    runs, baseline = summary.runs, summary.baseline
     # A rep that never began has no evidence, unless the cause is itself a result.
     begun = [(run, rep, bool(rep.attempt or rep.unavailable)) for run in runs for rep in run.reps]
     return {
@@ -25,15 +25,21 @@ def document(summary: Summary) -> dict[str, Any]:
         "diff": [
             {
                 "id": row.id,
-                "engines": {each.run.name: each.engine for each in row.present},
+                "engines": {each.run.name: each.subject.engine for each in row.rulings},
                 "state": row.state,
                 "why": row.why,
             }
             for row in (summary.diff if len(runs) > 1 else [])
         ],
-        "changes": summary.changes
-        and [_claim(each.after) | {"baseline": each.before.verdict} for each in summary.changes],
-        "findings": [dataclasses.asdict(finding) for finding in summary.findings],
+        "changes": baseline
+        and [_claim(each.after) | {"baseline": each.before.verdict} for each in baseline.changes],
+        "baseline": baseline
+        and {
+            "pairs": [{"baseline": old.title, "now": new.title} for old, new in baseline.pairs],
+            "unpaired": baseline.unpaired,
+            "compared": baseline.compared,
+        },
+        "findings": [_finding(finding) for finding in summary.findings],
         "reps": [_rep(run, rep) for run, rep, is_begun in begun if is_begun],
         "missing_reps": [_rep(run, rep) for run, rep, is_begun in begun if not is_begun],
         "failed_attempts": [_rep(run, rep) for run in runs for rep in run.failed_attempts],
@@ -42,8 +48,9 @@ def document(summary: Summary) -> dict[str, Any]:
 
 def _run(run: JudgedRun) -> dict[str, Any]:
     engines = {
-        engine: {"labels": run.labels(engine), "builds": list(map(vars, run.builds(engine)))}
-        for engine in run.engines
+        subject.engine: {"labels": subject.labels, "builds": list(map(vars, subject.builds))}
+        for subject in run.subjects
+        if subject.engine
     }
     return {
         "name": run.name,
@@ -58,12 +65,22 @@ def _claim(ruling: Ruling) -> dict[str, Any]:
     return {
         "id": ruling.id,
         "run": ruling.run.name,
-        "engine": ruling.engine,
+        "engine": ruling.subject.engine,
         "verdict": ruling.verdict,
         "why": ruling.why,
         "gates": ruling.claim.gates,
         "wording": ruling.claim.wording,
         "published": ruling.claim.published,
+    }
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    return {
+        "kind": finding.kind.id,
+        "run": finding.run and finding.run.name,
+        "text": finding.text,
+        "files": finding.files,
+        "fault": finding.kind.fault,
     }
 
 
@@ -74,7 +91,7 @@ def _rep(run: JudgedRun, rep: Rep) -> dict[str, Any]:
         "rep": rep.number,
         "status": rep.status,
         "reason": rep.assessment.reason,
-        "recorded_status": rep.attempt and rep.attempt.recorded_status,
+        "recorded_status": rep.attempt.status if rep.attempt and rep.imported else None,
         "attempt": rep.attempt and rep.attempt.number,
         "file": rep.path,
         "setup": vars(rep.series.setup),

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from harness import text
 from harness.benches.registry import BENCHES
 from harness.judge import diff, stats
-from harness.judge.likeness import differences
+from harness.judge.diff import differences
 from harness.judge.reps import JudgedRun, Rep, by_trial, values
 from harness.judge.summary import Summary
 from harness.model.trial import Trial
@@ -39,10 +39,12 @@ def per_bench(summary: Summary) -> list[Table]:
 
 
 def _rows(trial: Trial, sides: _Sides, runs: Sequence[JudgedRun]) -> Iterator[list[str]]:
-    engines = dict.fromkeys(run.engine_title(reps[0].trial.engine) for run, reps in sides.items())
+    engines = dict.fromkeys(
+        run.subject(reps[0].trial.engine).engine_title for run, reps in sides.items()
+    )
     title = dataclasses.replace(trial, bench="", engine=trial.engine and " / ".join(engines)).title
     title += f", with {trial.written_params}" * bool(trial.params)
-    if unlike := differences({run.name: reps for run, reps in sides.items()}).known:
+    if unlike := differences({run.name: reps for run, reps in sides.items()}):
         title += f" (the runs differ in {text.listed(unlike)})"
     columns = [sides.get(run, []) for run in runs]
     yield [title, "reps", *map(_statuses, columns)]
@@ -54,7 +56,9 @@ def _rows(trial: Trial, sides: _Sides, runs: Sequence[JudgedRun]) -> Iterator[li
 
 def _statuses(reps: Sequence[Rep]) -> str:
     now = _tally(rep.status if rep.attempt else "missing" for rep in reps)
-    then = _tally(filter(None, (rep.attempt.recorded_status for rep in reps if rep.attempt)))
+    then = _tally(
+        filter(None, (rep.attempt.status for rep in reps if rep.attempt and rep.imported))
+    )
     return (now or "–") + (f" (recorded as {then})" if then and then != now else "")
 
 

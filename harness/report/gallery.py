@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from harness import text
+from harness.benches.concurrent_processing.experiment import NAME as BENCH
 from harness.errors import BadInput, Fault
-from harness.judge.reps import JudgedRun, Rep, by_trial
+from harness.judge.reps import JudgedRun, Rep, Subject, by_trial
 from harness.judge.summary import Summary
-from harness.judge.threads import BENCH
 from harness.report.render import plain
 from harness.report.table import Entry
 from harness.report.timeline import Timeline, timeline
@@ -42,8 +42,8 @@ def gallery(summary: Summary) -> Gallery:
     picks = [
         (turn, run, rep)
         for run in summary.runs
-        for engine in run.engines
-        for turn, rep in enumerate(_telling_reps(run, engine))
+        for subject in run.subjects
+        for turn, rep in enumerate(_telling_reps(subject))
     ]
     picks.sort(key=lambda pick: (pick[0], bool(pick[2].series.setup.reference), _dullness(pick[2])))
     opened = min(_MOST_OPEN, max(_FEWEST_OPEN, sum(turn == 0 for turn, _, _ in picks)))
@@ -58,8 +58,8 @@ def gallery(summary: Summary) -> Gallery:
     return Gallery(first, rest, len(picks) - len(first) - len(rest))
 
 
-def _telling_reps(run: JudgedRun, engine: str) -> list[Rep]:
-    traced = [rep for rep in run.reps if rep.trial.engine == engine and rep.topology]
+def _telling_reps(subject: Subject) -> list[Rep]:
+    traced = [rep for rep in subject.engine_reps if rep.topology]
     trials = by_trial([rep for rep in traced if rep.value("markers")])
     return sorted((min(reps, key=_dullness) for reps in trials.values()), key=_dullness)
 
@@ -76,7 +76,7 @@ def _dullness(rep: Rep) -> tuple[bool, ...]:
 
 
 def _exhibit(run: JudgedRun, rep: Rep) -> Iterator[Exhibit]:
-    trial, seen, file = rep.trial, rep.topology, rep.attempt and rep.attempt.trace
+    trial, seen, file = rep.trial, rep.topology, rep.assessment.trace
     if not (seen and file) or seen.markers > _MOST_MARKERS:
         return
     try:
@@ -89,7 +89,7 @@ def _exhibit(run: JudgedRun, rep: Rep) -> Iterator[Exhibit]:
     words = f"{seen.rotating_pipes} of {text.count(seen.pipes, 'pipe')} changed thread"
     words += ("" if pool else " (by design)") + f", {text.count(seen.errors, 'error')}"
     yield Exhibit(
-        where=f"{run.title} on {run.engine_title(trial.engine)}",
+        where=f"{run.title} on {run.subject(trial.engine).engine_title}",
         what=", ".join(filter(None, names)),
         outcome=Entry(words, "bad" if pool and seen.errors else None),
         file=file.path,

@@ -6,7 +6,7 @@ import hashlib
 from markupsafe import Markup
 
 from harness import shipped
-from harness.judge.timing import pool_timings
+from harness.benches.concurrent_processing.timing import pool_timings
 from harness.report.gallery import gallery
 from harness.report.page import Page
 from harness.report.render import render
@@ -19,7 +19,7 @@ def html(page: Page) -> str:
     style = (shipped.TEMPLATES / "summary.css").read_text(encoding="utf-8")
     # The page's policy allows this one style sheet, by its hash, and nothing else.
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
-    pools = [pool for run in page.summary.runs for pool in pool_timings(run)]
+    pools = [pool for run in page.summary.runs for pool in pool_timings(run.subjects)]
     return render(
         "summary.html.jinja",
         page=page,

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from harness import text
+from harness.benches.concurrent_processing.timing import PoolTiming, pool_timings
 from harness.judge import diff, stats
-from harness.judge.likeness import differences
+from harness.judge.diff import differences
+from harness.judge.reps import Subject
 from harness.judge.summary import Summary
-from harness.judge.timing import PoolTiming, pool_timings
 from harness.report.table import Table
 
 MIXED = "Raw seconds on different machines mix the OS with the hardware."
@@ -15,13 +16,13 @@ MIXED = "Raw seconds on different machines mix the OS with the hardware."
 def within_hosts(summary: Summary) -> Table:
     rows = [
         [
-            pool.run.title,
+            pool.subject.run.title,
             _title(pool),
             str(len(pool.walls)),
             *(_ratio(pool.walls, other) for other in ([pool.ideal_s], pool.serial, pool.langchain)),
         ]
         for run in summary.runs
-        for pool in pool_timings(run)
+        for pool in pool_timings(run.subjects)
     ]
     header = ["Run", "Warm pool", "n", "÷ ideal", "÷ serial loop", "÷ LangChain at the same M"]
     note = (
@@ -41,31 +42,33 @@ def across_runs(summary: Summary) -> Table:
     )
 
 
-def _pairs(lineup: diff.Lineup) -> Iterator[tuple[PoolTiming, PoolTiming]]:
+def _pairs(lineup: Sequence[Subject]) -> Iterator[tuple[PoolTiming, PoolTiming]]:
     """Each pool, with that of the first run that has its conn mode and M."""
     first: dict[tuple[str | None, int | None], PoolTiming] = {}
-    for run, engine in lineup.items():
-        for pool in pool_timings(run, [engine] if engine else []):
-            base = first.setdefault((pool.trial.conn, pool.trial.m), pool)
-            if base.run is not run:
-                yield pool, base
+    for pool in pool_timings(lineup):
+        base = first.setdefault((pool.trial.conn, pool.trial.m), pool)
+        if base.subject is not pool.subject:
+            yield pool, base
 
 
 def _test(pool: PoolTiming, base: PoolTiming) -> list[str]:
-    if unlike := differences({each.run.name: each.reps for each in (base, pool)}).known:
+    if unlike := differences({each.subject.run.name: each.reps for each in (base, pool)}):
         ratio, outcome = "–", f"not comparable: they differ in {text.listed(unlike)}"
     else:
         ratio, outcome = (
             _ratio(pool.walls, base.walls),
             str(stats.compare_times(pool.walls, base.walls)),
         )
-    runs, sizes = f"{pool.run.name} ÷ {base.run.name}", f"{len(pool.walls)}, {len(base.walls)}"
+    runs, sizes = (
+        f"{pool.subject.run.name} ÷ {base.subject.run.name}",
+        f"{len(pool.walls)}, {len(base.walls)}",
+    )
     return [_title(pool), runs, ratio, sizes, outcome]
 
 
 def _title(pool: PoolTiming) -> str:
     trial = pool.trial
-    return " ".join(filter(None, [pool.run.engine_title(trial.engine), trial.conn, f"M={trial.m}"]))
+    return " ".join(filter(None, [pool.subject.engine_title, trial.conn, f"M={trial.m}"]))
 
 
 def _ratio(first: Sequence[float], second: Sequence[float]) -> str:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from harness.judge.timing import PoolTiming
+from harness.benches.concurrent_processing.timing import PoolTiming
 from harness.report import axis
 
 MOST_CHARTS, _MOST_MS = 18, 8
@@ -57,7 +57,7 @@ def scaling(pools: Sequence[PoolTiming]) -> Scaling:
     """Pools that did different work never share a chart."""
     groups: dict[tuple[str, str], list[PoolTiming]] = defaultdict(list)
     for pool in (pool for pool in pools if pool.trial.m and _median(pool.walls)):
-        where = f"{pool.run.title} on {pool.run.engine_title(pool.trial.engine)}"
+        where = f"{pool.subject.run.title} on {pool.subject.engine_title}"
         work = ", ".join(f"{key}={value}" for key, value in sorted(pool.trial.params.items()))
         groups[where, work].append(pool)
     shown = list(groups.items())[:MOST_CHARTS]

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from harness.benches.concurrent_processing.timing import PoolTiming
 from harness.judge import stats
-from harness.judge.timing import PoolTiming
 from harness.report import axis
 
 MOST_STRIPS, MOST_DOTS = 60, 100
@@ -50,11 +50,11 @@ def spread(pools: Sequence[PoolTiming]) -> Spread:
 
 def _samples(pools: Sequence[PoolTiming]) -> Iterator[tuple[str, str, tuple[float, ...]]]:
     """Engines of one run are measured against the same LangChain reps, which are shown once."""
-    sides = [(p, _title(p, p.run.engine_title(p.trial.engine)), p.walls) for p in pools]
+    sides = [(p, _title(p, p.subject.engine_title), p.walls) for p in pools]
     sides += [(p, _title(p, "LangChain"), p.langchain) for p in pools]
     sides += [(p, "serial loop", p.serial) for p in pools]
     found = (
-        (pool.run.title, title, tuple(sorted(time for time in times if time > 0)))
+        (pool.subject.run.title, title, tuple(sorted(time for time in times if time > 0)))
         for pool, title, times in sides
     )
     return (sample for sample in dict.fromkeys(found) if sample[2])

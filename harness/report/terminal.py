@@ -29,7 +29,7 @@ def show(page: Page, console: Console) -> None:
         console.print(plain(sentence))
     gating = (each for each in page.summary.rulings if each.claim.gates and each.reps)
     for ruling in [each for each in gating if each.verdict == "not_reproduced"][:_SHOWN]:
-        where = f"{ruling.run.name}, {ruling.run.engine_title(ruling.engine)}"
+        where = f"{ruling.run.name}, {ruling.subject.engine_title}"
         console.print(plain(f"{ruling.id} failed in {where}. {ruling.why}"), style="red")
 
 

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from harness import text
+from harness.benches.concurrent_processing.experiment import NAME as BENCH
 from harness.judge.claims import Ruling, Verdict
 from harness.judge.diff import Row, State
 from harness.judge.reps import Rep, values
 from harness.judge.summary import Summary
-from harness.judge.threads import BENCH
 from harness.model.claim import Claim
 from harness.report.table import Entry, Line, Table, Tone
 
@@ -59,7 +59,7 @@ def grid(summary: Summary) -> Table:
         rulings = [ruling for ruling in summary.rulings if ruling.id == name]
         if any(ruling.reps for ruling in rulings):
             rows.append([claim_name(name, claim), *map(verdict, rulings)])
-    header = ["Claim", *map(run.engine_title, run.columns)]
+    header = ["Claim", *(subject.engine_title for subject in run.subjects)]
     return Table(f"Verdicts: {run.title}", header, rows, _GATES)
 
 
@@ -68,7 +68,10 @@ def diff_table(summary: Summary, rows: Sequence[Row]) -> Table:
         [
             claim_name(row.id, summary.claims[row.id]),
             row.engine_title,
-            *map(verdict, row.rulings),
+            *(
+                verdict(next((r for r in row.rulings if r.run is run), None))
+                for run in summary.runs
+            ),
             comparison(row),
         ]
         for row in rows
@@ -82,12 +85,12 @@ def changes(summary: Summary) -> Table:
         [
             change.after.id,
             change.after.run.title,
-            change.after.run.engine_title(change.after.engine),
+            change.after.subject.engine_title,
             verdict(change.before),
             verdict(change.after),
             text.listed(change.caveats),
         ]
-        for change in summary.changes or []
+        for change in (summary.baseline.changes if summary.baseline else [])
     ]
     header = ["Claim", "Run", "Engine", "Baseline", "Now", "Also changed"]
     return Table("Changes against the baseline", header, rows)
@@ -97,7 +100,7 @@ def ledger(summary: Summary) -> dict[str, list[LedgerLine]]:
     """Each claim's sentences. Runs and engines with the very same one share a line."""
     places: dict[str, dict[tuple[Entry, str], list[str]]] = defaultdict(lambda: defaultdict(list))
     for ruling in (ruling for ruling in summary.rulings if ruling.reps):
-        engine = ruling.run.engine_title(ruling.engine)
+        engine = ruling.subject.engine_title
         where = f"{ruling.run.title} on {engine}" if len(summary.runs) > 1 else engine
         places[ruling.id][verdict(ruling), ruling.why].append(where)
     return {
@@ -113,7 +116,9 @@ def conn_modes(summary: Summary) -> Table:
     for run in summary.runs:
         for rep in run.reps:
             if (rep.trial.bench, rep.trial.variant) in {(BENCH, "engine"), (BENCH, "langchain")}:
-                side = run.engine_title(rep.trial.engine) if rep.trial.engine else "LangChain"
+                side = (
+                    run.subject(rep.trial.engine).engine_title if rep.trial.engine else "LangChain"
+                )
                 pools[run.title, side][rep.trial.conn].append(rep)
     conns = [conn for conn in _CONNS if any(conn in row for row in pools.values())]
     first = 0 if len(summary.runs) > 1 else 1

@@ -107,6 +107,7 @@ def _with_assessment(record: AttemptRecord, assessment: Assessment) -> AttemptRe
         "status": assessment.status,
         "reason": assessment.reason,
         "metrics": assessment.metrics,
+        "seen": assessment.seen,
     }
     return record.model_copy(update=ended)
 
@@ -143,8 +144,8 @@ def _drive(job: Job, rig: Rig, port: int | None) -> BaseException | None:
         with contextlib.suppress(OSError):
             rig.log(traceback.format_exc())
         full = isinstance(error, OSError) and error.errno == errno.ENOSPC
-        mend = ". Free some space, or set BENCH_DB_DIR to a folder on another disk." * full
-        return Fault(f"{type(error).__name__}: {error}{mend}")
+        fix = ". Free some space, or set BENCH_DB_DIR to a folder on another disk." if full else ""
+        return Fault(f"{type(error).__name__}: {error}{fix}")
     return None
 
 
@@ -175,14 +176,13 @@ def _engine(engine: Engine | None, rig: Rig, port: int | None) -> Iterator[None]
 
 def _judge(record: AttemptRecord, rig: Rig, error: BaseException | None) -> Assessment:
     fault = CUT_SHORT if isinstance(error, KeyboardInterrupt) else str(error) if error else None
-    return assess(
-        Attempt(
-            record.trial,
-            record.rep,
-            RESULTS_FILE,
-            setup=record.setup,
-            metrics=rig.metrics,
-            fault=fault,
-            trace=TraceFile(TRACE_FILE, lambda: rig.capture.trace),
-        )
+    made = Attempt(
+        record.trial,
+        record.rep,
+        RESULTS_FILE,
+        setup=record.setup,
+        metrics=rig.metrics,
+        fault=fault,
+        traces=[TraceFile(TRACE_FILE, lambda: rig.capture.trace)],
     )
+    return assess(made, BENCHES[record.trial.bench])

@@ -1,23 +1,46 @@
 """Load runs, judge them and write the report: of named runs, or of the one just made."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
 
 from rich.console import Console
 
-from harness import shipped
-from harness.errors import Exit
-from harness.judge import claims
-from harness.judge.summary import Summary, rule_on, summarise
-from harness.model.claim import Claim
-from harness.model.run import Run
+from harness.benches.registry import BENCHES
+from harness.errors import BadInput, Exit
+from harness.judge import checks, claims
+from harness.judge.summary import Standard, Summary, summarise
+from harness.model.trial import Trial
 from harness.plan import matrix_file
+from harness.plan.schema import Matrix
 from harness.plan.selection import Selection, select
 from harness.plan.selectors import Selectors
 from harness.report import terminal
 from harness.report.page import Page
 from harness.report.write import write_report
+from harness.store.folder import RunFolder
 from harness.store.load import load_runs
+
+
+def standard_of(matrix: Matrix | None) -> Standard:
+    """With no matrix, runs are judged by their own claims."""
+    shipped = matrix_file.claims_of(matrix_file.shipped_matrix())
+    return Standard(BENCHES, shipped, matrix_file.claims_of(matrix) if matrix else None)
+
+
+def expected_trials(selection: Selection) -> list[Trial]:
+    """Those whose absence is a gap in the evidence: an engine's, and any that a gate judges."""
+    gates = [
+        claim.where.narrowed(check.where)
+        for claim in matrix_file.claims_of(selection.matrix).values()
+        for check in claim.checks
+        if claim.gates and not check.report
+    ]
+    return [
+        trial
+        for trial in selection.trials
+        if trial.engine or any(checks.is_about(trial, where) for where in gates)
+    ]
 
 
 def judge_folders(
@@ -27,21 +50,31 @@ def judge_folders(
     baseline: Path | None = None,
     expect: str | None = None,
     pairs: Sequence[tuple[str, str]] = (),
+    published: Path | None = None,
 ) -> Summary:
-    runs = load_runs(folders)
-    before = load_runs([baseline]) if baseline else []
-    expected = select(Selectors(matrix, expect)).engines_by_os if expect else []
-    return summarise(runs, _claims(matrix, runs), baseline=before, expected=expected)
+    if pairs and not baseline:
+        raise BadInput("--pair names an engine of the baseline. Give --baseline too.")
+    return summarise(
+        load_runs(folders),
+        standard_of(matrix_file.load(matrix) if matrix else None),
+        baseline=load_runs([baseline] if baseline else []),
+        pairs=pairs,
+        expected=expected_trials(select(Selectors(matrix, expect))) if expect else [],
+        published=load_runs([published] if published else []),
+    )
 
 
-def report_on_run(selection: Selection, folder: Path, console: Console) -> tuple[Summary, Exit]:
+def report_on_run(
+    selection: Selection, folder: Path, console: Console, published: Path | None = None
+) -> tuple[Summary, Exit]:
     """Report on the whole folder. Only the selected work sets the exit code."""
-    declared = matrix_file.claims_of(selection.matrix)
-    summary = summarise(load_runs([folder]), declared)
+    beside = load_runs([published] if published else [])
+    summary = summarise(load_runs([folder]), standard_of(selection.matrix), published=beside)
+    RunFolder(folder, selection.variables.key).note_failures(_failures(summary))
     publish(summary, folder / "report", console)
-    selected = [run.only(selection.trials) for run in summary.runs]
+    selected = [run.only(selection.trials) for run in summary.runs if run.sets_exit_code]
     reps = (rep for run in selected for rep in run.reps)
-    return summary, claims.exit_code(rule_on(selected, declared), reps)
+    return summary, claims.exit_code(claims.rule_on(selected, summary.claims), reps)
 
 
 def publish(summary: Summary, out: Path, console: Console) -> None:
@@ -50,12 +83,9 @@ def publish(summary: Summary, out: Path, console: Console) -> None:
     terminal.show(page, console)
 
 
-def _claims(matrix: Path | None, runs: Sequence[Run]) -> Mapping[str, Claim]:
-    """One definition of each claim judges every run: the first run's that has it."""
-    if matrix:
-        return matrix_file.claims_of(matrix_file.load(matrix))
-    claims: dict[str, Claim] = {}
-    for run in runs:
-        own = run.claims or matrix_file.claims_of(matrix_file.load(shipped.MATRIX))
-        claims |= {name: claim for name, claim in own.items() if name not in claims}
-    return claims
+def _failures(summary: Summary) -> dict[Trial, dict[str, str]]:
+    failures: dict[Trial, dict[str, str]] = defaultdict(dict)
+    for ruling in summary.rulings:
+        for rep in (rep for rep in ruling.failures if not rep.imported):
+            failures[rep.trial].setdefault(ruling.id, PurePosixPath(rep.path).parent.name)
+    return failures

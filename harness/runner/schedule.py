@@ -8,11 +8,14 @@ from rich.console import Console
 from rich.text import Text
 
 from harness import shipped, text
+from harness.benches.registry import BENCHES
 from harness.drive.children import Children
-from harness.judge.reps import finished_reps
+from harness.judge.claims import finished_reps
+from harness.judge.reps import judge_run
 from harness.judge.status import Assessment
 from harness.model.clock import Clock
 from harness.model.trial import Cell, Trial
+from harness.plan.matrix_file import claims_of
 from harness.plan.selection import Selection
 from harness.runner import stopping
 from harness.runner.attempt import Job, attempt
@@ -78,22 +81,25 @@ class Schedule:
         self._clock.enter("provision")
         jobs = {job.trial: job for cell in cells for job in self._jobs(cell)}
         self._clock.enter("store")
-        self._folder.settle({trial: job.setup for trial, job in jobs.items()})
-        loaded = load_selected(self._folder.path, jobs).series if jobs else []
-        finished = {series.trial.folder: finished_reps(series) for series in loaded}
+        self._folder.use_setups({trial: job.setup for trial, job in jobs.items()})
+        finished = self._finished(jobs) if jobs else set()
         # Rounds interleave what is compared, so that a slow minute does not fall on one side.
         rounds = range(1, self._selection.reps + 1)
-        todo = [(t, rep) for rep in rounds for t in jobs if rep not in finished.get(t.folder, ())]
+        todo = [(t, rep) for rep in rounds for t in jobs if (t.folder, rep) not in finished]
         progress = self._progress(jobs, [trial for trial, _ in todo])
-        self._children.due = sum(not trial.engine for trial, _ in todo)
+        self._children.remaining = sum(not trial.engine for trial, _ in todo)
         with contextlib.closing(self._children):
             for trial, rep in todo:
                 if trial.engine and self._engines[trial.engine] is None:
                     progress.drop(trial)
                 else:
                     self._run_rep(jobs[trial], rep, progress)
-                    self._children.due -= not trial.engine
+                    self._children.remaining -= not trial.engine
         self._folder.write_phases(self._clock.totals())  # Finding nothing to do takes time too.
+
+    def _finished(self, trials: Iterable[Trial]) -> set[tuple[str, int]]:
+        run = judge_run(load_selected(self._folder.path, trials), BENCHES)
+        return finished_reps(run, claims_of(self._selection.matrix))
 
     def _run_rep(self, job: Job, rep: int, progress: Progress) -> None:
         """Retry only an invalid attempt. Retrying a failed check would hide a finding."""

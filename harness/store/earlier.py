@@ -63,9 +63,9 @@ class _Origin:
 def series_of(files: Files, root: Root) -> list[Series]:
     attempts = []
     for bench, folders in root.benches.items():
-        for folder, (rep, _) in folders.items():
+        for folder, (rep, number) in folders.items():
             shown = root.shown(folder / RESULTS_FILE)
-            unread = Attempt(Trial(bench.name, "engine", None), rep, shown, imported=True)
+            unread = Attempt(Trial(bench.name, "engine", None), rep, shown, number, imported=True)
             try:
                 attempts += _attempts(files, root, folder, unread)
             except Fault as fault:
@@ -80,15 +80,18 @@ def _attempts(files: Files, root: Root, folder: PurePosixPath, unread: Attempt) 
     results = files.record(folder / RESULTS_FILE, _Results, unread.path).root
     if results.get("parity_gate", "PASS") != "PASS":
         raise Fault(f"{unread.path} failed its parity gate")
-    attempts = []
+    attempts, content = [], str(results)
+    # Results with no time in them are often the same from rep to rep, and are no copies.
+    identity = content if "wall_s" in content else (content, unread.rep)
     try:
         origin = _origin(results)
         for entry in _READERS[unread.trial.bench](results):
             files.spend("reps", 1)
             trace = folder / EARLIER_TRACES / f"rr.{entry.trace}.jsonl.gz"
             attempt = _attempt(entry, origin, unread)
-            found = files.trace(trace, root.shown) if entry.trace else None
-            attempts.append(dataclasses.replace(attempt, trace=found))
+            traces = files.traces(trace, root.shown) if entry.trace else ()
+            fingerprint = hash((attempt.trial, identity))
+            attempts.append(dataclasses.replace(attempt, traces=traces, fingerprint=fingerprint))
     except KeyError as error:
         raise records.unexpected(unread.path, f"{error} is missing") from error
     except ValidationError as error:
@@ -115,7 +118,7 @@ def _attempt(entry: _Entry, origin: _Origin, unread: Attempt) -> Attempt:
         setup=origin.setup,
         provenance=origin.provenance,
         metrics=_METRICS.validate_python(values),
-        recorded_status=None if entry.status is None else f"{entry.status!s:.40}",
+        status=None if entry.status is None else f"{entry.status!s:.40}",
     )
 
 
@@ -199,7 +202,7 @@ def _origin(results: Json) -> _Origin:
         langchain=_langchain_version(results),
         python=str(said["python"]) if "python" in said else None,
     )
-    engine = "v" + ".".join(str(build.version).split(".")[:3]) if build else "unknown"
+    engine = f"v{build.release}" if build else "unknown"
     return _Origin(os, engine, setup, provenance)
 
 

@@ -57,11 +57,13 @@ class Files:
         }
         try:
             self.name = name_of(source)
-            self._openers = dict(self._listing())
+            listed = dict(self._listing())
         except OSError as error:
             raise BadInput(
                 f"can't read {error.filename or source}: {error.strerror}. Check its permissions."
             ) from error
+        self._openers = {path: opener for path, opener in listed.items() if opener}
+        self.empty_folders = listed.keys() - self._openers.keys() - {each.parent for each in listed}
 
     def __iter__(self) -> Iterator[PurePosixPath]:
         return iter(sorted(self._openers, key=lambda path: path.parts))
@@ -70,31 +72,33 @@ class Files:
         return path in self._openers
 
     def record(self, path: PurePosixPath, model: type[_Model], shown: str) -> _Model:
-        content = self.start_of(path, shown)
-        if len(content) > limits.JSON_BYTES:
-            raise Fault(f"{shown} is over the limit of {limits.JSON_BYTES} bytes")
+        most = limits.PLAN_BYTES if model is records.RunRecord else limits.JSON_BYTES
+        content = self.start_of(path, shown, most)
+        if len(content) > most:
+            raise Fault(f"{shown} is over the limit of {most} bytes")
         # A short number takes many times its bytes once it is parsed.
         self.spend("JSON values", content.count(b","))
         return records.parse(content, model, shown)
 
-    def start_of(self, path: PurePosixPath, shown: str) -> bytes:
+    def start_of(self, path: PurePosixPath, shown: str, most: int = limits.JSON_BYTES) -> bytes:
         if path not in self:
             raise Fault(f"{shown} is missing")
         try:
             with self._openers[path]() as file:
-                content = file.read(limits.JSON_BYTES + 1)
+                content = file.read(most + 1)
         except _UNREADABLE as error:
             raise Fault(f"{shown} can't be read ({type(error).__name__})") from error
         self.spend("bytes of JSON", len(content))
         return content
 
-    def trace(
+    def traces(
         self, gzipped: PurePosixPath, shown: Callable[[PurePosixPath], str]
-    ) -> TraceFile | None:
-        """The trace at `gzipped`, or the plain one in its place."""
-        path = gzipped if gzipped in self else gzipped.with_suffix("")
-        if path not in self:
-            return None
+    ) -> list[TraceFile]:
+        """The plain trace and the gzipped one, of those that are there."""
+        paths = (gzipped.with_suffix(""), gzipped)
+        return [self._trace(path, shown(path)) for path in paths if path in self]
+
+    def _trace(self, path: PurePosixPath, shown: str) -> TraceFile:
         # Now, so that a refusal does not wait for the parsing. `read` will name any damage.
         with contextlib.suppress(*_UNREADABLE), self._openers[path]() as file:
             for cost in trace_file.costs(file):
@@ -103,11 +107,11 @@ class Files:
         def read() -> Trace:
             try:
                 with self._openers[path]() as file:
-                    return trace_file.read(file, shown(path))
+                    return trace_file.read(file, shown)
             except _UNREADABLE as error:
-                raise Fault(f"{shown(path)} can't be read ({type(error).__name__})") from error
+                raise Fault(f"{shown} can't be read ({type(error).__name__})") from error
 
-        return TraceFile(shown(path), read)
+        return TraceFile(shown, read)
 
     def spend(self, kind: _Cost, amount: int) -> None:
         """Count against a limit on the whole folder."""
@@ -115,7 +119,8 @@ class Files:
         if self._spent[kind] > self._allowed[kind]:
             raise past_limit(self._source, f"{self._allowed[kind]} {kind}")
 
-    def _listing(self) -> Iterator[tuple[PurePosixPath, _Opener]]:
+    def _listing(self) -> Iterator[tuple[PurePosixPath, _Opener | None]]:
+        """A folder has no opener."""
         if self._source.is_dir():
             found = self._in_folder(self._source, "")
         elif self._source.is_file():
@@ -135,18 +140,19 @@ class Files:
             raise past_limit(self._source, limit)
         return parts
 
-    def _in_folder(self, folder: Path, above: str) -> Iterator[tuple[str, _Opener]]:
+    def _in_folder(self, folder: Path, above: str) -> Iterator[tuple[str, _Opener | None]]:
         self._parts(above)
         with os.scandir(folder) as listing:
             entries = list(itertools.islice(listing, limits.RUN_FILES + 1))
         self.spend("files", len(entries))
         for entry in (each for each in entries if not _is_stray(each.name)):
             if entry.is_dir(follow_symlinks=False):
+                yield above + entry.name, None
                 yield from self._in_folder(Path(entry), f"{above}{entry.name}/")
             elif entry.is_file(follow_symlinks=False):
                 yield above + entry.name, functools.partial(_open, entry.path)
 
-    def _in_zip(self) -> Iterator[tuple[str, _Opener]]:
+    def _in_zip(self) -> Iterator[tuple[str, _Opener | None]]:
         try:
             archive = zipfile.ZipFile(_ZipBytes(self._source))
         except _UNREADABLE as error:
@@ -159,8 +165,8 @@ class Files:
         for member in archive.infolist():
             if member.compress_type not in _ZIP_METHODS:
                 raise BadInput(f"{self._source} uses an unusual compression. Unpack it first.")
-            if not member.filename.endswith(("/", "\\")):
-                yield member.filename, functools.partial(archive.open, member)
+            is_folder = member.filename.endswith(("/", "\\"))
+            yield member.filename, None if is_folder else functools.partial(archive.open, member)
 
 
 class _ZipBytes(io.RawIOBase):

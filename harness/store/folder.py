@@ -14,8 +14,15 @@ from harness.model.claim import Claim
 from harness.model.provenance import Setup
 from harness.model.trial import Trial
 from harness.store import disk, records
-from harness.store.layout import rep_folder
-from harness.store.records import FORMAT, AttemptRecord, Record, RunRecord, TrialRecord
+from harness.store.layout import rep_folder, rep_numbers
+from harness.store.records import (
+    FORMAT,
+    AttemptRecord,
+    PlannedTrial,
+    Record,
+    RunRecord,
+    TrialRecord,
+)
 from harness.store.redact import redact, redact_all
 
 _Record = TypeVar("_Record", bound=Record)
@@ -57,30 +64,51 @@ class RunFolder:
     def declare(
         self, claims: Mapping[str, Claim], trials: Mapping[Trial, Setup], reps: int
     ) -> None:
-        """Say what is due before any of it runs, so that what never ran is seen to be missing."""
-        run = RunRecord(format=FORMAT, claims=dict(claims), phases=self.phases())
-        self._write(self.path / records.RUN_FILE, run)
+        """Say what is expected before any of it runs, so that a loss can be seen."""
         for trial, setup in trials.items():
             before = self._plan(trial)
             known = before.setup.updated(setup) if before else setup
             plan = TrialRecord(format=FORMAT, trial=trial, reps=reps, setup=known)
             self._write(self._plan_file(trial), plan)
+        run = self._run_record()
+        planned = {each.trial.folder: each for each in (run and run.trials) or ()}
+        for _, plan in self._plans():
+            noted = planned.get(plan.trial.folder)
+            planned[plan.trial.folder] = PlannedTrial(
+                trial=plan.trial,
+                reps=plan.reps,
+                setup=plan.setup,
+                failures=noted.failures if noted else {},
+            )
+        phases, every = run.phases if run else {}, list(planned.values())
+        run = RunRecord(format=FORMAT, claims=dict(claims), phases=phases, trials=every)
+        self._write(self.path / records.RUN_FILE, run)
 
-    def settle(self, setups: Mapping[Trial, Setup]) -> None:
+    def use_setups(self, setups: Mapping[Trial, Setup]) -> None:
         """From now on, only reps made with these setups count."""
         for trial, setup in setups.items():
             self._amend(trial, setup=setup, unavailable=None)
-        # A claim pools trials, so those that are not selected now must not keep an older node or
-        # another build under the same engine's name.
-        newest = {(trial.os, trial.engine): setup for trial, setup in setups.items()}
-        nodes = {trial.os: setup.node_hash for trial, setup in setups.items()}
-        for path in self.path.glob(f"*/*/{records.TRIAL_FILE}"):
-            if (plan := self._read(path, TrialRecord)) and plan.trial.os in nodes:
-                setup = plan.setup.updated(Setup(node_hash=nodes[plan.trial.os]))
-                if now := newest.get((plan.trial.os, plan.trial.engine)):
-                    setup = setup.updated(Setup(build=now.build, dispatch=now.dispatch))
-                if setup != plan.setup:
-                    self._write(path, plan.model_copy(update={"setup": setup}))
+        # A claim pools trials, so those that are not selected now must not keep an older node,
+        # other packages, or another build under the same engine's name.
+        for path, plan in self._plans():
+            setup = plan.setup
+            for trial, now in setups.items():
+                if trial.os == plan.trial.os:
+                    same_engine = trial.engine == plan.trial.engine
+                    setup = setup.updated(now if same_engine else now.without_engine())
+            if setup != plan.setup:
+                self._write(path, plan.model_copy(update={"setup": setup}))
+
+    def note_failures(self, failures: Mapping[Trial, Mapping[str, str]]) -> None:
+        """Note which attempt refuted each claim, so that running it again can't undo its loss."""
+        if run := self._run_record():
+            trials = [
+                each.model_copy(update={"failures": {**each.failures, **failures[each.trial]}})
+                if each.trial in failures
+                else each
+                for each in run.trials or ()
+            ]
+            self._write(self.path / records.RUN_FILE, run.model_copy(update={"trials": trials}))
 
     def mark_unavailable(self, trial: Trial, cause: str) -> None:
         self._amend(trial, unavailable=cause)
@@ -94,13 +122,17 @@ class RunFolder:
         return len({folder.name.partition(".")[0] for folder in folders})
 
     def next_attempt(self, trial: Trial, rep: int) -> int:
-        later = (self.path / trial.folder).glob(f"{rep_folder(rep, 1)}.*")
-        numbers = [int(folder.suffix[1:]) for folder in later if folder.suffix[1:].isdecimal()]
-        first = self.path / trial.folder / rep_folder(rep, 1)
-        return max(numbers, default=int(first.exists())) + 1
+        """Never that of a failed attempt whose folder is lost, or the loss would go unseen."""
+        names = {folder.name for folder in (self.path / trial.folder).glob("run-*")}
+        run = self._run_record()
+        for planned in (run and run.trials) or ():
+            if planned.trial.folder == trial.folder:
+                names.update(planned.failures.values())
+        numbers = filter(None, map(rep_numbers, names))
+        return max((attempt for number, attempt in numbers if number == rep), default=0) + 1
 
     def write_results(self, attempt: AttemptRecord) -> None:
-        """The last file of an attempt to be written: until then it counts as cut short."""
+        """Written as cut short when an attempt begins, and again when it has ended."""
         self._write(self._folder_of(attempt) / records.RESULTS_FILE, attempt, durable=True)
 
     def write_evidence(self, attempt: AttemptRecord, events: Iterable[Any], logs: Path) -> None:
@@ -120,11 +152,11 @@ class RunFolder:
         disk.write(path, redact(output, self._key).encode())
 
     def phases(self) -> dict[str, float]:
-        run = self._read(self.path / records.RUN_FILE, RunRecord)
+        run = self._run_record()
         return run.phases if run else {}
 
     def write_phases(self, phases: Mapping[str, float]) -> None:
-        if run := self._read(self.path / records.RUN_FILE, RunRecord):
+        if run := self._run_record():
             self._write(self.path / records.RUN_FILE, run.model_copy(update={"phases": phases}))
 
     def _acquire(self, lock: filelock.BaseFileLock) -> None:
@@ -145,6 +177,14 @@ class RunFolder:
 
     def _plan(self, trial: Trial) -> TrialRecord | None:
         return self._read(self._plan_file(trial), TrialRecord)
+
+    def _plans(self) -> Iterator[tuple[Path, TrialRecord]]:
+        for path in sorted(self.path.glob(f"*/*/{records.TRIAL_FILE}")):
+            if (plan := self._read(path, TrialRecord)) and path == self._plan_file(plan.trial):
+                yield path, plan
+
+    def _run_record(self) -> RunRecord | None:
+        return self._read(self.path / records.RUN_FILE, RunRecord)
 
     def _amend(self, trial: Trial, **changes: object) -> None:
         if plan := self._plan(trial):

@@ -2,17 +2,18 @@
 
 import contextlib
 import dataclasses
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+import datetime
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import cast
 
-from harness import limits
+from harness import limits, text
 from harness.errors import BadInput, Fault
 from harness.model.provenance import Setup
-from harness.model.run import Attempt, Run, Series
+from harness.model.run import Attempt, Notice, NoticeKind, Run, Series
 from harness.model.trial import Os, Trial
-from harness.store import earlier, layout
+from harness.store import earlier, layout, merge
 from harness.store.files import Files, name_of, past_limit
 from harness.store.records import (
     FORMAT,
@@ -21,12 +22,12 @@ from harness.store.records import (
     TRACE_FILE,
     TRIAL_FILE,
     AttemptRecord,
+    PlannedTrial,
     RunRecord,
     TrialRecord,
 )
 
 _REASON_CHARACTERS = 1_000
-_Damaged = list[tuple[str, str]]
 
 
 def load_runs(sources: Sequence[Path]) -> list[Run]:
@@ -47,11 +48,12 @@ def load_selected(folder: Path, trials: Iterable[Trial]) -> Run:
     """The part of one of our run folders that holds `trials`. Runs kept inside it are not."""
     files = Files(folder)
     top = PurePosixPath(files.name)
-    wanted = {top / trial.folder for trial in trials}
+    wanted = {trial.folder for trial in trials}
     found = (entry for root in layout.roots(files) for entry in root.trials.items())
-    run = _part(files, layout.Root(top, "", {path: reps for path, reps in found if path in wanted}))
-    os = next((series.trial.os for series in run.series), None)
-    return dataclasses.replace(run, name=files.name, os=os)
+    selected = {path: reps for path, reps in found if path.relative_to(top).as_posix() in wanted}
+    run = _part(files, layout.Root(top, "", selected))
+    series = [each for each in run.series if each.trial.folder in wanted]
+    return merge.merged(files.name, [dataclasses.replace(run, series=series)])
 
 
 def _longer_name(run: Run, source: Path) -> str:
@@ -61,18 +63,14 @@ def _longer_name(run: Run, source: Path) -> str:
 
 def _runs_in(source: Path) -> list[Run]:
     files = Files(source)
-    platforms: dict[str, list[Run]] = defaultdict(list)
-    for root in layout.roots(files):
-        for platform, part in _by_platform(_part(files, root)):
-            platforms[platform].append(part)
+    platforms = merge.by_platform(_part(files, root) for root in layout.roots(files))
     if not platforms:
-        _refuse_a_newer_layout(files)
         raise BadInput(
             f"{source} holds no run: no bench's results are in it. Give the folder that "
             "`rrmatrix run` or the earlier harness wrote."
         )
     runs = [
-        _merged(files.name if len(platforms) == 1 else platform, parts)
+        merge.merged(files.name if len(platforms) == 1 else platform, parts)
         for platform, parts in sorted(platforms.items())
     ]
     # The shipped engines come on top of a matrix file's own.
@@ -81,70 +79,73 @@ def _runs_in(source: Path) -> list[Run]:
     return runs
 
 
-def _by_platform(part: Run) -> Iterator[tuple[str, Run]]:
-    for os in dict.fromkeys(series.trial.os for series in part.series):
-        own = [series for series in part.series if series.trial.os == os]
-        # Wine never stands in for Windows, so its runs stay apart.
-        platform = "wine" if any(series.setup.wine for series in own) else os or "unknown"
-        yield platform, dataclasses.replace(part, os=os, series=own)
-
-
-def _refuse_a_newer_layout(files: Files) -> None:
-    """Folders that we don't know may be a later format's, and then their run.json says so."""
-    for path in files:
-        if path.name == RUN_FILE:
-            with contextlib.suppress(Fault):
-                files.record(path, RunRecord, str(path))
-
-
-def _merged(name: str, parts: list[Run]) -> Run:
-    phases: dict[str, float] = defaultdict(float)
-    for phase, seconds in (entry for part in parts for entry in part.phases.items()):
-        phases[phase] += seconds
-    return Run(
-        name,
-        parts[0].os,
-        [series for part in parts for series in part.series],
-        next((part.claims for part in parts if part.claims is not None), None),
-        dict(phases),
-        [entry for part in parts for entry in part.damaged],
-    )
-
-
 def _part(files: Files, root: layout.Root) -> Run:
-    damaged: _Damaged = []
-    series = earlier.series_of(files, root)
-    series += [_series(files, root, folder, damaged) for folder in root.trials]
-    run = Run("", None, series, damaged=damaged)
-    if root.path / RUN_FILE in files:
-        shown = root.shown(root.path / RUN_FILE)
-        try:
-            record = files.record(root.path / RUN_FILE, RunRecord, shown)
-            return dataclasses.replace(run, claims=record.claims, phases=record.phases)
-        except Fault as fault:
-            damaged.append((shown, str(fault)))
-    return run
+    """What one folder holds, and what it should hold and does not."""
+    notices = [
+        *(_notice("missing", root.shown(path), "is empty") for path in root.empty),
+        *(_notice("left_out", root.shown(path), "is another run") for path in root.inner),
+    ]
+    record = _run_record(files, root, notices)
+    planned = {each.trial.folder: each for each in (record and record.trials) or ()}
+    ours = [_series(files, root, folder, planned, notices) for folder in root.trials]
+    for name in sorted(planned.keys() - {each.trial.folder for each in ours}):
+        plan, shown = planned[name], root.shown(root.path / name)
+        files.spend("reps", plan.reps)
+        notices.append(_notice("missing", shown, "is missing"))
+        ours.append(Series(plan.trial, plan.setup, plan.reps, shown, (), root.part))
+    series = [*earlier.series_of(files, root), *ours]
+    claims, phases = (record.claims, record.phases) if record else (None, {})
+    return Run("", None, series, [claims], phases, notices)
 
 
-def _series(files: Files, root: layout.Root, folder: PurePosixPath, damaged: _Damaged) -> Series:
+def _notice(kind: NoticeKind, path: str, words: str) -> Notice:
+    return Notice(kind, f"{path} {words}", [path])
+
+
+def _run_record(files: Files, root: layout.Root, notices: list[Notice]) -> RunRecord | None:
+    shown = root.shown(root.path / RUN_FILE)
+    try:
+        return files.record(root.path / RUN_FILE, RunRecord, shown)
+    except Fault as fault:
+        # One bench's folder, given alone, has no run.json to lose.
+        if root.trials and root.path.parts:
+            notices.append(Notice("damaged", str(fault), [shown]))
+        return None
+
+
+def _series(
+    files: Files,
+    root: layout.Root,
+    folder: PurePosixPath,
+    planned: Mapping[str, PlannedTrial],
+    notices: list[Notice],
+) -> Series:
     files.spend("trials", 1)
     files.spend("reps", len(root.trials[folder]))
     os, variant, *_ = folder.name.split("-")
-    guess = Trial(folder.parent.name, variant, cast("Os", os))
-    attempts = [
-        _attempt(files, root, path, Attempt(guess, rep, root.shown(path / RESULTS_FILE), number))
+    noted = planned.get("/".join(folder.parts[-2:]))
+    guess = noted or PlannedTrial(trial=Trial(folder.parent.name, variant, cast("Os", os)), reps=1)
+    unread = {
+        path: Attempt(guess.trial, rep, root.shown(path / RESULTS_FILE), number)
         for path, (rep, number) in root.trials[folder].items()
-    ]
+    }
+    attempts = [_attempt(files, root, path, attempt) for path, attempt in unread.items()]
     shown = root.shown(folder / TRIAL_FILE)
     try:
         plan = _plan(files, folder, shown, attempts)
     except Fault as fault:
-        damaged.append((shown, str(fault)))
+        notices.append(Notice("damaged", str(fault), [shown]))
         plan = _plan_going_by(attempts, guess)
-    files.spend("reps", max(0, plan.reps - len(attempts)))
+    noted = planned.get(plan.trial.folder, PlannedTrial(trial=plan.trial, reps=1))
+    reps = max(plan.reps, noted.reps)
+    files.spend("reps", max(0, reps - len(attempts)))
     placed = [_placed(attempt, plan.trial) for attempt in attempts]
     unavailable = _cut_short(plan.unavailable)
-    return Series(plan.trial, plan.setup, plan.reps, shown, placed, root.part, unavailable)
+    failures = {
+        claim: root.shown(folder / text.printable(name[:100]) / RESULTS_FILE)
+        for claim, name in noted.failures.items()
+    }
+    return Series(plan.trial, plan.setup, reps, shown, placed, root.part, unavailable, failures)
 
 
 def _plan(files: Files, folder: PurePosixPath, shown: str, attempts: list[Attempt]) -> TrialRecord:
@@ -157,9 +158,9 @@ def _plan(files: Files, folder: PurePosixPath, shown: str, attempts: list[Attemp
     return plan
 
 
-def _plan_going_by(attempts: list[Attempt], guess: Trial) -> TrialRecord:
-    """In place of a damaged trial.json: the newest attempt says what was due."""
-    last = next((each for each in reversed(attempts) if each.setup), Attempt(guess, 1, ""))
+def _plan_going_by(attempts: list[Attempt], guess: PlannedTrial) -> TrialRecord:
+    """In place of a damaged trial.json: the newest attempt says what was expected."""
+    last = next((each for each in reversed(attempts) if each.setup), guess)
     reps = max([1, *(each.rep for each in attempts)])
     return TrialRecord(format=FORMAT, trial=last.trial, reps=reps, setup=last.setup or Setup())
 
@@ -169,14 +170,25 @@ def _attempt(files: Files, root: layout.Root, folder: PurePosixPath, unread: Att
         record = files.record(folder / RESULTS_FILE, AttemptRecord, unread.path)
     except Fault as fault:
         return dataclasses.replace(unread, fault=str(fault))
+    started = None
+    with contextlib.suppress(ValueError, OverflowError, OSError):
+        started = datetime.datetime.fromisoformat(record.started).astimezone(datetime.UTC)
+    # A rep that only counts lines may be the same as the next in all but its numbers.
+    is_timed = record.phases and (record.trial.engine or "wall_s" in record.metrics)
+    content = record.model_dump_json(exclude={"rep", "attempt"} if is_timed else None)
     return dataclasses.replace(
         unread,
         trial=record.trial,
         setup=record.setup,
         provenance=record.provenance,
         metrics=record.metrics,
+        seen=record.seen,
         fault=_cut_short(record.fault),
-        trace=files.trace(folder / TRACE_FILE, root.shown),
+        traces=files.traces(folder / TRACE_FILE, root.shown),
+        status=record.status,
+        started=started,
+        seconds=sum(record.phases.values()) or None,
+        fingerprint=hash(content),
     )
 
 

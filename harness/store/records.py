@@ -14,14 +14,13 @@ from harness.model.provenance import Provenance, Setup
 from harness.model.section import Name
 from harness.model.trial import Trial
 
-FORMAT = 1
+FORMAT = 2
 RUN_FILE, TRIAL_FILE, RESULTS_FILE = "run.json", "trial.json", "results.json"
 TRACE_FILE = "trace.jsonl.gz"
 
 _Model = TypeVar("_Model", bound=BaseModel)
 _LARGEST = 1e15
 _NAME_CHARACTERS = 100
-_TIMES = ("_s", "_ms")
 
 
 class Record(BaseModel):
@@ -29,11 +28,24 @@ class Record(BaseModel):
     format: Annotated[int, Field(ge=1, le=FORMAT)]
 
 
+class PlannedTrial(BaseModel):
+    """run.json's own note of a trial, by which the loss of the trial's folder is seen."""
+
+    model_config = Record.model_config
+    trial: Trial
+    reps: Annotated[int, Field(ge=1, le=limits.REPS)]
+    setup: Setup = Setup()
+    failures: dict[str, str] = Field(default_factory=dict)
+    """By claim: the folder of an attempt that refuted it."""
+
+
 class RunRecord(Record):
     claims: Annotated[dict[Name, Claim], Field(max_length=2 * limits.CLAIMS)]
     """A matrix file's own and the shipped ones."""
     phases: dict[str, Annotated[float, Field(ge=0, le=1e9)]]
     """Seconds in each phase, over every command that added to the run."""
+    trials: Annotated[list[PlannedTrial], Field(max_length=limits.TRIALS)] | None = None
+    """`None` in format 1."""
 
 
 class TrialRecord(Record):
@@ -56,6 +68,8 @@ class AttemptRecord(Record):
     reason: str | None = None
     phases: dict[str, float] = Field(default_factory=dict)
     metrics: Metrics = Field(default_factory=dict)
+    seen: Metrics = Field(default_factory=dict)
+    """Failures that an invalid attempt had shown by then."""
 
 
 def parse(content: bytes, model: type[_Model], path: str) -> _Model:
@@ -74,9 +88,14 @@ def parse(content: bytes, model: type[_Model], path: str) -> _Model:
         record = model.model_validate(data)
     except ValidationError as error:
         raise unexpected(path, first_problem(error)) from error
-    # A claim's bounds may be any number.
-    for problem in () if isinstance(record, RunRecord) else _impossible("", data):
-        raise unexpected(path, problem)
+    if isinstance(record, RunRecord):
+        if record.format > 1 and record.trials is None:
+            raise unexpected(path, "trials is missing")
+        for planned in record.trials or ():
+            require_possible(planned.trial, path)
+        return record
+    for key in _too_large("", data):
+        raise unexpected(path, f"{key} is out of range")
     if isinstance(record, TrialRecord | AttemptRecord):
         require_possible(record.trial, path)
     return record
@@ -100,19 +119,13 @@ def require_possible(trial: Trial, path: str) -> None:
             raise unexpected(path, f"{name[:40]!r} is not a name")
 
 
-def _impossible(key: str, value: object) -> Iterator[str]:
-    """What no run can have recorded: every number is a count, a size, an id or a time."""
-    if isinstance(value, dict) and not key.endswith(_TIMES):
-        for inner, each in value.items():
-            if inner != "phases":  # Differences of two clocks, and no report reads a rep's.
-                yield from _impossible(inner, each)
-    elif isinstance(value, list) and (key == "latencies_ms" or not key.endswith(_TIMES)):
-        are_numbers = value and set(map(type, value)) <= {int, float}
-        for each in (min(value), max(value)) if are_numbers else value:
-            yield from _impossible(key, each)
-    elif isinstance(value, int | float) and not isinstance(value, bool):
-        # A process that a signal ended has a negative code.
-        if not (abs(value) < _LARGEST and (value >= 0 or key.endswith("exit_code"))):
-            yield f"{key} is out of range"
-    elif key.endswith(_TIMES) and value is not None:
-        yield f"{key} is not a time"
+def _too_large(key: str, value: object) -> Iterator[str]:
+    """Metrics are their bench's to check."""
+    if isinstance(value, dict):
+        for inner in value.keys() - {"metrics"}:
+            yield from _too_large(inner, value[inner])
+    elif isinstance(value, list):
+        for each in value:
+            yield from _too_large(key, each)
+    elif isinstance(value, int | float) and not abs(value) < _LARGEST:
+        yield key

@@ -10,7 +10,7 @@ from provision import host, releases
 from tests.support.cli import small_matrix
 from tests.support.github import FORK, HOME, GitHub
 from tests.support.mirror import Mirror, pack
-from tests.support.runs import MadeUpRun
+from tests.support.runs import BENCH, DOCS, IO_S, MadeUpRun
 
 
 @pytest.fixture
@@ -150,7 +150,9 @@ def test_the_baseline_is_the_default_branchs_own_newest_run_with_evidence(ci, gi
 @pytest.fixture
 def judge(ci, tmp_path):
     """Reports on `arrived`, of which macOS and Windows are expected. Returns the step summary."""
-    small_matrix(tmp_path, profiles={"pr": {"os": ["macos", "windows"]}})
+    profile = {"os": ["macos", "windows"], "bench": BENCH, "m": 4}
+    sizes = {"docs": DOCS, "io_s": IO_S, "variants": "engine"}
+    small_matrix(tmp_path, profiles={"pr": profile}, benches={BENCH: sizes})
 
     def judge(expect):
         options = ["report", "arrived", "--baseline=before", "--profile=pr", "--out=out"]

@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+from harness.cli.main import main
 from harness.model.claim import Claim
 from tests.support.cli import findings
 from tests.support.judged import judged, reps, ruling
@@ -90,7 +91,7 @@ def test_a_control_that_passes_fails_the_experiment(run):
 @pytest.mark.parametrize(
     ("dispatch", "rotates", "verdict", "words"),
     [
-        ("rotating", True, "reproduced", "Errors as due in 4 of 4 reps"),
+        ("rotating", True, "reproduced", "Errors as expected in 4 of 4 reps"),
         ("pinned", False, "reproduced", "No errors in 4 of 4 reps"),
         ("shipped", {1, 3}, "inconclusive", "errors in 2 of 4 reps (95% interval 7–93%)"),
         ("pinned", True, "no_data", "the pinned dispatch did not take effect"),
@@ -120,7 +121,9 @@ def test_speed_is_advisory(tmp_path, n, wall_s, verdict):
 
 
 def test_an_idiom_that_overlaps_its_waits_does_not_serialise(run):
-    assert ruling(judged(run.serial(0.4)), "langchain-idioms")["verdict"] == "not_reproduced"
+    assert (
+        ruling(judged(run.serial(every_s=0.01)), "langchain-idioms")["verdict"] == "not_reproduced"
+    )
 
 
 def test_doubling_every_timing_changes_no_verdict(tmp_path):
@@ -149,3 +152,9 @@ def test_a_claim_of_the_users_own(run, check, verdict, code):
     claim = Claim.model_validate({"wording": "Mine.", "gates": True, "checks": [check]})
     summary = judged(run.pool(), claims={"mine": claim})
     assert (ruling(summary, "mine")["verdict"], summary["exit_code"]) == (verdict, code)
+
+
+def test_an_unexpected_exception_is_not_a_failed_claim(monkeypatch, capsys):
+    monkeypatch.setattr("harness.runner.reporting.load_runs", lambda _: 1 / 0)
+    assert main(["report", "anything"]) == 3
+    assert "unexpected ZeroDivisionError" in capsys.readouterr().err

@@ -7,10 +7,11 @@ import pytest
 from markdown_it import MarkdownIt
 
 from harness.github.comment import compose
-from harness.judge.summary import summarise
+from harness.model.trial import Trial
 from harness.report.comment import ROOM, comment
 from harness.report.page import Page
 from harness.store.load import load_runs
+from tests.support.judged import summary_of
 from tests.support.runs import CLAIMS, MadeUpRun
 
 
@@ -30,7 +31,7 @@ def many_claims(agreeing, diverging):
 
 
 def written(runs, claims=CLAIMS, **more):
-    body = comment(Page.of(summarise(runs, claims, **more)))
+    body = comment(Page.of(summary_of(*runs, claims=claims, **more)))
     assert len(body) <= ROOM
     assert body.count("<details>") == body.count("</details>")
     assert all(line.endswith("|") for line in body.splitlines() if line.startswith("|"))
@@ -47,7 +48,7 @@ def test_gives_the_verdict_the_table_and_each_divergence_with_its_cause(runs):
     assert body.startswith("## rrmatrix: ✓ No gating claim failed\n")
     assert "| Claim | Engine | macos | windows | Comparison |" in unfolded
     assert "**one-thread-a-pipe** on v3.2.1: not reproduced on windows" in unfolded
-    assert "**thread-affinity** in windows" in unfolded
+    assert "**thread-rotation** in windows" in unfolded
     assert "Provenance" in folded
     assert "Some detail is left out" not in body
     assert MarkdownIt().enable("table").render(body).count("<table>") == body.count("\n| --- |")
@@ -62,14 +63,14 @@ def test_says_why_a_gating_claim_failed(runs):
 
 
 def test_names_what_is_missing(runs):
-    body = written(runs, expected=[("linux", "v3.2.1")])
+    body = written(runs, expected=[Trial("data-isolation", "engine", "linux", "v3.2.1")])
     assert body.startswith("## rrmatrix: ? Evidence is missing\n")
     assert "No run arrived for v3.2.1 on linux." in body
 
 
 def test_shows_the_changes_against_a_baseline(runs, tmp_path):
     MadeUpRun(tmp_path, "windows").pool()
-    body = written(runs, baseline=load_runs([tmp_path]))
+    body = written(runs, baseline=tmp_path)
     assert "| one-thread-a-pipe | windows | v3.2.1 | ✓ reproduced | ✗ not reproduced |" in body
 
 
@@ -90,15 +91,15 @@ def test_drops_rows_that_agree_before_any_divergence(runs):
 def test_500_divergences_all_fit_with_their_cause(runs):
     body = written(runs, many_claims(0, 500))
     assert len(listed_divergences(body)) == 500
-    assert "**thread-affinity** in windows" in body
+    assert "**thread-rotation** in windows" in body
     assert body.strip() in compose(body, f"{'o' * 39}/{'r' * 100}", 10**18, "a" * 64)
 
 
 def test_counts_the_divergences_that_cannot_fit(runs, monkeypatch):
     monkeypatch.setattr("harness.report.comment.ROOM", 8_000)
-    body = written(runs, many_claims(0, 120))
+    body = written(runs, many_claims(0, 240))
     assert 7_500 < len(body) <= 8_000
-    assert f"- And {120 - len(listed_divergences(body))} more." in body
+    assert f"- And {240 - len(listed_divergences(body))} more." in body
 
 
 def test_500_cells_fit(tmp_path):

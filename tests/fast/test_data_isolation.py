@@ -1,6 +1,6 @@
 import pytest
 
-from harness.benches.data_isolation import audit
+from harness.benches.data_isolation import _audit
 from harness.model.markers import State
 
 
@@ -24,10 +24,7 @@ def state(pipe, *docs):
     ],
 )
 def test_the_very_documents_are_listed(states, lost, duplicated, leaked):
-    found = audit(states, docs=6, pipes=2)
-    listed = [
-        sorted(int(name[3:7]) for name in found[key]) for key in ("lost", "duplicated", "leaked")
-    ]
+    sent = {f"doc{doc:04}.txt": doc % 2 for doc in range(6)}
+    found = _audit(states, sent | {"warmup000.txt": 0, "warmup001.txt": 1})
+    listed = [sorted(int(name[3:7]) for name in names) for names in vars(found).values()]
     assert listed == [lost, duplicated, leaked]
-    assert found["docs_lost"] == len(lost)
-    assert found["docs_duplicated_or_leaked"] == len({*duplicated, *leaked})

@@ -1,8 +1,10 @@
 import pytest
 
+from tests.support import ROOT
 from tests.support.cli import findings
-from tests.support.judged import judged, ruling
-from tests.support.runs import MadeUpRun
+from tests.support.inputs import refusal
+from tests.support.judged import judged, ruling, summary_of
+from tests.support.runs import CLAIMS, MadeUpRun
 
 POOL = "concurrent-processing"
 
@@ -24,7 +26,7 @@ def test_os_against_os_puts_divergences_first(make):
     windows = make("windows").pool("module", rotates=True).pool(rotates=True)
     summary = judged(mac, windows)
     states = [each["state"] for each in summary["diff"]]
-    assert states == ["diverge", "diverge", "not_comparable", "agree", "agree"]
+    assert states == ["diverge", "diverge", "not_comparable", *["agree"] * 3]
     assert row(summary, "one-thread-a-pipe") == ("diverge", "not reproduced on windows.")
     assert "lower on macos than on windows (p=0.03)" in row(summary, "naive-connection")[1]
     assert "Only the SHA-256 differs" in findings(summary, "same-build")[0]["text"]
@@ -110,3 +112,73 @@ def test_jobs_with_different_versions_do_not_merge_in_silence(make, tmp_path):
     make("all/one", "linux").serial()
     make("all/two", "linux", langchain="1.9.6").serial()
     assert "merges reps" in findings(judged(tmp_path / "all"), "not-comparable")[0]["text"]
+
+
+def test_a_baseline_is_paired_by_dispatch_when_the_names_differ(make):
+    base = make("base", "linux").control().control(engine="old-pinned", dispatch="pinned")
+    new = make("pr", "linux", version="3.3.0.1").control(engine="v3.3.0", fails=False)
+    summary = judged(new, baseline=base)
+    assert [change["id"] for change in summary["changes"]] == ["controls-fail"]
+    (unpaired,) = summary["baseline"]["unpaired"]
+    assert unpaired.startswith("old-pinned")
+    assert any("old-pinned" in sentence for sentence in summary["answer"])
+
+
+def test_engines_that_do_not_plainly_correspond_need_a_pairing(make):
+    base = make("base", "linux").control(engine="a").control(engine="b")
+    new = make("pr", "linux").control(engine="c", fails=False)
+    summary = judged(new, baseline=base)
+    assert (summary["changes"], summary["baseline"]["compared"]) == ([], 0)
+    assert "No verdict changed" not in " ".join(summary["answer"])
+    assert len(judged(new, baseline=base, pairs=[("b", "c")])["changes"]) == 1
+    assert "Choose from: a, b." in refusal(judged, new, baseline=base, pairs=[("z", "c")])
+
+
+def test_a_verdict_that_lost_its_evidence_has_changed(make):
+    base, new = make("base", "linux").pool().control(), make("pr", "linux").pool()
+    (change,) = judged(new, baseline=base)["changes"]
+    assert (change["id"], change["verdict"]) == ("controls-fail", "no_data")
+
+
+def test_runs_are_compared_on_the_trials_that_they_share(make):
+    mac, windows = make("macos").pool().pool(m=8), make("windows").pool(rotates=True)
+    state, why = row(judged(mac, windows), "one-thread-a-pipe")
+    assert (state, "only macos has it" in why, "M=8" in why) == ("diverge", True, True)
+
+
+def test_a_failure_in_a_trial_that_is_not_shared_is_no_agreement(make):
+    summary = judged(make("macos").pool().pool(m=8, rotates=True), make("windows").pool())
+    assert row(summary, "one-thread-a-pipe")[0] == "not_comparable"
+    assert "No verdict diverges" not in " ".join(summary["answer"])
+
+
+def test_two_inconclusives_do_not_agree(make):
+    runs = (make(os, reps=1).pool().serial() for os in ("macos", "windows"))
+    assert row(judged(*runs), "warm-pool-speed")[0] == "not_comparable"
+
+
+def test_a_cause_goes_with_the_verdict_that_it_explains(make):
+    summary = summary_of(make("windows").pool(rotates=True, wall_s=40).serial())
+    causes = {each.id: [f.kind.id for f in summary.causes(each)] for each in summary.rulings}
+    assert {name: kinds for name, kinds in causes.items() if kinds} == {
+        "one-thread-a-pipe": ["thread-rotation"],
+        "warm-pool-speed": ["time-outside-node"],
+    }
+
+
+def test_only_a_real_engine_at_the_published_size_reproduces_a_published_result(make):
+    def published(run, **options):
+        summary = summary_of(run, **options)
+        return {(r.id, r.subject.engine) for r in summary.rulings if summary.is_published(r)}
+
+    examples = ROOT / "runs" / "examples"
+    real = {(name, "v3.2.1") for name in (POOL, "fault-isolation", "authoring-effort")}
+    assert published(examples / "linux-source-build") == real
+    assert published(examples / "linux-reference") == published(make("linux").pool()) == set()
+    impostor = {POOL: CLAIMS["pipes-are-processes"]}
+    assert published(examples / "linux-source-build", claims=impostor) == set()
+
+
+def test_the_published_run_sets_no_exit_code(make):
+    summary = judged(make("linux").control(), published=make("macos").control(fails=False))
+    assert (row(summary, "controls-fail")[0], summary["exit_code"]) == ("diverge", 0)

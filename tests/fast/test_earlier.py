@@ -52,7 +52,7 @@ def test_what_was_not_recorded_is_unknown(tmp_path):
 
 def test_the_previous_cells_rows_are_no_error(tmp_path):
     (rep,) = of(reps_in(earlier_run(tmp_path, leftover=True)), m=4)
-    assert (rep.status, rep.attempt.recorded_status) == ("ok", "check")
+    assert (rep.status, rep.attempt.status) == ("ok", "check")
     assert rep.metrics["leftover_rows"] == 10
 
 
@@ -76,7 +76,7 @@ def test_each_file_keeps_its_own_os(tmp_path):
     assert [run.os for run in load_runs([tmp_path])] == ["linux", "windows"]
 
 
-CELL = concurrent_processing()["rocketride"][0]
+CELL, LARGER = concurrent_processing()["rocketride"]
 
 
 @pytest.mark.parametrize(
@@ -88,8 +88,8 @@ CELL = concurrent_processing()["rocketride"][0]
         ({"rocketride": [CELL, {**CELL, "node_errors": 3}]}, "one experiment twice"),
         ({"rocketride": [{**CELL, "M": None}]}, "of the wrong kind"),
         ({"rocketride": [{**CELL, "M": 0}]}, "M is not from 1"),
-        ({"rocketride": [{**CELL, "wall_s": -1}]}, "wall_s is out of range"),
-        ({"rocketride": [{**CELL, "wall_s": "0,5"}]}, "wall_s is not a time"),
+        ({"rocketride": [{**CELL, "wall_s": -1}, LARGER]}, "wall_s is out of range"),
+        ({"rocketride": [{**CELL, "wall_s": "0,5"}, LARGER]}, "wall_s is not a time"),
     ],
 )
 def test_a_file_that_is_not_as_expected_says_why(tmp_path, change, why):
@@ -120,7 +120,7 @@ def test_the_recorded_pools(os, wall_s, warm_s, p50_ms, rows, recorded_ok):
         found = [statistics.median(rep.metrics[name] for rep in pool) for pool in pools]
         assert found == pytest.approx(medians)
     assert [rep.status for pool in pools for rep in pool] == ["ok"] * 20
-    assert [sum(r.attempt.recorded_status == "ok" for r in pool) for pool in pools] == recorded_ok
+    assert [sum(r.attempt.status == "ok" for r in pool) for pool in pools] == recorded_ok
     assert {rep.metrics["sqlite_rows"] for rep in pools[1]} == {rows}
 
 

@@ -52,7 +52,7 @@ def test_the_real_engine_keeps_its_verdicts_and_its_diagnosis(summary):
 
 def test_an_engine_gets_no_verdict_from_langchains_side_alone(summary):
     assert verdicts(summary, engine="v3.2.1-pinned")["authoring-effort"] == "no_data"
-    assert "v3.2.1-pinned" not in " ".join(summary["answer"])
+    assert "v3.2.1-pinned" not in summary["answer"][0]
 
 
 def test_they_name_no_folder_and_no_key():

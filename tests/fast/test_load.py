@@ -119,7 +119,7 @@ def test_a_zip(run, tmp_path, how):
 def test_a_zip_is_not_held_open(run, tmp_path):
     archive = zipped(run, tmp_path / "artifact.zip")
     (loaded,) = load_runs([archive])
-    assert loaded.series[0].attempts[0].trace.read().markers
+    assert loaded.series[0].attempts[0].traces[0].read().markers
     if os.name != "nt":  # There, deleting it is the test.
         assert str(archive) not in [file.path for file in psutil.Process().open_files()]
     archive.unlink()
@@ -242,14 +242,14 @@ def test_a_corrupt_plan_is_named_and_the_reps_stand(tmp_path, name):
     before, path = outcomes(run), next(run.rglob(name))
     path.write_bytes(b"{")
     assert outcomes(run) == before
-    assert [shown for shown, _ in load_runs([run])[0].damaged] == [path.relative_to(run).as_posix()]
+    assert load_runs([run])[0].notices[0].files == [path.relative_to(run).as_posix()]
 
 
 @pytest.mark.parametrize("name", ["run.json", "trial.json", "results.json"])
 def test_a_newer_format_says_to_upgrade(tmp_path, name):
     path = next(our_run(tmp_path).rglob(name))
     write_json(path, {**read_json(path), "format": FORMAT + 1})
-    assert f"{name} is in run format 2" in refusal(outcomes, tmp_path)
+    assert f"{name} is in run format {FORMAT + 1}" in refusal(outcomes, tmp_path)
 
 
 def test_a_newer_layout_says_to_upgrade(tmp_path):
@@ -303,7 +303,7 @@ def test_traces_count_against_the_limit_once_and_before_any_is_parsed(run, monke
     monkeypatch.setattr(limits, "UNPACKED_BYTES", 1_000)
     assert "1000 bytes of traces" in refusal(load_runs, [run])
     monkeypatch.setattr(limits, "UNPACKED_BYTES", 40_000)
-    trace = load_runs([run])[0].series[0].attempts[0].trace
+    trace = load_runs([run])[0].series[0].attempts[0].traces[0]
     assert all(trace.read().markers for _ in range(10))
 
 
@@ -350,7 +350,7 @@ def test_what_is_stored_loads_back(tmp_path_factory, trial, setup, provenance, m
 
     (run,) = load_runs([folder.path])
     ((attempt,),) = (series.attempts for series in run.series)
-    assert (run.os, run.claims, run.damaged, run.series[0].reps) == (trial.os, CLAIMS, [], rep)
+    assert (run.os, run.claims, run.notices, run.series[0].reps) == (trial.os, [CLAIMS], [], rep)
     assert attempt == dataclasses.replace(attempt, number=number, **stored)
     assert list(map(type, attempt.metrics.values())) == list(map(type, metrics.values()))
-    assert [marker.tid for marker in attempt.trace.read().markers] == tids
+    assert [marker.tid for marker in attempt.traces[0].read().markers] == tids

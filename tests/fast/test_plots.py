@@ -7,14 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.judge.summary import summarise
-from harness.judge.timing import pool_timings
+from harness.benches.concurrent_processing.timing import pool_timings
 from harness.model.markers import Marker
 from harness.report import axis, gallery, scaling, spread, timeline
 from harness.report.html import html
 from harness.report.page import Page
-from harness.store.load import load_runs
-from tests.support.runs import CLAIMS, MadeUpRun
+from tests.support.judged import summary_of
+from tests.support.runs import MadeUpRun
 
 SECONDS = st.floats(-1e12, 1e12)
 
@@ -27,14 +26,10 @@ def trace_of(documents):
     return SimpleNamespace(pipes=pipes, crashes=[])
 
 
-def summary_of(run):
-    return summarise(load_runs([run.path]), CLAIMS)
-
-
 @pytest.fixture(scope="module")
 def pool(tmp_path_factory):
     run = MadeUpRun(tmp_path_factory.mktemp("run")).pool().serial()
-    return next(pool_timings(summary_of(run).runs[0]))
+    return next(pool_timings(summary_of(run).runs[0].subjects))
 
 
 @given(st.lists(st.floats(), max_size=4))

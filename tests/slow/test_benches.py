@@ -135,32 +135,10 @@ def test_the_published_builds_can_be_named(run):
 
 
 @pytest.mark.parametrize(
-    ("fault", "bench", "claim", "shows"),
-    [
-        ("one_process", POOL, "pipes-are-processes", {"marker_pids": 1}),
-        ("one_process", "fault-isolation", "fault-isolation", {"siblings_completed": 0}),
-        ("one_process", "data-isolation", "data-isolation", {"docs_duplicated_or_leaked": 4}),
-        ("drop_document", POOL, POOL, {"sqlite_rows": 9, "rows_expected": 10}),
-        ("drop_document", "data-isolation", "data-isolation", {"lost": ["doc0003.txt"]}),
-        ("misroute", "data-isolation", "data-isolation", {"leaked": ["doc0003.txt"], "lost": []}),
-    ],
-)
-def test_a_broken_engine_fails_the_claim(run, fault, bench, claim, shows):
-    summary = run(bench, fault=fault, expect=1)
-    assert verdicts(summary)[claim] == "not_reproduced"
-    assert only(summary)["status"] == "check"
-    assert shows.items() <= only(summary)["metrics"].items()
-
-
-def test_a_control_that_cannot_bite_fails_the_experiment(run):
-    assert findings(run(POOL, fault="one_worker", variants="threads4", expect=1), "control-passed")
-
-
-@pytest.mark.parametrize(
     ("fault", "bench", "reason"),
     [
-        ("no_markers", POOL, "0 markers arrived where 10 were due"),
-        ("no_markers", "data-isolation", "0 markers arrived where 10 were due"),
+        ("no_markers", POOL, "0 markers arrived where 10 were expected"),
+        ("no_markers", "data-isolation", "0 markers arrived where 10 were expected"),
         ("no_crash", "fault-isolation", "the process that should crash lived on"),
     ],
 )

@@ -102,7 +102,7 @@ def test_an_engine_that_is_only_awkward_gives_a_whole_rep(faulty, fault):
 
 def test_markers_later_than_their_deadline_are_no_result(faulty):
     faulty("late_markers", deadlines={"markers": 0.01})
-    assert_no_result(run_here(expect=3), "markers arrived where 10 were due")
+    assert_no_result(run_here(expect=3), "markers arrived where 10 were expected")
 
 
 def test_a_dispatch_that_did_not_take_effect_is_no_result(home):

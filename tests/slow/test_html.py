@@ -5,11 +5,10 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from harness.judge.summary import summarise
 from harness.report.html import html
 from harness.report.page import Page
-from harness.store.load import load_runs
 from tests.support.cli import rrmatrix
+from tests.support.judged import summary_of
 from tests.support.runs import CLAIMS, MadeUpRun
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
@@ -66,7 +65,7 @@ def runs(tmp_path_factory):
 def report(runs, tmp_path_factory):
     claims = {**CLAIMS, HOSTILE: CLAIMS["concurrent-processing"]}
     path = tmp_path_factory.mktemp("report") / "summary.html"
-    path.write_bytes(html(Page.of(summarise(load_runs(runs), claims))).encode())
+    path.write_bytes(html(Page.of(summary_of(*runs, claims=claims))).encode())
     return path
 
 
@@ -175,5 +174,5 @@ def test_each_rep_is_a_dot_and_only_six_have_an_interval(tab):
 def test_the_same_run_gives_the_same_bytes_in_another_process(tmp_path):
     run = MadeUpRun(tmp_path / "run").pool("module", rotates=True).pool().pool(m=8).serial()
     rrmatrix("report", run.path, "--out", tmp_path / "report", PYTHONHASHSEED=1)
-    ours = html(Page.of(summarise(load_runs([run.path]), CLAIMS)))
+    ours = html(Page.of(summary_of(run)))
     assert (tmp_path / "report" / "summary.html").read_bytes() == ours.encode()

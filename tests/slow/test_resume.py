@@ -124,3 +124,21 @@ def test_a_step_that_has_outlived_its_nox_still_holds_the_folder(home, monkeypat
     with RunFolder(home / "run").stepping():
         assert main(RUN) == 2
     assert "another run is writing" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("lost", "code"), [("trace.jsonl.gz", 1), ("results.json", 3), (".", 3)])
+def test_a_resume_does_not_undo_a_failure_whose_files_are_lost(home, lost, code):
+    small_matrix(home, {"dir": make_bundle(home / "bundle", fault="drop_document", once=True)})
+    run_here(expect=1)
+    path = next(home.glob("run/*/*/run-01")) / lost
+    shutil.rmtree(path) if path.is_dir() else path.unlink()
+    assert verdicts(run_here(expect=code))[POOL] != "reproduced"
+
+
+def test_an_old_run_kept_inside_sets_no_exit_code(home):
+    small_matrix(home, {"dir": make_bundle(home / "bundle", fault="drop_document", once=True)})
+    run_here(expect=1)
+    (home / "run").rename(home / "old")
+    (home / "run").mkdir()
+    (home / "old").rename(home / "run" / "old")
+    assert findings(run_here(), "left-out")

@@ -31,13 +31,13 @@ def running(*tasks):
     return {"msg": {"event": "apaevt_task", "body": body}}
 
 
-def pool_events(m, *, rotating=0):
+def pool_events(m, *, rotating=0, every_s=0.125):
     """The first `rotating` pipes run their last document on a second thread."""
     for pipe in range(m):
         yield begin(f"task{pipe}")
         tids = [1] * (DOCS // m) + [2 if pipe < rotating else 1]
         for index, tid in enumerate(tids):
-            yield output(f"task{pipe}", marker(100 + pipe, tid, start=10.0 + index))
+            yield output(f"task{pipe}", marker(100 + pipe, tid, start=10.0 + index * every_s))
 
 
 def as_lines(events):
@@ -77,6 +77,7 @@ def _cell(m, rep, leftover=0):
         "wall_s": round(1 / m + rep / 100, 3),
         "warm_s": 2.0,
         "p50_ms": 110.0,
+        "p99_ms": 150.0,
         "markers": DOCS + m,
         "marker_pids": m,
         "node_errors": 0,

@@ -5,6 +5,7 @@ Each fault is a function that breaks the engine before it starts.
 
 import asyncio
 import collections
+import functools
 import hashlib
 import itertools
 import json
@@ -19,7 +20,7 @@ from types import SimpleNamespace
 
 from provision.reference import __main__ as program
 from provision.reference import server, task
-from provision.reference.protocol import MAX_MESSAGE_BYTES, encode
+from provision.reference.protocol import MAX_MESSAGE_BYTES, Refused, encode
 from provision.reference.rocketlib import Entry
 
 VICTIM = "doc0003.txt"
@@ -68,6 +69,12 @@ def _replaces(owner):
     return replace
 
 
+def _in_this_start(options):
+    """Asks `_is_due` once, when a pipe with a node starts: the first start has none."""
+    is_due = functools.cache(lambda: _is_due(options))
+    return lambda pipe: pipe.launch["node"] and is_due()
+
+
 def _break_pipes(name):
     script = Path(__file__).with_name("faulty_pipe.py")
     root = Path(__file__).parents[2]
@@ -82,6 +89,10 @@ def _strikes(options, request):
         if not (spared := Path(f"cache/spared{number}")).exists():
             spared.touch()
             return False
+    return _is_due(options)
+
+
+def _is_due(options):
     try:
         Path("cache/struck").touch(exist_ok=not options.once)
     except FileExistsError:
@@ -151,7 +162,7 @@ def ignores_dispatch(options):
 def one_worker(options):
     @_replaces(task.Task)
     def start(original, self):
-        if self.launch["provider"] == "filesys":
+        if self.launch["provider"] == "filesys" and _is_due(options):
             self.launch["threads"] = 1
         original(self)
 
@@ -164,6 +175,45 @@ def no_crash(options):
 @fault
 def full_disk(options):
     _break_pipes("full_disk")
+
+
+@fault
+def loses_write(options):
+    strikes = _in_this_start(options)
+
+    @_replaces(task.Task)
+    def start(original, self):
+        if strikes(self):
+            _break_pipes("loses_write")
+        original(self)
+
+
+@fault
+def accepts_anything(options):
+    is_due = functools.cache(lambda: _is_due(options))
+
+    @_replaces(server.Server)
+    async def validate(original, self, client, request):
+        return {} if is_due() else await original(self, client, request)
+
+
+def _at_the_crash(options, misbehave):
+    @_replaces(server.Server)
+    def publish(original, self, sender, kind, body):
+        if "RRBENCH_CRASH" in body.get("output", "") and _is_due(options):
+            misbehave([each for each in self.tasks.values() if each is not sender])
+        original(self, sender, kind, body)
+
+
+@fault
+def dies_with_victim(options):
+    """Before it has relayed the crash's marker."""
+    _at_the_crash(options, lambda siblings: os._exit(1))
+
+
+@fault
+def kills_sibling(options):
+    _at_the_crash(options, lambda siblings: siblings[0]._kill())
 
 
 @fault
@@ -189,11 +239,13 @@ def late_markers(options):
 
 @fault
 def one_process(options):
-    _break_pipes("one_process")
-    shared = _SharedProcess()
+    shared, strikes = _SharedProcess(), _in_this_start(options)
 
     @_replaces(task.Task)
     async def _spawn(original, self):
+        if not strikes(self):
+            return await original(self)
+        _break_pipes("one_process")
         return await shared.add_pipe(lambda: original(self))
 
 
@@ -247,16 +299,67 @@ class _SharedProcess:
 # Faults on the victim
 
 
-@fault
-def drop_document(options):
+def _answer_without_the_node(options, **reply):
     @_replaces(server.Server)
     async def process(original, self, client, request):
         if _strikes(options, request):
             return {"pipe_id": -1}
         if request.get("pipe_id") != -1:
             return await original(self, client, request)
-        receipt = {"objectId": Entry(VICTIM, 0, f"null://Stream/{VICTIM}").objectId}
+        receipt = {"objectId": Entry(VICTIM, 0, f"null://Stream/{VICTIM}").objectId, **reply}
         return receipt if request["subcommand"] == "close" else None
+
+
+@fault
+def drop_document(options):
+    _answer_without_the_node(options)
+
+
+@fault
+def forges_reply(options):
+    _answer_without_the_node(options, workload={"pid": os.getpid()})
+
+
+@fault
+def refuses(options):
+    @_replaces(server.Server)
+    async def process(original, self, client, request):
+        if _strikes(options, request):
+            raise Refused("Not now")
+        return await original(self, client, request)
+
+
+@fault
+def delivers_twice(options):
+    @_replaces(server.Server)
+    async def process(original, self, client, request):
+        if _strikes(options, request):
+            opened = await original(self, client, request)
+            await original(self, client, {**request, **opened, "subcommand": "close"})
+        return await original(self, client, request)
+
+
+@fault
+def delivers_twice_then_dies(options):
+    delivers_twice(options)
+    had_struck = Path("cache/struck").exists()
+
+    @_replaces(server.Server)
+    async def process(original, self, client, request):
+        if not had_struck and request.get("object", {}).get("name") == "doc0007.txt":
+            await asyncio.sleep(LATE_S)  # The markers so far get through.
+            os._exit(1)
+        return await original(self, client, request)
+
+
+@fault
+def substitutes(options):
+    """With two pipes, the other document is the same pipe's."""
+
+    @_replaces(server.Server)
+    async def process(original, self, client, request):
+        other = {"object": {"name": "doc0001.txt"}} if _strikes(options, request) else {}
+        return await original(self, client, request | other)
 
 
 @fault

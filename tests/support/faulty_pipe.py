@@ -32,6 +32,18 @@ def full_disk(pipe):
     pipe.main()
 
 
+def loses_write(pipe):
+    """One insert succeeds, and is not there afterwards."""
+
+    class Forgetful(sqlite3.Connection):
+        def execute(self, statement, values=()):
+            return super().execute("SELECT ?" if values == ("doc0003.txt",) else statement, values)
+
+    connect = sqlite3.connect
+    sqlite3.connect = lambda path: connect(path, factory=Forgetful)
+    pipe.main()
+
+
 def ignores_termination(pipe):
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     leave = os._exit

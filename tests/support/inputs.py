@@ -9,6 +9,7 @@ from harness.errors import BadInput
 from harness.judge.reps import judge_run
 from harness.plan.selection import select
 from harness.plan.selectors import Selectors
+from harness.runner.reporting import standard_of
 from harness.store.load import load_runs
 
 
@@ -33,7 +34,9 @@ def refusal(function, *arguments, **options):
 
 
 def reps_in(source):
-    return [rep for run in load_runs([source]) for rep in judge_run(run).reps]
+    return [
+        rep for run in load_runs([source]) for rep in judge_run(run, standard_of(None).benches).reps
+    ]
 
 
 def outcomes(source):

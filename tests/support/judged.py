@@ -1,19 +1,30 @@
 """Judge run folders in this process, and return what summary.json would hold."""
 
+import dataclasses
 import json
 
 from harness.judge.summary import summarise
+from harness.model.run import Run
 from harness.report import data
+from harness.runner.reporting import standard_of
 from harness.store.load import load_runs
-from tests.support.runs import CLAIMS
 
 
-def judged(*runs, claims=CLAIMS, baseline=None):
-    def load(sources):
-        return load_runs([getattr(source, "path", source) for source in sources])
+def summary_of(*runs, claims=None, baseline=None, published=None, **options):
+    """By default, by the runs' own claims."""
 
-    summary = summarise(load(runs), claims, baseline=load([baseline] if baseline else []))
-    return json.loads(json.dumps(data.document(summary)))
+    def load(*sources):
+        if all(isinstance(source, Run) for source in sources):
+            return sources
+        return load_runs([getattr(source, "path", source) for source in sources if source])
+
+    standard = dataclasses.replace(standard_of(None), claims=claims)
+    others = {"baseline": load(baseline), "published": load(published)}
+    return summarise(load(*runs), standard, **others, **options)
+
+
+def judged(*runs, **options):
+    return json.loads(json.dumps(data.document(summary_of(*runs, **options))))
 
 
 def ruling(summary, claim, **wanted):

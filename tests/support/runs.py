@@ -3,6 +3,7 @@
 import dataclasses
 
 from harness import shipped
+from harness.drive.rig import doc_name, warm_up_doc
 from harness.model.provenance import Build, Host, Provenance, Setup
 from harness.model.trial import Trial
 from harness.plan import matrix_file
@@ -20,7 +21,11 @@ def output(task, line):
     return {"msg": {"event": "output", "body": {"output": line + "\n", "__id": task}}}
 
 
-def pipe_events(pid, tids, conn, error=AFFINITY):
+def docs_of(pipe, m):
+    return [warm_up_doc(pipe), *map(doc_name, range(pipe, DOCS, m))]
+
+
+def pipe_events(pid, tids, conn, error=AFFINITY, *, docs=None, every_s=0.11, since=1000):
     """One pipe's events. Under `module`, a document off the first thread fails."""
     task = f"task{pid}"
     yield {"msg": {"event": "apaevt_task", "body": {"action": "begin", "__id": task}}}
@@ -28,13 +33,14 @@ def pipe_events(pid, tids, conn, error=AFFINITY):
         failed = conn == "module" and tid != tids[0]
         if failed:
             yield output(task, f"RRBENCH_ERR\t{error}")
-        start = 1000 + 0.11 * index
+        start = since + every_s * index
         end = start + (0.001 if failed else IO_S)
         owner = tids[0] if conn == "module" else ""
         yield output(
             task,
             f"RRBENCH\tworkload\tsqlite\t{start}\t{end}\ttid={tid}\tpid={pid}\te0={start}\te1={end}"
-            f"\tnode={NODE}\tconn={conn}\tio_s={IO_S}\towner={owner}\tdoc=doc{index}.txt",
+            f"\tnode={NODE}\tconn={conn}\tio_s={IO_S}\towner={owner}"
+            f"\tdoc={docs[index] if docs else doc_name(index)}",
         )
 
 
@@ -44,6 +50,7 @@ class MadeUpRun:
     def __init__(self, path, os="linux", *, reps=1, version="3.2.1.30", cpu="A CPU", **setup):
         self.path, self.os, self.reps = path, os, reps
         self.folder = RunFolder(path)
+        self.claims = CLAIMS
         self.build = Build("release", version, "114509c6", "2026-05-29", "engine", os * 9, True)
         self.host = Host(f"Some {os}", "x86_64", cpu, 4, 16.0)
         pins = Setup(NODE, sdk="1.2.0", langchain="0.3.86", python="3.11.9", wine=False)
@@ -56,7 +63,11 @@ class MadeUpRun:
         def rep(number):
             changing = number in rotates if isinstance(rotates, set) else rotates
             tids = [1 + index % 2 * changing for index in range(each)]
-            events = [e for pid in range(100, 100 + m) for e in pipe_events(pid, tids, conn, error)]
+            events = [
+                event
+                for pipe in range(m)
+                for event in pipe_events(100 + pipe, tids, conn, error, docs=docs_of(pipe, m))
+            ]
             failed = m * tids.count(2) * (conn == "module")
             seconds = wall_s * (1 + number / 100)
             timing = {"wall_s": seconds, "warm_s": 2.0, "p50_ms": 1000 * seconds / (each - 1)}
@@ -69,12 +80,29 @@ class MadeUpRun:
         rep = list(pipe_events(100, tids, "module")), {}
         return self.trial("threads4", lambda _: rep, conn="module", **{"engine": "v3.2.1", **on})
 
-    def serial(self, wall_s=1.7):
-        def rep(number):
-            metrics = {"n_ok": DOCS, "n_err": 0, "wall_s": wall_s * (1 + number / 100)}
-            return list(pipe_events(100, [1] * DOCS, "module")), metrics
+    def serial(self, wall_s=1.7, *, variant="seq", every_s=0.11, fails=False):
+        """With `every_s` under `IO_S`, its documents overlap."""
 
-        return self.trial("seq", rep)
+        def rep(number):
+            failed = (DOCS - 1) * fails
+            metrics = {
+                "n_ok": DOCS - failed,
+                "n_err": failed,
+                "wall_s": wall_s * (1 + number / 100),
+            }
+            tids = [1, *[1 + fails] * (DOCS - 1)]
+            return list(pipe_events(100, tids, "module", every_s=every_s)), metrics
+
+        return self.trial(variant, rep)
+
+    def idioms(self):
+        """All three, as published."""
+        _, _, _, *events = pipe_events(100, [1, *[2] * DOCS], "module")
+        crashed = [output("task100", f"RRBENCH_ERR\t{AFFINITY}"), *events]
+        self.trial(
+            "batch_shared", lambda n: (crashed, {"n_ok": 0, "n_err": DOCS, "wall_s": n / 99})
+        )
+        return self.serial().serial(variant="abatch_blocking")
 
     def trial(self, variant, make_rep, *, engine=None, dispatch="shipped", conn=None, m=None):
         trial = Trial(BENCH, variant, self.os, engine, conn, m, None, {"docs": DOCS, "io_s": IO_S})
@@ -82,7 +110,7 @@ class MadeUpRun:
             build=self.build.identity, reference="reference" in str(engine), dispatch=dispatch
         )
         setup = self.setup.updated(of_engine) if engine else self.setup
-        self.folder.declare(CLAIMS, {trial: setup}, self.reps)
+        self.folder.declare(self.claims, {trial: setup}, self.reps)
         for number in range(1, self.reps + 1):
             events, metrics = make_rep(number)
             record = AttemptRecord(

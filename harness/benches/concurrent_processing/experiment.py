@@ -1,20 +1,23 @@
-"""Documents that each need a SQLite write and a wait, over M warm pipes or M LangChain threads."""
+"""The bench's settings and trials, and how each variant is run and assessed."""
 
 import contextlib
 import functools
 import sqlite3
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from typing import Annotated
 
 from pydantic import Field
 
-from harness.benches.bench import Bench, Settings, Variant
+from harness.benches import delivery
+from harness.benches.bench import Bench, Metric, Settings, Variant, amount
 from harness.drive import langchain
 from harness.drive.pipes import open_pipes
 from harness.drive.rig import Rig, database, warm_up_doc
 from harness.errors import Fault
 from harness.model.evidence import Evidence
 from harness.model.section import Docs
+from harness.model.trace import Trace
 from harness.model.trial import Cell, Trial
 from provision import pipelines
 
@@ -64,28 +67,61 @@ async def _langchain_pool(rig: Rig) -> None:
 
 
 def _count_rows(rig: Rig) -> None:
-    rows = 0
+    rows: Counter[str] = Counter()
     # A full disk leaves empty files, and then the trace holds the better reason.
     for path in (path for path in rig.scratch.glob("*.db") if path.stat().st_size):
         with contextlib.closing(sqlite3.connect(path)) as connection:
             try:
-                rows += connection.execute("SELECT count(*) FROM docs").fetchone()[0]
+                rows.update(name for (name,) in connection.execute("SELECT name FROM docs"))
             except sqlite3.Error as error:
                 raise Fault(f"can't count the rows in {path.name}: {error}") from error
-    rig.metrics |= {"sqlite_rows": rows, "rows_expected": len(rig.docs) + (rig.trial.m or 0)}
+    expected = Counter([*map(warm_up_doc, range(rig.trial.m or 0)), *rig.docs])
+    rig.metrics |= {
+        "sqlite_rows": rows.total(),
+        "rows_expected": expected.total(),
+        "missing_rows": sorted(expected - rows),
+        "extra_rows": sorted(map(str, rows - expected)),
+    }
 
 
 def _assess_pool(evidence: Evidence) -> None:
-    due, rows = evidence.number("rows_expected"), evidence.number("sqlite_rows")
-    evidence.require_all_markers(due)
+    m = evidence.trial.m or 1
+    sent = delivery.routes(evidence, m)
+    if evidence.trace and not evidence.imported:
+        _assess_delivery(evidence, evidence.trace, sent)
+    else:
+        delivery.require_times_fit(evidence)
+        evidence.require_all_markers(len(sent))
+    expected, rows = evidence.number("rows_expected"), evidence.number("sqlite_rows")
+    evidence.require(expected == len(sent), f"it expected {expected:g} rows for {len(sent)} sent")
     # The earlier harness shared one folder between cells, and Windows kept its files.
-    leftover = rows - due if rows - due == evidence.metrics.get("previous_cell_rows") else 0
+    surplus = rows - expected
+    leftover = surplus if surplus == evidence.metrics.get("previous_cell_rows") else 0
     evidence.metrics |= {"leftover_rows": leftover, "own_rows": rows - leftover}
     _expect_no_errors(evidence)
-    evidence.expect(rows - leftover == due, f"{rows:g} rows where {due:g} were due")
+    evidence.expect(rows - leftover == expected, f"{rows:g} rows where {expected:g} were expected")
     if evidence.trial.engine:
-        pids, m = evidence.number("marker_pids"), evidence.trial.m
+        pids = evidence.number("marker_pids")
         evidence.expect(pids == m, f"{m} pipes ran in {pids:g} processes")
+
+
+def _assess_delivery(evidence: Evidence, trace: Trace, sent: Mapping[str, int]) -> None:
+    """The markers and the database are two witnesses, and only the markers pass the engine."""
+    if not evidence.trial.engine:
+        sent = dict.fromkeys(sent, 0)  # Any of LangChain's threads may take any document.
+    found = delivery.audit(delivery.names_by_task(trace.markers), sent)
+    found.duplicated |= delivery.recorded_names(evidence, "extra_rows")
+    delivery.note_strays(evidence, found)
+    if evidence.has("missing_rows"):
+        no_row = delivery.recorded_names(evidence, "missing_rows")
+        unreported = found.lost - no_row
+        found.lost = no_row - {str(marker.doc) for marker in trace.markers if marker.error}
+        # A row with no marker means that output was lost, and an error may have been too.
+        arrived = f"{len(trace.markers)} markers arrived where {len(sent)} were expected"
+        evidence.require(not unreported, arrived)
+    else:
+        evidence.require_all_markers(len(sent))
+    delivery.record(evidence, found)
 
 
 async def _threads4(rig: Rig) -> None:
@@ -108,6 +144,10 @@ async def _threads4(rig: Rig) -> None:
 
 
 def _assess_control(evidence: Evidence) -> None:
+    if evidence.trace and not evidence.imported:
+        # The engine names scanned files as it likes, so only a repeated name is a finding.
+        repeats = delivery.audit(delivery.names_by_task(evidence.trace.markers), {}).duplicated
+        delivery.record(evidence, delivery.Delivery(duplicated=repeats))
     evidence.require_all_markers(evidence.number("docs"))
     _expect_no_errors(evidence)
 
@@ -128,11 +168,29 @@ def _assess_idiom(evidence: Evidence) -> None:
     if evidence.trace:
         evidence.require_all_markers(docs)
         evidence.require(evidence.number("node_errors") == failed, "its markers and counts differ")
-    wall_s = evidence.number("wall_s")
-    evidence.require(wall_s > 0, "it took no time")
-    # How many documents were waiting at once, on average.
-    evidence.metrics["overlap"] = round(done * evidence.number("io_s") / wall_s, 2)
+    evidence.require(evidence.number("wall_s") > 0, "it took no time")
     evidence.expect(not failed, f"{failed:g} of {docs:g} documents raised an error")
+    evidence.metrics["overlap"] = None if evidence.troubles else _overlap(evidence)
+
+
+def _overlap(evidence: Evidence) -> float:
+    """How many documents were in the node at once, on average over the time that any was."""
+    if evidence.trace is None:  # The earlier harness kept no markers of LangChain's side.
+        waited_s = evidence.number("docs") * evidence.number("io_s")
+        return round(waited_s / evidence.number("wall_s"), 2)
+    markers = sorted(evidence.trace.markers, key=lambda marker: marker.clock)
+    busy_s = until = 0.0
+    for marker in markers:
+        end = max(until, marker.clock + marker.node_s)
+        busy_s += end - max(until, marker.clock)
+        until = end
+    evidence.require(busy_s, "its documents took no time")
+    return round(sum(marker.node_s for marker in markers) / busy_s, 2)
+
+
+def _is_published(trial: Trial) -> bool:
+    docs = 32 if trial.variant == "threads4" else 64
+    return trial.params == {"docs": docs, "io_s": 0.1} and trial.m in {None, 8, 16}
 
 
 BENCH = Bench(
@@ -141,10 +199,21 @@ BENCH = Bench(
     settings=ConcurrentProcessing,
     plan=_plan,
     variants={
-        "engine": Variant(_warm_pool, _assess_pool),
-        "langchain": Variant(_langchain_pool, _assess_pool),
-        "threads4": Variant(_threads4, _assess_control),
-        **dict.fromkeys(_IDIOMS, Variant(_idiom, _assess_idiom)),
+        "engine": Variant(_warm_pool, _assess_pool, "subject"),
+        "langchain": Variant(_langchain_pool, _assess_pool, "peer"),
+        "threads4": Variant(_threads4, _assess_control, "control"),
+        **dict.fromkeys(_IDIOMS, Variant(_idiom, _assess_idiom, "peer")),
     },
     figures=("wall_s", "warm_s", "p50_ms", "node_errors", "n_ok", "sqlite_rows", "rotating_pipes"),
+    metrics={
+        **delivery.METRICS,
+        "sqlite_rows": amount("Database rows"),
+        "rows_expected": amount("Rows expected"),
+        "leftover_rows": amount("Rows left by an earlier test"),
+        "own_rows": amount("Rows written"),
+        "missing_rows": Metric("Documents with no row", kind=list),
+        "extra_rows": Metric("Documents with a row too many", kind=list),
+        "overlap": amount("Documents in the node at once"),
+    },
+    is_published=_is_published,
 )

@@ -1,0 +1,116 @@
+"""Did each document run exactly once, on the pipe that it was sent to? Several benches ask."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from harness import limits, text
+from harness.drive.rig import doc_name, warm_up_doc
+from harness.model.bench import Metric
+from harness.model.evidence import Evidence, as_number
+from harness.model.markers import Marker
+
+METRICS = {
+    "docs_lost": Metric("Documents lost", minimum=0, from_trace=True, items=("lost",)),
+    "docs_duplicated_or_leaked": Metric(
+        "Documents repeated or misrouted",
+        minimum=0,
+        from_trace=True,
+        items=("duplicated", "leaked"),
+    ),
+    "lost": Metric("Lost", kind=list, from_trace=True),
+    "duplicated": Metric("Ran more than once", kind=list, from_trace=True),
+    "leaked": Metric("Reached the wrong pipe", kind=list, from_trace=True),
+}
+_CLOCK_SLACK_S = 0.05
+
+
+@dataclass
+class Delivery:
+    lost: set[str] = field(default_factory=set)
+    duplicated: set[str] = field(default_factory=set)
+    leaked: set[str] = field(default_factory=set)
+
+
+def routes(evidence: Evidence, pipes: int, *, warmed: bool = True) -> dict[str, int]:
+    """The pipe that each document was sent to."""
+    docs = int(evidence.number("docs"))
+    evidence.require(1 <= docs <= limits.DOCS, f"{docs} documents is not from 1 to {limits.DOCS}")
+    warm_ups = {warm_up_doc(pipe): pipe for pipe in range(pipes) if warmed}
+    return warm_ups | {doc_name(number): number % pipes for number in range(docs)}
+
+
+def audit(pipes: Iterable[Sequence[str]], sent: Mapping[str, int]) -> Delivery:
+    """`pipes` holds the names that each pipe saw."""
+    seen: Counter[str] = Counter()
+    leaked: set[str] = set()
+    for names in pipes:
+        known = [name for name in names if name in sent]
+        # Its warm-up document names a pipe. The earlier harness's did not: go by the majority.
+        votes = Counter(sent[name] for name in [n for n in known if is_warm_up(n)] or known)
+        home = max(votes, key=votes.__getitem__, default=-1)
+        seen.update(names)
+        leaked.update(name for name in names if sent.get(name) != home)
+    return Delivery(sent.keys() - seen.keys(), {name for name in seen if seen[name] > 1}, leaked)
+
+
+def names_by_task(markers: Iterable[Marker]) -> list[list[str]]:
+    tasks = defaultdict(list)
+    for marker in markers:
+        tasks[marker.task].append(str(marker.doc))
+    return list(tasks.values())
+
+
+def is_warm_up(name: str) -> bool:
+    return name.startswith("warmup")
+
+
+def recorded_names(evidence: Evidence, metric: str) -> set[str]:
+    names = evidence.metrics.get(metric)
+    return set(map(str, names)) if isinstance(names, list) else set()
+
+
+def note_strays(evidence: Evidence, found: Delivery) -> None:
+    """A repeat or a leak needs no more evidence to be a finding. A loss needs all of it."""
+    ours = found.duplicated & recorded_names(evidence, "resent")
+    evidence.seen["docs_duplicated_or_leaked"] = len((found.duplicated - ours) | found.leaked)
+    evidence.seen["duplicated"] = sorted(found.duplicated - ours)
+    evidence.seen["leaked"] = sorted(found.leaked)
+    evidence.require(not ours, f"we sent {text.listed(sorted(ours))} again, and it ran twice")
+
+
+def record(evidence: Evidence, found: Delivery) -> None:
+    note_strays(evidence, found)
+    evidence.seen |= {"docs_lost": len(found.lost), "lost": sorted(found.lost)}
+    evidence.metrics |= {name: evidence.seen[name] for name in METRICS}
+    for names, what in [
+        (found.lost, "lost"),
+        (found.duplicated, "run more than once"),
+        (found.leaked, "on the wrong pipe"),
+    ]:
+        count = text.count(len(names), "document")
+        evidence.expect(not names, f"{count} {what} ({text.listed(sorted(names), 4)})")
+
+
+def require_times_fit(evidence: Evidence) -> None:
+    """The earlier harness stored nothing else that ties a trace to its results.json."""
+    pipes = evidence.trace.pipes.values() if evidence.trace else ()
+    measured = [marker for pipe in pipes for marker in pipe[1:]]  # Not the warm-up.
+    if not (measured and evidence.has("wall_s")):
+        return
+    wall_s = evidence.number("wall_s")
+    span_s = max(m.start + m.node_s for m in measured) - min(m.start for m in measured)
+    evidence.misfit = abs(wall_s - span_s)
+    if slowest_ms := as_number(evidence.metrics.get("p99_ms")):
+        # The markers miss only the first document's way in and the last one's way out.
+        unseen_s = 2 * (slowest_ms / 1000 - min(marker.node_s for marker in measured))
+    elif evidence.has("pipes_reporting") and len(measured) >= 4 * len(pipes):
+        unseen_s = wall_s / 2
+    else:
+        return
+    slack_s = _CLOCK_SLACK_S * max(1, wall_s)
+    evidence.require(
+        wall_s - unseen_s - slack_s <= span_s <= wall_s + slack_s,
+        f"its trace contradicts its results.json: the documents span {text.figure(span_s)} s, "
+        f"not about {text.figure(wall_s)} s",
+    )

@@ -1,0 +1,122 @@
+"""What a bench declares about itself. The judge and the report know benches only through this."""
+
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+from harness.model.evidence import Evidence, as_number
+from harness.model.section import OneOrMore, Section
+from harness.model.trial import Cell, Trial
+
+if TYPE_CHECKING:
+    from harness.drive.rig import Rig
+    from harness.judge.finding import Finding
+    from harness.judge.reps import JudgedRun
+
+Role = Literal["subject", "control", "peer"]
+
+
+class Settings(Section):
+    """A bench's parameters, under `benches:` in the matrix file."""
+
+    variants: OneOrMore[str] = ()
+    """By default, all."""
+
+
+@dataclass(frozen=True)
+class Metric:
+    label: str
+    unit: str = ""
+    """`s` and `ms` make it a time. Any other unit is only shown."""
+    kind: type = float
+    """`float` for any number, `bool`, `str` or `list`."""
+    minimum: float | None = None
+    from_trace: bool = False
+    """It is counted from the trace, so a results.json that says otherwise is not this trace's."""
+    items: tuple[str, ...] = ()
+    """The metrics that list what this one counts. A failed check quotes them."""
+
+    @property
+    def is_time(self) -> bool:
+        return self.unit in {"s", "ms"}
+
+    def allows(self, value: object) -> bool:
+        if self.kind in {str, list}:
+            return isinstance(value, self.kind)
+        number = as_number(value)
+        if self.kind is bool or number is None:
+            return number in {0, 1}
+        return self.minimum is None or number >= self.minimum
+
+
+def amount(label: str, unit: str = "", *, from_trace: bool = False) -> Metric:
+    """A number that can't be negative."""
+    return Metric(label, unit, minimum=0, from_trace=from_trace)
+
+
+COMMON_METRICS: Mapping[str, Metric] = {
+    "markers": amount("Documents that reached the node", from_trace=True),
+    "marker_pids": amount("Processes", from_trace=True),
+    "shared_processes": amount("Processes that ran several pipes", from_trace=True),
+    "node_errors": amount("Documents that raised an error", from_trace=True),
+    "max_tids": amount("Most threads in one pipe", from_trace=True),
+    "rotating_pipes": amount("Pipes that changed thread", from_trace=True),
+    "node_ms": amount("Median time in the node", "ms", from_trace=True),
+    "first_marker_at": amount("First document's start, since the epoch", from_trace=True),
+    "receipts": amount("Documents that the engine answered for"),
+    "resent": Metric("Warm-up documents that were sent again", kind=list),
+    "wall_s": amount("Time for the documents", "s"),
+    "warm_s": amount("Start-up time", "s"),
+    "teardown_s": amount("Time to stop", "s"),
+    "p50_ms": amount("Median time for a document", "ms"),
+    "p99_ms": amount("99th percentile of a document's time", "ms"),
+    "latencies_ms": Metric("Each document's time", "ms", list),
+    "n_ok": amount("Documents finished"),
+    "n_err": amount("Documents failed"),
+    "lc_version": Metric("LangChain's version", kind=str),
+}
+"""What the driver records and the judge counts, for any bench."""
+
+
+@dataclass(frozen=True)
+class Variant:
+    run: Callable[["Rig"], Coroutine[Any, Any, None]]
+    """Does one rep, and records what happened. It judges nothing."""
+    assess: Callable[[Evidence], None]
+    """Judges the record of one rep, ours or imported. It runs nothing."""
+    role: Role | None = None
+    """The `subject` is under test, a `control` must fail, and a `peer` is there to compare with.
+    By default a variant named `engine` is the subject, and any other a peer."""
+
+
+@dataclass(frozen=True)
+class Bench:
+    name: str
+    axes: tuple[Literal["engine", "conn", "m"], ...]
+    """What it depends on, beside the OS."""
+    settings: type[Settings]
+    plan: Callable[[Any, Cell], Iterable[Trial]]
+    """Its trials in one cell, given its settings. A trial that names an engine is given one."""
+    variants: Mapping[str, Variant]
+    figures: tuple[str, ...]
+    """The metrics that a report shows, in order."""
+    metrics: Mapping[str, Metric] = field(default_factory=dict)
+    """Its own, beside `COMMON_METRICS`. With none declared, a claim may name any."""
+    is_published: Callable[[Trial], bool] = lambda _: False
+    """Whether a trial has the parameters of the published experiment."""
+    diagnose: Callable[["JudgedRun", Sequence["JudgedRun"]], Iterable["Finding"]] = lambda *_: ()
+    """Its findings about one run, given all the runs of the report."""
+
+    def trials(self, settings: Settings, cell: Cell) -> list[Trial]:
+        wanted = settings.variants or self.variants
+        return [trial for trial in self.plan(settings, cell) if trial.variant in wanted]
+
+    def role(self, variant: str) -> Role:
+        declared = self.variants[variant].role if variant in self.variants else None
+        return declared or ("subject" if variant == "engine" else "peer")
+
+    def metric(self, name: str) -> Metric:
+        return self.metrics.get(name) or COMMON_METRICS.get(name) or Metric(name)
+
+
+Benches = Mapping[str, Bench]
