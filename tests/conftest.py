@@ -1,4 +1,5 @@
 import os
+import socket
 import tempfile
 
 import pytest
@@ -25,12 +26,23 @@ def home(_own_environment, tmp_path, monkeypatch):
     return home
 
 
+@pytest.fixture(scope="session", autouse=True)
+def closed_address():
+    """A port of our own that does not listen, so that no test asks GitHub for the published run."""
+    with socket.socket() as closed, pytest.MonkeyPatch.context() as patch:
+        closed.bind(("127.0.0.1", 0))
+        address = f"http://127.0.0.1:{closed.getsockname()[1]}/published.zip"
+        patch.setenv("RRMATRIX_PUBLISHED_URL", address)  # For the fixtures of a whole module too.
+        yield address
+
+
 @pytest.fixture(autouse=True)
-def _own_environment(monkeypatch, tmp_path_factory):
+def _own_environment(monkeypatch, tmp_path_factory, closed_address):
     """No test sees the user's engine cache or variables."""
     for name in list(os.environ):
         if name.startswith(("ROCKETRIDE_", "BENCH_", "RR_", "RRMATRIX_", "GITHUB_")):
             monkeypatch.delenv(name)
     monkeypatch.delenv("ENGINE_DIR", raising=False)
     monkeypatch.delenv("REPS", raising=False)
+    monkeypatch.setenv("RRMATRIX_PUBLISHED_URL", closed_address)
     monkeypatch.setenv("RRMATRIX_CACHE", str(tmp_path_factory.mktemp("cache")))

@@ -12,7 +12,12 @@ from pathlib import Path
 from harness import __version__, imports
 from harness.cli import console
 from harness.errors import Error, Exit
-from harness.plan.selectors import add_matrix_option, add_run_options, add_selectors
+from harness.plan.selectors import (
+    add_matrix_option,
+    add_published_options,
+    add_run_options,
+    add_selectors,
+)
 from provision.errors import StartFailed, Unavailable
 
 _ABOUT = """\
@@ -101,6 +106,7 @@ def build_parser() -> argparse.ArgumentParser:
     report.add_argument(
         "--expect", metavar="PROFILE", help="name each trial of this profile with no run"
     )
+    add_published_options(report)
 
     comment = add("ci:comment", "create or update the one comment on a PR", "runs/report --pr 12")
     comment.description = f"{comment.description}\n\n{_COMMENT_READS}"
@@ -143,6 +149,8 @@ def build_parser() -> argparse.ArgumentParser:
     add_run_options(step)
     step.add_argument("step", help="a cell's id, `report` or `stop`")
     step.add_argument("--typed", type=json.loads, help="the words of the user's nox command")
+    step.add_argument("--published-run", type=Path)
+    step.add_argument("--published-builds", type=Path)
     step.add_argument("--nox-pid", type=int, required=True)
     step.add_argument("--venv-seconds", type=float, required=True)
     return parser

@@ -31,7 +31,8 @@ def run(options: argparse.Namespace) -> Exit:
 
 
 def step(options: argparse.Namespace) -> Exit:
-    return runner.Runner(Selectors.parsed(options), options.out, options.typed).step(
+    published = options.published_run, options.published_builds
+    return runner.Runner(Selectors.parsed(options), options.out, options.typed, *published).step(
         options.step, new_console(), nox_pid=options.nox_pid, venv_s=options.venv_seconds
     )
 
@@ -40,12 +41,18 @@ def report(options: argparse.Namespace) -> Exit:
     from harness.runner import reporting  # Slow to import, and no cell needs it.
 
     console, out = new_console(), options.out or Path("runs", "report")
+    published = None
+    if options.published:
+        from provision.published import fetch  # Slow to import.
+
+        published = fetch(console).run
     summary = reporting.judge_folders(
         options.runs,
         matrix=options.matrix,
         baseline=options.baseline,
         expect=options.expect,
         pairs=options.pair or (),
+        published=published,
     )
     reporting.publish(summary, out, console)
     console.print(f"\nThe report is in {out / 'summary.html'} and summary.md beside it.")

@@ -60,14 +60,17 @@ def load_matrix(given: Path | None) -> Matrix:
     return matrix_file.load(given or (here if own else shipped.MATRIX))
 
 
-def select(selectors: Selectors, *, only_os: str | None = None) -> Selection:
+def select(
+    selectors: Selectors, *, only_os: str | None = None, builds: Path | None = None
+) -> Selection:
+    """`builds` are the published builds, for `lines-of-code` if the matrix names none."""
     matrix, variables = load_matrix(selectors.matrix), Variables.read()
     scope = _scope_for(selectors, matrix, variables)
     chosen = scope.filtered(selectors)
     if only_os:
         chosen = _for_os(chosen, only_os)
     selection = Selection(
-        cells=_trials(chosen, _settings(matrix, scope.profile, variables)),
+        cells=_trials(chosen, _settings(matrix, scope.profile, variables, builds)),
         engines={spec.name: spec for spec in map(variables.engine_for, matrix.specs.values())},
         reps=_given_reps(selectors) or variables.reps or scope.profile.reps or matrix.reps,
         profile=scope.name,
@@ -178,11 +181,15 @@ def _for_os(chosen: _Benches, os: str) -> _Benches:
     )
 
 
-def _settings(matrix: Matrix, profile: Profile, variables: Variables) -> dict[str, Settings]:
+def _settings(
+    matrix: Matrix, profile: Profile, variables: Variables, builds: Path | None
+) -> dict[str, Settings]:
     settings = settings_of(matrix.benches, profile.benches)
     if variables.isolation_pipes:
         resized = {"pipes": variables.isolation_pipes}
         settings["data-isolation"] = settings["data-isolation"].model_copy(update=resized)
+    if builds and not dict(settings["lines-of-code"])["builds"]:
+        settings["lines-of-code"] = settings["lines-of-code"].model_copy(update={"builds": builds})
     return settings
 
 

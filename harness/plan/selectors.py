@@ -21,19 +21,25 @@ class Selectors:
     profile: str | None = None
     filters: tuple[tuple[str, tuple[str, ...]], ...] = ()
     reps: int | None = None
+    published: bool | None = None
+    """Whether the published run joins the diff. `None` leaves it to the command's default."""
 
     @classmethod
     def parsed(cls, options: argparse.Namespace) -> Self:
         given = ((name, getattr(options, name)) for name in _FILTERS)
         filters = tuple((name, tuple(values)) for name, values in given if values)
-        return cls(options.matrix, options.profile, filters, getattr(options, "reps", None))
+        reps, published = getattr(options, "reps", None), getattr(options, "published", None)
+        return cls(options.matrix, options.profile, filters, reps, published)
 
     def arguments(self) -> list[str]:
         """The command line that gives these selectors."""
         single = {"matrix": self.matrix, "profile": self.profile, "reps": self.reps}
         pairs = [(name, value) for name, value in single.items() if value]
         pairs += [(name, value) for name, values in self.filters for value in values]
-        return [word for name, value in pairs for word in (f"--{name}", str(value))]
+        words = [word for name, value in pairs for word in (f"--{name}", str(value))]
+        if self.published is not None:
+            words.append("--with-published" if self.published else "--no-published")
+        return words
 
 
 def add_matrix_option(parser: argparse._ActionsContainer) -> None:
@@ -54,3 +60,14 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--reps", type=int, metavar="N", help="reps of each trial")
     help_text = "the run folder; naming it again resumes (default: a new one in runs/)"
     parser.add_argument("--out", type=Path, metavar="DIR", help=help_text)
+    add_published_options(parser)
+
+
+def add_published_options(parser: argparse.ArgumentParser) -> None:
+    for flag, value, help_text in (
+        ("--with-published", True, "add the published macOS run to the diff (downloaded once)"),
+        ("--no-published", False, "leave it out: the default, except in the *_matrix sessions"),
+    ):
+        parser.add_argument(
+            flag, dest="published", action="store_const", const=value, help=help_text
+        )

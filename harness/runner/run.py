@@ -24,6 +24,7 @@ from harness.runner import stopping
 from harness.runner.provenance import planned_setup, unpinned
 from harness.store.folder import RunFolder
 from provision import host
+from provision.errors import Unavailable
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -40,16 +41,48 @@ def run(
 
     After Ctrl-C it reports on the finished reps, and then raises `KeyboardInterrupt`.
     """
-    runner = Runner(selectors, out, ["rrmatrix", "run"])
+    runner = Runner(selectors, out, ["rrmatrix", "run"], *fetch_published(selectors, console))
     with runner.opened(console.print), runner.reporting_if_stopped(console):
         runner.run_cells(runner.selection.cells, console, startup=startup_s)
         return runner.report(console, real_engine="rrmatrix run --engine v3.2.1")
 
 
+def fetch_published(
+    selectors: Selectors, console: Console, *, default_for_releases: bool = False
+) -> tuple[Path | None, Path | None]:
+    """The published run and builds, if they are wanted. Only one that was asked for must arrive."""
+    if selectors.published is False or not (selectors.published or default_for_releases):
+        return None, None
+    selection = select(selectors, only_os=host.OS)  # Refuse bad input before any download.
+    releases = any(selection.engines[name].release for _, name in selection.engines_by_os)
+    if not (selectors.published or releases):
+        return None, None
+    from provision import published
+
+    try:
+        found = published.fetch(console)
+    except Unavailable as error:
+        if selectors.published:
+            raise
+        console.print(f"Warning: {text.printable(str(error))}", style="yellow")
+        console.print("The report will not have the published run. --no-published skips it.")
+        return None, None
+    # Other builds must not be judged as the published ones.
+    return found.run, None if found.substitute else found.builds
+
+
 class Runner:
-    def __init__(self, selectors: Selectors, out: Path | None, command: Sequence[str]) -> None:
+    def __init__(
+        self,
+        selectors: Selectors,
+        out: Path | None,
+        command: Sequence[str],
+        published_run: Path | None = None,
+        published_builds: Path | None = None,
+    ) -> None:
         """`command` is what the user types before the selectors."""
-        self.selection = select(selectors, only_os=host.OS)
+        self.selection = select(selectors, only_os=host.OS, builds=published_builds)
+        self.published_run = published_run
         refuse_what_wont_fit(self.selection, host.memory_bytes())
         self.folder = RunFolder(out or new_folder(), self.selection.variables.key)
         self.page = self.folder.path / "report" / "summary.html"
@@ -88,7 +121,9 @@ class Runner:
         from harness.report import context, terminal
         from harness.runner import reporting
 
-        result = reporting.report_on_run(selection, self.folder.path, console)
+        result = reporting.report_on_run(
+            selection, self.folder.path, console, published=self.published_run
+        )
         phases = self.folder.phases()
         phases["report"] = round(phases.get("report", 0) + time.monotonic() - started, 3)
         self.folder.write_phases(phases)

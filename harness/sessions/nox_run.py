@@ -14,11 +14,12 @@ import nox
 from nox.command import CommandFailed
 
 from harness import shipped
+from harness.cli.console import new_console, use_utf8
 from harness.errors import BadInput, Exit
 from harness.model.trial import OS_NAMES
 from harness.plan.selection import load_matrix, select
 from harness.plan.selectors import Selectors
-from harness.runner.run import Runner, new_folder
+from harness.runner.run import Runner, fetch_published, new_folder
 from harness.sessions import arguments, launcher, venvs
 from provision import host, wine
 
@@ -28,10 +29,26 @@ class NoxRun:
 
     current: "NoxRun | None" = None
 
-    def __init__(self, session: nox.Session, selectors: Selectors, out: Path | None) -> None:
+    def __init__(
+        self,
+        session: nox.Session,
+        selectors: Selectors,
+        out: Path | None,
+        *,
+        is_matrix: bool = False,
+    ) -> None:
         if launcher.nox_config().force_venv_backend == "none":
             venvs.require_installed()
-        self.runner = Runner(selectors, out, _command(session.name))
+        use_utf8()
+        run, builds = fetch_published(selectors, new_console(), default_for_releases=is_matrix)
+        self.runner = Runner(selectors, out, _command(session.name), run, builds)
+        hidden = {
+            "typed": json.dumps(self.runner.command),
+            "nox-pid": os.getpid(),
+            "published-run": run,
+            "published-builds": builds,
+        }
+        self._arguments = self.runner.arguments + [f"--{k}={v}" for k, v in hidden.items() if v]
         self.cells = {cell.id: trials for cell, trials in self.runner.selection.cells.items()}
         self._idle_since = time.monotonic() - host.process_age_s()
         self._last: nox.Session | None = None
@@ -50,12 +67,9 @@ class NoxRun:
             if session is not self._last:
                 venvs.install(session, pins=self.runner.selection.matrix.venv.pins, like=self._last)
                 self._last = session
-            hidden = [f"--typed={json.dumps(self.runner.command)}", f"--nox-pid={os.getpid()}"]
-            hidden += [f"--venv-seconds={time.monotonic() - self._idle_since:.3f}"]
+            waited = f"--venv-seconds={time.monotonic() - self._idle_since:.3f}"
             codes = [Exit.INTERRUPTED if step == "stop" else Exit.OK]
-            venvs.rrmatrix(
-                session, "step", step, *self.runner.arguments, *hidden, success_codes=codes
-            )
+            venvs.rrmatrix(session, "step", step, *self._arguments, waited, success_codes=codes)
         finally:
             self._idle_since = time.monotonic()
 
@@ -94,7 +108,7 @@ def queue_cells(session: nox.Session, os_name: str | None = None) -> None:
             selection = select(selectors, only_os=host.OS)
             session.log("Only the venvs are built, and nothing runs. `-R` reuses them.")
         else:
-            NoxRun.current = NoxRun(session, selectors, options.out)
+            NoxRun.current = NoxRun(session, selectors, options.out, is_matrix=bool(os_name))
             selection = NoxRun.current.runner.selection
     _run_next(session, [*(f"cell({cell.id})" for cell in selection.cells), "report"])
 

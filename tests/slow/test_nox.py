@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from provision import host
-from tests.support import ROOT
+from tests.support import ROOT, published
 from tests.support.bundles import make_bundle
 from tests.support.checkout import new_venv, uv
 from tests.support.cli import findings, small_matrix, summary_in
@@ -168,6 +168,25 @@ def test_a_bare_python_and_an_old_nox_need_only_the_clone(home):
     with nox("--list", "--json", program=[python, "-m", "nox"], venvs=True) as listing:
         assert [session["session"] for session in json.loads(listing.ends_with(0))] == ["quick"]
     assert len(list(Path(".nox").glob("launcher-*"))) == 1
+
+
+@pytest.mark.parametrize("online", [True, False])
+def test_a_matrix_session_with_a_release_adds_the_published_run_if_it_can(home, online):
+    with Mirror() as mirror:
+        variables = published.serve(mirror, home, published.made_up(home))
+        digests = variables.pop("RRMATRIX_PUBLISHED_SHA256")
+        shutil.copy(digests, home / "provision" / "published.sha256")
+        if not online:
+            mirror.offer(published.NAME, 404)
+        # The mirror has no engine, so its cell fails at once. The other cell needs none.
+        small_matrix(home / "small", {"release": "9.9.9", "url": mirror.url})
+        with nox("-s", SESSION, *SMALL, "--bench", "lines-of-code", **variables) as run:
+            output = run.ends_with(1)
+    summary = summary_in(home / "run/report")
+    (counted,) = reps(summary, bench="lines-of-code", run="run")
+    assert (counted["case"], counted["status"]) == ("published" if online else "sample", "ok")
+    assert any(rep["run"] == "published-macos" for rep in summary["reps"]) == online
+    assert ("will not have the published run" in output) != online
 
 
 @pytest.fixture
