@@ -13,6 +13,7 @@ import psutil
 
 from provision import host
 from provision.child import is_alive
+from provision.client import log_unless_reset
 
 _WATCH_S = 0.5
 _asked = threading.Event()
@@ -50,7 +51,7 @@ def run(work: Coroutine[Any, Any, None], grace_s: float) -> None:
     """As `asyncio.run`, but once interrupted `work` has `grace_s` to tidy up on a live socket."""
     with asyncio.Runner() as runner:
         loop = runner.get_loop()
-        loop.set_exception_handler(_log_unless_reset)
+        loop.set_exception_handler(log_unless_reset)
         task = loop.create_task(work)
         try:
             loop.run_until_complete(task)
@@ -88,16 +89,6 @@ def _interrupt(*_: object) -> None:
             raise KeyboardInterrupt from None
         # Raise between two callbacks: a task would raise it a second time during the clean-up.
         loop.call_soon_threadsafe(signal.default_int_handler, signal.SIGINT, None)
-
-
-def _log_unless_reset(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-    """Closing a socket that its peer has reset makes Windows' loop log WinError 10054.
-
-    The protocol has already been told that the connection is lost, so nothing is hidden.
-    """
-    closing = "_call_connection_lost" in context["message"]
-    if not (closing and isinstance(context.get("exception"), ConnectionError)):
-        loop.default_exception_handler(context)
 
 
 def _is_nox(process: psutil.Process) -> bool:
