@@ -23,6 +23,8 @@ NODE_BYTES = 256 * _MIB
 NODE_CASES = 50
 """In one `test` block, and also samples."""
 SAMPLE_BYTES = 32 * _MIB
+AUDIT_REPLY_BYTES = _MIB // 2
+"""Of the replies that are kept whole, in one pipe."""
 
 RUN_FILES = 200_000
 """A folder counts as one too."""

@@ -7,5 +7,6 @@ ROOT = _PACKAGE / "_shipped" if (_PACKAGE / "_shipped").is_dir() else _PACKAGE.p
 
 MATRIX = ROOT / "matrix.yaml"
 NODE = ROOT / "nodes" / "workload"
+AUDITOR = ROOT / "nodes" / "auditor"
 TEMPLATES = ROOT / "templates"
 SAMPLES = _PACKAGE / "benches" / "samples"

@@ -1,6 +1,7 @@
 import os
 import socket
 import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -11,6 +12,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--kills", type=int, default=5, help="hard kills in the soak (in full: 50)")
+    parser.addoption("--real-engine", type=Path, help="a bundle on which to audit tests/nodes")
 
 
 @pytest.fixture

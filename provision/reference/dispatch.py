@@ -13,6 +13,8 @@ Worker = Callable[[Sequence[Call]], list[Any]]
 
 def workers(dispatch: str, threads: int) -> Iterator[Worker]:
     """A worker for each document in turn."""
+    if dispatch == "direct":  # On the thread that each request has anyway.
+        return itertools.repeat(lambda calls: [call() for call in calls])
     if dispatch == "pool":
         return itertools.repeat(_any_idle_thread())
     count = 1 if dispatch == "pinned" else max(2, threads)

@@ -40,7 +40,9 @@ def run(hear: Hear, tell: Tell) -> None:
         if launch["provider"] == "webhook":
             # A node that runs its hooks on threads of its own needs its calls to come at once.
             chooses = launch["node"] and launch["node"]["definition"].get("choosesThreads")
-            workers = dispatch.workers("pool" if chooses else launch["dispatch"], launch["threads"])
+            workers = dispatch.workers(
+                "direct" if chooses else launch["dispatch"], launch["threads"]
+            )
             _serve(sources.Webhook(node, launch["threads"], workers, count), hear, tell)
         else:
             sources.scan(node, launch["include"], launch["threads"], count)

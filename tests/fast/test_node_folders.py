@@ -1,6 +1,5 @@
 """Reading a node's folder, and installing it without harm to the bundle."""
 
-import json
 import shutil
 from pathlib import Path
 
@@ -10,12 +9,7 @@ from harness import limits, shipped
 from provision import cache, node_folder, nodes
 from provision.node_folder import BadNode
 from provision.reference import services
-
-
-def make_node(folder, file="services.json", code="", **definition):
-    definition = {"protocol": f"{folder.name}://", "path": f"nodes.{folder.name}", **definition}
-    node_folder.write({file: json.dumps(definition).encode(), "__init__.py": code.encode()}, folder)
-    return folder
+from tests.support.nodes import make_node
 
 
 @pytest.fixture
@@ -70,12 +64,12 @@ def test_the_folder_stands_for_a_part_of_the_path(tmp_path, folder, path, packag
 
 
 def test_a_folder_has_a_size_limit_that_a_venv_does_not_count_against(tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "NODE_BYTES", 100)
+    monkeypatch.setattr(limits, "NODE_BYTES", 500)
     node = make_node(tmp_path / "a")
-    node_folder.write({"env/pyvenv.cfg": b"x" * 100, ".git/a": b"x" * 100}, node)
+    node_folder.write({"env/pyvenv.cfg": b"x" * 500, ".git/a": b"x" * 500}, node)
     assert list(node_folder.files(node)) == ["__init__.py", "services.json"]
-    (node / "model").write_bytes(b"x" * 100)
-    with pytest.raises(BadNode, match="100 bytes"):
+    (node / "model").write_bytes(b"x" * 500)
+    with pytest.raises(BadNode, match="500 bytes"):
         node_folder.files(node)
 
 
@@ -93,7 +87,7 @@ def test_a_bundles_own_node_is_never_replaced(tmp_path, bundle, clash):
 
 def test_a_served_node_stays_only_while_it_is_served(tmp_path, bundle):
     before = node_folder.files(bundle / "nodes")
-    node = make_node(tmp_path / "x", "services.x.json", path="local_nodes.x")
+    node = make_node(tmp_path / "x", file="services.x.json", path="local_nodes.x")
     with nodes.lent(node, bundle):
         assert nodes.broken(bundle) == {}
         nodes.install(shipped.NODE, bundle, "stock")  # Another run leaves a live loan alone.

@@ -1,0 +1,1 @@
+"""The audit: does someone else's node survive the engine's threads?"""

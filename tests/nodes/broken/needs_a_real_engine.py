@@ -1,0 +1,11 @@
+"""Imports what only a real engine has."""
+
+from rocketlib import IInstanceBase
+
+FAILS = []
+
+__import__("ai.common.schema")
+
+
+class IInstance(IInstanceBase):
+    def writeText(self, text): ...

@@ -1,0 +1,10 @@
+"""Misspells its only hook."""
+
+from rocketlib import IInstanceBase
+
+FAILS = []
+
+
+class IInstance(IInstanceBase):
+    def writetext(self, text):
+        raise RuntimeError
