@@ -111,7 +111,7 @@ def test_labels_that_share_their_cells_are_named(tmp_path, capsys):
     assert main(["plan", "--matrix", str(labelled(tmp_path, "macos-13, macos-14"))]) == 0
     printed = capsys.readouterr().err
     assert "Warning: macos-13 and macos-14 are all macos" in printed
-    assert "publishes no engine for macos-13," in printed
+    assert "publishes no engine for macos-13." in printed
 
 
 @pytest.mark.parametrize(
