@@ -53,7 +53,8 @@ class Journal:
             self.write(left=number, error=error)
 
     def describe(self, error: BaseException) -> dict[str, object]:
-        frames = _places(traceback.walk_tb(error.__traceback__))
+        stack = list(traceback.walk_tb(error.__traceback__))
+        frames = _places(stack)
         if isinstance(error, SyntaxError) and error.filename:
             frames.append((error.filename, error.lineno or 0))
         message = str(error).replace(f"{self.home}{os.sep}", "")
@@ -61,6 +62,7 @@ class Journal:
             "type": type(error).__name__,
             "message": message[:_MESSAGE_CHARACTERS].encode(errors="replace").decode(),
             "place": self._own(frames),
+            "module": str(stack[-1][0].f_globals.get("__name__")) if stack else "",
         }
 
     def _own(self, frames: list[tuple[str, int]]) -> str:

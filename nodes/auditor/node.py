@@ -1,6 +1,7 @@
 """The engine's node contract, passed on to the node under audit."""
 
 import contextvars
+import importlib
 import json
 import os
 from collections.abc import Callable
@@ -56,12 +57,14 @@ class IInstance(IInstanceBase):
         self._pass("open", obj)
 
     def writeText(self, text: str) -> None:
-        if self._doc not in self._read_step()["tables"]:
+        lane = self._read_step()["lanes"][self._doc]
+        if lane == "text":
             self._pass("writeText", text)
             return
-        # The engine's webhook has no way to send a table, so it comes as text.
-        self._pass("writeTable", text)
-        self.instance.writeTable(text)
+        # The engine's webhook can deliver neither a table nor an answer, so they come as text.
+        hook, value = ("writeTable", text) if lane == "table" else ("writeAnswers", _answer(text))
+        self._pass(hook, value)
+        getattr(self.instance, hook)(value)
         self.preventDefault()
 
     def _begin(self) -> None:
@@ -95,6 +98,16 @@ class _Glb:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._glb, name)
+
+
+def _answer(text: str) -> Any:
+    value = json.loads(text)
+    if isinstance(value, dict):
+        value = value.get("answer", value)
+    schema = importlib.import_module("ai.common.schema")
+    answer = schema.Answer(expectJson=not isinstance(value, str))
+    answer.setAnswer(value)
+    return answer
 
 
 def _overrides(instance: type, hook: str) -> bool:

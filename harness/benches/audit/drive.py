@@ -135,7 +135,7 @@ def _lay_out(subject: Subject, folder: Path) -> None:
 def _pipeline(subject: Subject, record: Record, auditor: str, folder: Path) -> Any:
     config = {**subject.config, "rrmatrix": quote(os.fsencode(folder))}
     pipeline = pipelines.webhook((auditor, config))
-    lanes = {"text" if doc.lane == "table" else doc.lane for doc in record.documents}
+    lanes = {schedule.carrier(doc.lane) for doc in record.documents}
     pipeline["components"][-1]["input"] = [{"from": "in", "lane": lane} for lane in sorted(lanes)]
     if links := [{"from": "work", "lane": lane} for lane in record.outputs]:
         response = {"id": "out", "provider": "response", "config": {}, "input": links}
@@ -231,7 +231,7 @@ class _Run:
             "number": number,
             "threads": {name: step.threads[name] for name in names},
             "meet_in": _MEET_IN[step.action],
-            "tables": [name for name in names if self._inputs[name].document.lane == "table"],
+            "lanes": {name: self._inputs[name].document.lane for name in names},
         }
         (self._folder / "step.json").write_text(json.dumps(orders), encoding="ascii")
         calls = [self._call(step, name, first=number == 0) for name in names]

@@ -30,6 +30,8 @@ class Raised(_Part):
     message: str
     place: str = ""
     """`file:line` in the node's own folder."""
+    module: str = ""
+    """The module in which it was raised."""
 
     def __str__(self) -> str:
         return f"{self.type}: {self.message}" + (f" ({self.place})" if self.place else "")

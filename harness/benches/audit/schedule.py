@@ -82,6 +82,11 @@ def steps(condition: Condition, plan: Sequence[Group]) -> Iterator[Step]:
             yield Step(action, {each.document.name: thread})
 
 
+def carrier(lane: str) -> str:
+    """The lane on which a lane's input is sent. The auditor turns it back."""
+    return "text" if lane in ("table", "answers") else lane
+
+
 def _overlapping(group: Group) -> Iterator[Step]:
     """A document keeps one thread, so that what fails here is not what rotation finds."""
     calls = []
@@ -114,9 +119,9 @@ def _input(case: Case, number: int, marked: bool, cases: int) -> Input:
         digest=hashlib.sha256(b"".join(chunks)).hexdigest()[:16],
         expect=case.expect if first else None,
     )
-    # The engine sends what it has no lane for as tags. The auditor turns text into a table.
-    special = {"tags": "application/octet-stream", "table": "lane/text"}
-    return Input(document, case.mime_type or special.get(case.lane, f"lane/{case.lane}"), chunks)
+    # The engine sends what it has no lane for as tags.
+    by_lane = "application/octet-stream" if case.lane == "tags" else f"lane/{carrier(case.lane)}"
+    return Input(document, case.mime_type or by_lane, chunks)
 
 
 def _token() -> str:

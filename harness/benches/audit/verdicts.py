@@ -78,8 +78,16 @@ def _control(record: Record) -> Outcome:
     # A token may spoil an input that has a format, so a marked document may fail here.
     kinds = ["case"] if record.remembers else ["case", "copy"]
     for doc in (doc for doc in record.documents if doc.kind in kinds):
-        if failure := _failure(pipe, doc, fixes.CASE) or _unmet(pipe, doc, fixes.CASE):
+        if failure := _failure(pipe, doc, fixes.CASE):
             return failure
+        if not _worked(pipe, doc):
+            return Outcome(
+                "inconclusive",
+                f"The engine did not deliver {doc.case} to the node. Check that its input has "
+                f"the form that the {doc.lane} lane takes.",
+            )
+        if unmet := _unmet(pipe, doc, fixes.CASE):
+            return unmet
     hooks = {call.hook for call in pipe.calls if call.doc} & set(pipe.defines)
     writes = {hook for hook in pipe.defines if hook.startswith("write")}
     if not hooks or (writes and not writes & hooks):
@@ -106,6 +114,11 @@ def _unmet_need(record: Record) -> str | None:
         for hook, error in [*errors, *(("", error) for error in pipe.caught.values())]:
             if hook == "requirements":
                 return f"The engine could not install the node's requirements.txt: {error}"
+            if hook and error.type == "ModuleNotFoundError" and error.module.startswith("ai."):
+                return (
+                    f"The engine's {error.module} lacks a package: {error}. If rrmatrix extracted "
+                    "this bundle, set the engine's `trim: false` in the matrix file."
+                )
             if record.reference and _is_beyond_reference(error, record, caught=not hook):
                 return f"The node needs more than the reference engine has: {error}. {_REAL_ENGINE}"
     return None
@@ -312,7 +325,8 @@ class _Audit:
 
 
 def _worked(pipe: Pipe, doc: Document) -> bool:
-    return doc.name in pipe.replies and not _failure(pipe, doc, fixes.CASE)
+    written = any(x.doc == doc.name and x.hook.startswith("write") for x in pipe.calls)
+    return written and doc.name in pipe.replies and not _failure(pipe, doc, fixes.CASE)
 
 
 def _failure(pipe: Pipe, doc: Document, fix: Fix) -> Outcome | None:
