@@ -9,6 +9,7 @@ MATRIX_VALUES = 20_000
 ENGINES = 100
 PROFILES = 100
 CLAIMS = 100
+PLUGINS = 20
 CELLS = 5_000
 """Also of the entries of `include`, and of `exclude`, with their lists written out."""
 TRIALS = 5_000

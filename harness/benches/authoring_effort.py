@@ -1,6 +1,12 @@
 """What an author must write, and know, to get concurrent stateful work right on each side."""
 
+import contextlib
 import json
+import runpy
+import sqlite3
+import sys
+import threading
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -92,11 +98,33 @@ def _assess_pipe(evidence: Evidence) -> None:
 
 async def _run_program(rig: Rig) -> None:
     program = _PROGRAMS / f"{rig.trial.case}.py"
-    await langchain.run(
-        rig, "harness.benches.chains.observe:program", path=str(program), docs=rig.docs
-    )
+    await langchain.run(rig, _observe, path=str(program), docs=rig.docs)
     lines = code_lines(program.read_text(encoding="utf-8"))
     rig.metrics |= _facts(rig.trial.case) | {"imperative_lines": lines}
+
+
+def _observe(path: str, docs: list[str]) -> Metrics:
+    """Run a sample program unchanged, and watch whether it fails and whether its waits overlap."""
+    waiting: set[int] = set()
+    at_once = [0]
+    sleep = time.sleep
+
+    def watched_sleep(seconds: float, /) -> None:
+        waiting.add(threading.get_ident())
+        at_once.append(len(waiting))
+        sleep(seconds)
+        waiting.discard(threading.get_ident())
+
+    time.sleep = watched_sleep  # type: ignore[assignment]
+    sys.argv = [path, *docs]
+    error_type = None
+    try:
+        runpy.run_path(path, run_name="__main__")
+    except sqlite3.ProgrammingError as error:  # Any other error is ours, and ends the child.
+        error_type = f"sqlite3.{type(error).__name__}"
+    with contextlib.closing(sqlite3.connect("docs.db")) as connection:
+        (rows,) = connection.execute("SELECT count(*) FROM docs").fetchone()
+    return {"error_type": error_type, "most_at_once": max(at_once), "sqlite_rows": rows}
 
 
 def _assess_program(evidence: Evidence) -> None:

@@ -1,6 +1,8 @@
 """Named documents over M pipes: does each pipe end with its own, all of them and no others?"""
 
+import contextlib
 import functools
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated
 
@@ -12,6 +14,7 @@ from harness.drive import langchain
 from harness.drive.capture import until
 from harness.drive.pipes import open_pipes
 from harness.drive.rig import Rig
+from harness.drive.workload import Params, new_work, timed
 from harness.model.evidence import Evidence
 from harness.model.markers import State
 from harness.model.section import Docs, OneOrMore, PoolSize
@@ -19,7 +22,6 @@ from harness.model.trace import Trace
 from harness.model.trial import Cell, Trial
 
 NAME = "data-isolation"
-_CHAINS = "harness.benches.chains.shared_state"
 _WORK = {"mode": "iso_accumulate", "label": "iso"}
 _LAST = "last.txt"
 _EARLIER_WARM_UP = "warmup.txt"
@@ -67,9 +69,17 @@ async def _pipes(rig: Rig) -> None:
 
 async def _same_operation(rig: Rig) -> None:
     work = rig.work(**_WORK)
-    await langchain.run(
-        rig, f"{_CHAINS}:accumulate", params=work, docs=rig.docs, threads=rig.trial.m
-    )
+    await langchain.run(rig, _accumulate, params=work, docs=rig.docs, threads=rig.trial.m)
+
+
+def _accumulate(params: Params, docs: list[str], threads: int) -> Params:
+    from langchain_core.runnables import RunnableLambda
+
+    work = new_work(params)
+    chain = RunnableLambda(work.process)
+    metrics = timed(lambda: chain.batch(docs, {"max_concurrency": threads}))
+    work.report_state()
+    return metrics
 
 
 def _has_all_states(trace: Trace) -> bool:
@@ -112,12 +122,32 @@ def _audit(states: Iterable[State], sent: Mapping[str, int]) -> delivery.Deliver
 async def _counter(rig: Rig) -> None:
     await langchain.run(
         rig,
-        f"{_CHAINS}:count",
+        _count,
         docs=rig.docs,
         threads=rig.trial.m,
         gap=rig.trial.params["gap"],
         locked=rig.trial.variant == "locked_dict",
     )
+
+
+def _count(docs: list[str], threads: int, gap: int, locked: bool) -> Params:
+    from langchain_core.runnables import RunnableLambda
+
+    shared, items = {"count": 0}, []
+    guard = threading.Lock() if locked else contextlib.nullcontext()
+
+    def update(name: str) -> bool:
+        with guard:
+            before = shared["count"]
+            for _ in range(gap):
+                pass
+            shared["count"] = before + 1
+        items.append(name)
+        return True
+
+    chain = RunnableLambda(update)
+    metrics = timed(lambda: chain.batch(docs, {"max_concurrency": threads}))
+    return {**metrics, "observed_counter": shared["count"], "items_len": len(items)}
 
 
 def _assess_counter(evidence: Evidence) -> None:

@@ -2,8 +2,11 @@
 
 import asyncio
 import contextlib
+import functools
+import multiprocessing
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ProcessPoolExecutor
 
 import psutil
 
@@ -14,6 +17,7 @@ from harness.drive import langchain
 from harness.drive.capture import until
 from harness.drive.pipes import open_pipes
 from harness.drive.rig import Rig, warm_up_doc
+from harness.drive.workload import Params, new_work, process_alone
 from harness.errors import ENGINE_SILENT, Fault
 from harness.judge.finding import MISSING, Finding, paths
 from harness.judge.reps import JudgedRun
@@ -23,7 +27,6 @@ from harness.model.trial import Cell, Trial
 from provision.child import is_alive
 
 NAME = "fault-isolation"
-_CHAINS = "harness.benches.chains.crash"
 _VICTIM, *_SIBLINGS = _HELD = [f"held{number}.txt" for number in range(4)]
 _WORK = {"mode": "hold", "label": "fault", "holders": len(_HELD), "victim": _VICTIM}
 _CRASH_CODE = 134
@@ -159,14 +162,32 @@ def _delivery(evidence: Evidence, trace: Trace) -> delivery.Delivery:
 
 
 async def _langchain(rig: Rig) -> None:
-    experiment = "in_process" if rig.trial.variant == "langchain" else "on_process_pool"
-    async with langchain.start(
-        rig, f"{_CHAINS}:{experiment}", params=rig.work(**_WORK), docs=_HELD
-    ) as run:
+    experiment = _in_process if rig.trial.variant == "langchain" else _on_process_pool
+    async with langchain.start(rig, experiment, params=rig.work(**_WORK), docs=_HELD) as run:
         await run.crash_or_finish()
         await _release_after_crash(rig)
         await run.finish(may_crash=True)
         rig.metrics["process_exit_code"] = run.process.returncode
+
+
+def _in_process(params: Params, docs: list[str]) -> Params:
+    return _healthy_then_crash(new_work(params).process, docs)
+
+
+def _on_process_pool(params: Params, docs: list[str]) -> Params:
+    process = functools.partial(process_alone, params)
+    with ProcessPoolExecutor(len(docs), multiprocessing.get_context("spawn")) as workers:
+        return _healthy_then_crash(lambda name: workers.submit(process, name).result(), docs)
+
+
+def _healthy_then_crash(process: Callable[[str], bool], docs: list[str]) -> Params:
+    from langchain_core.runnables import RunnableLambda
+
+    chain = RunnableLambda(process)
+    chain.batch([f"healthy-{name}" for name in docs], {"max_concurrency": len(docs)})
+    outcomes = chain.batch(docs, {"max_concurrency": len(docs)}, return_exceptions=True)
+    errors = [type(outcome).__name__ for outcome in outcomes if isinstance(outcome, Exception)]
+    return {"completed": outcomes.count(True), "error_type": errors[0] if errors else None}
 
 
 def _assess_langchain(evidence: Evidence) -> None:

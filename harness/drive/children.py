@@ -30,7 +30,7 @@ class Child:
     def idle(self) -> bool:
         return self.process.poll() is not None or langchain_child.READY in self.log.read_bytes()
 
-    def give(self, experiment: str, arguments: Mapping[str, object], folder: Path) -> None:
+    def send(self, experiment: str, arguments: Mapping[str, object], folder: Path) -> None:
         request = json.dumps([experiment, arguments, str(folder)])
         self.log.with_name(langchain_child.REQUEST).write_text(request, encoding="utf-8")
         assert self.process.stdin

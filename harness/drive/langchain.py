@@ -1,20 +1,24 @@
 """Run an experiment in real LangChain, in a child process of its own."""
 
 import contextlib
+import inspect
 import json
 import shutil
 import subprocess
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from harness import imports
 from harness.drive import langchain_child
 from harness.drive.capture import until
 from harness.drive.rig import Rig
 from harness.errors import Fault
 from harness.model.trace import LANGCHAIN_TASK
 
-_GLANCE_S = 0.05  # Asking whether the child lives is all that we do while it times itself.
+Function = Callable[..., Mapping[str, object]] | str
+"""A function at the top of a module, or its name as `module:function` or `file.py:function`."""
+_POLL_S = 0.05  # Slow enough not to disturb a child that is timing itself.
 
 
 class Experiment:
@@ -25,7 +29,7 @@ class Experiment:
         self._rig = rig
         self._log = log
         self._offset = 0
-        self._said: dict[str, Any] = {}
+        self._reported: dict[str, Any] = {}
         self._last_line = ""
 
     def catch_up(self) -> None:
@@ -37,7 +41,7 @@ class Experiment:
         for line in fresh[0].decode("utf-8", errors="replace").splitlines():
             self._last_line = line
             if line.startswith(langchain_child.PREFIX):
-                self._said |= json.loads(line.removeprefix(langchain_child.PREFIX))
+                self._reported |= json.loads(line.removeprefix(langchain_child.PREFIX))
             body = {"category": "console", "output": line + "\n", "__id": LANGCHAIN_TASK}
             self._rig.capture.keep({"type": "event", "event": "output", "body": body})
 
@@ -55,38 +59,42 @@ class Experiment:
         """Wait for the child, and take what it observed into the rig's metrics."""
         deadline_s = self._rig.deadlines.langchain
         try:
-            if not await until(lambda: self.process.poll() is not None, deadline_s, _GLANCE_S):
+            if not await until(lambda: self.process.poll() is not None, deadline_s, _POLL_S):
                 raise Fault(f"LangChain did not finish within {deadline_s:g} s")
         finally:
             self.catch_up()
         self._rig.clock.enter("teardown")
-        self._rig.clock.move(self._said.get("wall_s", 0), "warm_up", "measured")
-        if self._said.pop("genuine", None) is False:
+        self._rig.clock.move(self._reported.get("wall_s", 0), "warm_up", "measured")
+        if self._reported.pop("genuine", None) is False:
             raise Fault(
                 "parity: the langchain_core that was imported is not the installed one. "
                 "Remove the copy that PYTHONPATH holds."
             )
-        if "lc_version" not in self._said or (self.process.returncode and not may_crash):
+        if "lc_version" not in self._reported or (self.process.returncode and not may_crash):
             raise Fault(f"LangChain exited with {self.process.returncode}: {self._last_line[:200]}")
-        self._rig.metrics |= self._said
+        self._rig.metrics |= self._reported
 
 
 @contextlib.asynccontextmanager
-async def start(rig: Rig, experiment: str, **arguments: object) -> AsyncIterator[Experiment]:
-    """`experiment` is `module:function`, which is called with `arguments` and returns metrics."""
+async def start(rig: Rig, experiment: Function, **arguments: object) -> AsyncIterator[Experiment]:
+    """The child calls `experiment` with `arguments`, and what it returns becomes metrics."""
+    if not isinstance(experiment, str):
+        is_plugin = experiment.__module__.startswith(imports.FILE_MODULE)
+        module = inspect.getfile(experiment) if is_plugin else experiment.__module__
+        experiment = f"{module}:{experiment.__name__}"
     rig.clock.enter("warm_up")
     child, deadline_s = rig.children.take(), rig.deadlines.start
     with child.life:
         try:
-            if not await until(lambda: child.idle and rig.children.all_idle, deadline_s, _GLANCE_S):
+            if not await until(lambda: child.idle and rig.children.all_idle, deadline_s, _POLL_S):
                 rig.children.close()
                 raise Fault(f"LangChain did not start within {deadline_s:g} s")
-            child.give(experiment, arguments, rig.scratch)
+            child.send(experiment, arguments, rig.scratch)
             yield Experiment(rig, child.process, child.log)
         finally:
             shutil.copy(child.log, rig.logs)
 
 
-async def run(rig: Rig, experiment: str, **arguments: object) -> None:
+async def run(rig: Rig, experiment: Function, **arguments: object) -> None:
     async with start(rig, experiment, **arguments) as running:
         await running.finish()

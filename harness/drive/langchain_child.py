@@ -2,7 +2,6 @@
 
 import json
 import os
-import pkgutil
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -47,7 +46,7 @@ def _main() -> None:
     if sys.stdin.readline():
         experiment, arguments, folder = json.loads(Path(REQUEST).read_text(encoding="utf-8"))
         os.chdir(folder)
-        _report(pkgutil.resolve_name(experiment)(**arguments))
+        _report(imports.resolve(experiment)(**arguments))
     os._exit(0)  # Unloading LangChain takes a while and shows nothing.
 
 

@@ -69,9 +69,12 @@ class Pipes:
                 raise Fault(f"sending {name}: {ENGINE_GONE}") from refusal
             self._rig.log(str(refusal))  # A refusal is the engine's answer, not our fault.
             return False
-        received = "workload" in reply and "error" not in reply
+        received = (
+            "objectId" if self._rig.own_node else "workload"
+        ) in reply and "error" not in reply
         if received:
             self._received.append(name)
+        if "workload" in reply:
             self.pids[pipe] = reply["workload"]["pid"]
         return received
 

@@ -8,8 +8,7 @@ from urllib.parse import quote
 
 from harness.drive.capture import Capture
 from harness.drive.children import Children
-from harness.model.clock import Clock
-from harness.model.deadlines import Deadlines
+from harness.model.clock import Clock, Deadlines
 from harness.model.evidence import Metrics
 from harness.model.trial import Trial
 from provision.engine import Server
@@ -27,7 +26,8 @@ class Rig:
     children: Children
     server: Server | None = None
     provider: str = ""
-    """The name by which the engine knows our node."""
+    """The name by which the engine knows the bench's node."""
+    own_node: bool = False
     metrics: Metrics = field(default_factory=dict)
     """What the bench observes beside the trace."""
     capture: Capture = field(default_factory=Capture)

@@ -1,8 +1,9 @@
-"""The node's own source, loaded outside an engine."""
+"""For LangChain's side: the node's own source, loaded outside an engine, and a stopwatch."""
 
 import functools
 import importlib
 import sys
+import time
 import types
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
@@ -12,6 +13,7 @@ from harness import shipped
 if TYPE_CHECKING:
     from nodes.workload.work import Work
 
+Params = Mapping[str, object]
 _PACKAGE = "rrmatrix_workload"
 
 
@@ -28,12 +30,19 @@ def node_hash() -> str:
     return str(_module("markers").NODE_HASH)
 
 
-def new_work(params: Mapping[str, object], database: Callable[[], str] | None = None) -> "Work":
+def new_work(params: Params, database: Callable[[], str] | None = None) -> "Work":
     module = _module("work")
     work: Work = module.Work(module.Params.read(params), database)
     return work
 
 
-def process_alone(params: Mapping[str, object], name: str) -> bool:
+def process_alone(params: Params, name: str) -> bool:
     """One document, in a process that does nothing else."""
     return new_work(params).process(name)
+
+
+def timed(run: Callable[[], list[bool]]) -> Params:
+    started = time.perf_counter()
+    outcomes = run()
+    wall_s = round(time.perf_counter() - started, 6)
+    return {"wall_s": wall_s, "n_ok": sum(outcomes), "n_err": len(outcomes) - sum(outcomes)}

@@ -23,7 +23,7 @@ _KINDS = {True: "reference", False: "real", None: None}
 _CONDITIONS: _Aspects = {
     "kind of engine": lambda rep: _KINDS[rep.series.setup.reference],
     "dispatch": lambda rep: rep.series.setup.dispatch,
-    "node": lambda rep: rep.series.setup.node_hash,
+    "node": lambda rep: rep.series.setup.own_node or rep.series.setup.node_hash,
 }
 """Reps that differ in one of these did different work, and can't be compared."""
 _WORK: _Aspects = {

@@ -140,7 +140,7 @@ def _require_the_right_work(attempt: Attempt, trace: Trace, evidence: Evidence) 
     """The parity gate: each side's markers must show the one source and the trial's parameters."""
     for error in filter(_DISK_TROUBLE.search, trace.errors):
         raise Fault(f"the database folder failed: {error[:200]}")
-    if attempt.imported or attempt.setup is None:
+    if attempt.imported or attempt.setup is None or attempt.setup.own_node:
         return
     markers, trial, current = trace.markers, attempt.trial, attempt.setup.node_hash
     stale = {str(marker.node) for marker in markers} - {current}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from harness.model.evidence import Evidence, as_number
@@ -106,6 +107,10 @@ class Bench:
     """Whether a trial has the parameters of the published experiment."""
     diagnose: Callable[["JudgedRun", Sequence["JudgedRun"]], Iterable["Finding"]] = lambda *_: ()
     """Its findings about one run, given all the runs of the report."""
+    node: Path | None = None
+    """The folder of its own node. By default its pipes run the shipped `workload`."""
+    optional: bool = False
+    """It runs only where a profile or `--bench` names it."""
 
     def trials(self, settings: Settings, cell: Cell) -> list[Trial]:
         wanted = settings.variants or self.variants

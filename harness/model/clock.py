@@ -1,9 +1,14 @@
-"""A stopwatch that is always in exactly one phase, so that every second is accounted for."""
+"""A run's time: the phases that it is spent in, and how long each wait may take."""
 
 import time
 from collections.abc import Mapping
-from typing import Literal, get_args
+from typing import Annotated, Literal, get_args
 
+from pydantic import Field
+
+from harness.model.section import Section
+
+Seconds = Annotated[float, Field(gt=0, le=86_400)]
 Phase = Literal[
     "venv",
     "startup",
@@ -19,6 +24,8 @@ PHASES: tuple[Phase, ...] = get_args(Phase)
 
 
 class Clock:
+    """It is always in exactly one phase, so that every second is accounted for."""
+
     def __init__(self, phase: Phase, *already: Mapping[str, float]) -> None:
         self._totals = {each: sum(part.get(each, 0.0) for part in already) for each in PHASES}
         self._phase = phase
@@ -41,3 +48,20 @@ class Clock:
         running = {self._phase: time.perf_counter() - self._since}
         totals = {phase: self._totals[phase] + running.get(phase, 0) for phase in PHASES}
         return {phase: round(seconds, 3) for phase, seconds in totals.items()}
+
+
+class Deadlines(Section):
+    """In seconds. Past one, the attempt is `invalid`."""
+
+    first_start: Seconds = 900
+    """For an engine's first start, which installs Python packages."""
+    start: Seconds = 60
+    """For any later start, and for LangChain to be imported."""
+    pipe: Seconds = 120
+    """For one pipe to start."""
+    document: Seconds = 60
+    """For one document."""
+    markers: Seconds = 15
+    """For the last marker, after the last document."""
+    langchain: Seconds = 300
+    """For one LangChain experiment."""

@@ -66,13 +66,18 @@ class Setup:
     langchain: str | None = None
     python: str | None = None
     wine: bool | None = None
+    own_node: str | None = None
+    """The name and hash of the bench's own node, which takes the place of `node_hash`."""
 
     def updated(self, newer: "Setup") -> "Setup":
         known = {key: value for key, value in vars(newer).items() if value is not None}
         return dataclasses.replace(self, **known)
 
-    def without_engine(self) -> "Setup":
-        return dataclasses.replace(self, release=None, build=None, reference=None, dispatch=None)
+    def shared_with(self, other: "Setup", *, same_engine: bool, same_bench: bool) -> "Setup":
+        """The part of it that another trial of the run must have too."""
+        dropped = [] if same_engine else ["release", "build", "reference", "dispatch"]
+        dropped += [] if same_bench else ["own_node", *(["node_hash"] if other.own_node else [])]
+        return dataclasses.replace(self, **dict.fromkeys(dropped))
 
     def satisfies(self, wanted: "Setup") -> bool:
         return self.updated(wanted) == self

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from harness import limits, text
-from harness.benches.registry import BENCHES
 from harness.errors import BadInput
+from harness.model.bench import Bench
 from harness.model.section import folder_key, os_word
 from harness.model.trial import Cell
 from harness.plan.schema import AXES, Matrix, Pattern
@@ -54,14 +54,14 @@ def warnings(matrix: Matrix, profile: Pattern) -> Iterator[str]:
         )
 
 
-def cells_for(points: Sequence[Cell], benches: Iterable[str]) -> dict[Cell, list[str]]:
+def cells_for(points: Sequence[Cell], benches: Iterable[Bench]) -> dict[Cell, list[str]]:
     """Each bench sees the points without the axes that it does not depend on."""
     cells: dict[Cell, list[str]] = {}
-    for name in benches:
-        axes = BENCHES[name].axes
+    for bench in benches:
+        axes = bench.axes
         seen = (Cell(point.os, **{axis: getattr(point, axis) for axis in axes}) for point in points)
         for cell in dict.fromkeys(seen):
-            cells.setdefault(cell, []).append(name)
+            cells.setdefault(cell, []).append(bench.name)
     _refuse_clashing_ids(cells)
     oses = list(dict.fromkeys(point.os for point in points))
     return dict(sorted(cells.items(), key=lambda entry: oses.index(entry[0].os)))

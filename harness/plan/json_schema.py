@@ -14,9 +14,8 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core.core_schema import ModelSchema
 
-from harness.benches.registry import BenchSettings
 from harness.model.section import Section
-from harness.plan.schema import Matrix
+from harness.plan.schema import BenchSettings, Matrix
 
 Schema = dict[str, Any]
 _DEFINITIONS = "#/definitions/"

@@ -11,14 +11,14 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from harness import shipped
-from harness.benches.registry import BENCHES, EARLIER_METRICS, BenchSettings, settings_of
+from harness.benches.registry import BENCHES, EARLIER_METRICS, load_plugin, settings_of
 from harness.errors import BadInput, suggest
 from harness.model.bench import COMMON_METRICS
 from harness.model.claim import Claim, Where, corrected
-from harness.model.section import fold, folder_key
+from harness.model.section import Section, fold, folder_key
 from harness.model.trial import Cell, Trial
 from harness.plan import cells
-from harness.plan.schema import Matrix, Pattern
+from harness.plan.schema import Matrix, Pattern, matrix_model
 from harness.plan.yaml_file import YamlFile
 
 Keys = tuple[str | int, ...]
@@ -44,7 +44,8 @@ class _Mistake(Exception):
 def load(path: Path) -> Matrix:
     file = YamlFile(path)
     try:
-        matrix = Matrix.model_validate(file.data, context={"folder": path.absolute().parent})
+        context = {"folder": path.absolute().parent}
+        matrix = _model_for(file.data, context).model_validate(file.data, context=context)
         matrix = _with_defaults(matrix, matrix if path == shipped.MATRIX else shipped_matrix())
         matrix = _with_engines_resolved(matrix)
         _check_benches(matrix)
@@ -59,6 +60,19 @@ def load(path: Path) -> Matrix:
         return matrix
     lines = (file.locate(_as_written(each.keys, file.data), each.message) for each in mistakes)
     raise BadInput("\n".join(dict.fromkeys(lines)))
+
+
+def _model_for(data: Mapping[str, Any], context: object) -> type[Matrix]:
+    """Plug-ins are loaded first, since the rest of the file may name their benches."""
+    given = {key: value for key, value in data.items() if fold(key) == "plugins"}
+    known = dict(BENCHES)
+    for index, path in enumerate(Matrix.model_validate(given, context=context).plugins):
+        try:
+            bench = load_plugin(path, known)
+        except BadInput as error:
+            raise _Mistake(("plugins", index), str(error)) from error
+        known[bench.name] = bench
+    return Matrix if known == BENCHES else matrix_model(known)
 
 
 def claims_of(matrix: Matrix) -> dict[str, Claim]:
@@ -124,28 +138,28 @@ def _with_engines_resolved(matrix: Matrix) -> Matrix:
 
 def _check_benches(matrix: Matrix) -> None:
     """A misspelt bench or variant would otherwise select nothing, in silence."""
-    sections: dict[Keys, BenchSettings] = {("benches",): matrix.benches}
+    benches = matrix.known_benches
+    sections: dict[Keys, Section] = {("benches",): matrix.benches}
     for name, profile in matrix.profiles.items():
-        _exactly("bench", profile.bench, BENCHES, ("profiles", name, "bench"))
+        _exactly("bench", profile.bench, benches, ("profiles", name, "bench"))
         sections["profiles", name, "benches"] = profile.benches
-    for (keys, section), (name, bench) in itertools.product(sections.items(), BENCHES.items()):
+    for (keys, section), (name, bench) in itertools.product(sections.items(), benches.items()):
         wanted = getattr(section, fold(name)).variants
         _exactly("variant", wanted, bench.variants, (*keys, name, "variants"))
     for keys, where in _wheres(matrix):
-        _exactly("bench", where.bench, BENCHES, (*keys, "bench"))
-        benches = [BENCHES[name] for name in where.bench or BENCHES]
-        variants = [variant for bench in benches for variant in bench.variants]
+        _exactly("bench", where.bench, benches, (*keys, "bench"))
+        variants = [each for name in where.bench or benches for each in benches[name].variants]
         _exactly("variant", where.variant, variants, (*keys, "variant"))
 
 
 def _check_metrics(matrix: Matrix) -> None:
-    known = {"m", *COMMON_METRICS, *EARLIER_METRICS}
-    known.update(name for bench in BENCHES.values() for name in bench.metrics)
+    benches, known = matrix.known_benches, {"m", *COMMON_METRICS, *EARLIER_METRICS}
+    known.update(name for bench in benches.values() for name in bench.metrics)
     known.update(name for trial in _possible_trials(matrix) for name in trial.params)
     for name, claim in claims_of(matrix).items():
         for index, check in enumerate(claim.checks):
-            about = claim.where.narrowed(check.where).bench or BENCHES
-            if all(BENCHES[bench].metrics for bench in about):
+            about = claim.where.narrowed(check.where).bench or benches
+            if all(benches[bench].metrics for bench in about):
                 for key, metric in {"metric": check.metric, **check.bounds}.items():
                     if isinstance(metric, str):
                         _exactly("metric", [metric], known, ("claims", name, "checks", index, key))
@@ -161,7 +175,7 @@ def _check_cases(matrix: Matrix) -> None:
         about = [
             trial
             for trial in trials
-            if trial.bench in (where.bench or BENCHES)
+            if trial.bench in (where.bench or [trial.bench])
             and trial.variant in (where.variant or [trial.variant])
         ]
         cases = {trial.case for trial in about if trial.case} | {"published"}
@@ -174,16 +188,16 @@ def _check_cases(matrix: Matrix) -> None:
 
 def _possible_trials(matrix: Matrix) -> list[Trial]:
     """Under the default settings, the file's and each profile's."""
-    overrides = [matrix.benches, *(profile.benches for profile in matrix.profiles.values())]
-    every = [settings_of(BenchSettings(), BenchSettings())]
-    every += [settings_of(matrix.benches, over) for over in overrides]
+    benches = matrix.known_benches
+    every = [settings_of(benches), settings_of(benches, matrix.benches)]
+    every += [settings_of(benches, matrix.benches, p.benches) for p in matrix.profiles.values()]
     points = [Cell("linux", "any", conn, 1) for conn in ("module", "thread_local", "per_call")]
     return [
         trial
-        for cell, names in cells.cells_for(points, BENCHES).items()
+        for cell, names in cells.cells_for(points, benches.values()).items()
         for name in names
         for settings in every
-        for trial in BENCHES[name].plan(settings[name], cell)
+        for trial in benches[name].trials(settings[name], cell)
     ]
 
 

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -11,13 +11,15 @@ from pydantic import (
     Field,
     PrivateAttr,
     WrapValidator,
+    create_model,
     model_validator,
 )
 
 from harness import limits
-from harness.benches.registry import BenchSettings
+from harness.benches.registry import BENCHES, settings_model
+from harness.model.bench import Benches
 from harness.model.claim import Claim
-from harness.model.deadlines import Deadlines
+from harness.model.clock import Deadlines
 from harness.model.section import (
     Conn,
     MatrixPath,
@@ -31,6 +33,11 @@ from harness.model.section import (
     os_word,
 )
 from provision.engine import Dispatch, EngineSpec
+
+if TYPE_CHECKING:
+    BenchSettings = Section
+else:
+    BenchSettings = settings_model(BENCHES)
 
 AXES = ("os", "engine", "conn", "m")
 
@@ -68,6 +75,7 @@ Reps = Annotated[int, Field(ge=1, le=limits.REPS)]
 OsOrLabel = Annotated[Os, WrapValidator(_keep_runner_label)]
 """An OS, or a runner's label such as `macos-13`, which `exclude` can tell from `macos-14`."""
 Filled = Field(min_length=1)
+Plugins = Annotated[OneOrMore[MatrixPath], Field(max_length=limits.PLUGINS)]
 
 
 class Engine(Section):
@@ -199,6 +207,9 @@ class Matrix(Section):
     deadlines: Deadlines = Deadlines()
     claims: dict[Name, Claim | None] = Field(default_factory=dict, max_length=limits.CLAIMS)
     """Added to the shipped claims. `null` drops a shipped one."""
+    plugins: Plugins = ()
+    """Python files or packages that each define a bench."""
+    known_benches: ClassVar[Benches] = BENCHES
 
     @property
     def specs(self) -> dict[str, EngineSpec]:
@@ -219,3 +230,14 @@ class Matrix(Section):
                     raise mistake(f"`{key}` is also under `matrix`. Join the two lists.", key)
                 top[matrix] = {**axes, key: entries}
         return top
+
+
+def matrix_model(known: Benches) -> type[Matrix]:
+    """`Matrix`, with the settings of plug-ins' benches too."""
+    section = settings_model(known)
+    benches: Any = section, section()
+    profile: Any = create_model("Profile", __base__=Profile, benches=benches)
+    profiles: Any = dict[Name, profile], Matrix.model_fields["profiles"]
+    model = create_model("Matrix", __base__=Matrix, benches=benches, profiles=profiles)
+    model.known_benches = known
+    return model

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness import limits, shipped, text
-from harness.benches.bench import Settings
-from harness.benches.registry import BENCHES, settings_of
+from harness.benches.registry import settings_of
 from harness.errors import BadInput, suggest
+from harness.model.bench import Bench, Benches, Settings
 from harness.model.section import fold, os_word
 from harness.model.trial import Cell, Trial
 from harness.plan import cells, matrix_file
@@ -42,6 +42,9 @@ class Selection:
         """Each OS with each of its engines."""
         return list(dict.fromkeys((cell.os, cell.engine) for cell in self.cells if cell.engine))
 
+    def bench(self, trial: Trial) -> Bench:
+        return self.matrix.known_benches[trial.bench]
+
     def benches(self, cell: Cell) -> list[str]:
         return list(dict.fromkeys(trial.bench for trial in self.cells[cell]))
 
@@ -70,7 +73,9 @@ def select(
     if only_os:
         chosen = _for_os(chosen, only_os)
     selection = Selection(
-        cells=_trials(chosen, _settings(matrix, scope.profile, variables, builds)),
+        cells=_trials(
+            chosen, matrix.known_benches, _settings(matrix, scope.profile, variables, builds)
+        ),
         engines={spec.name: spec for spec in map(variables.engine_for, matrix.specs.values())},
         reps=_given_reps(selectors) or variables.reps or scope.profile.reps or matrix.reps,
         profile=scope.name,
@@ -87,9 +92,14 @@ class _Scope:
     """The cells that filters choose from: a profile's, or with no name the whole matrix's."""
 
     def __init__(
-        self, name: str | None, matrix: Matrix, variables: Variables, ms: Collection[int] = ()
+        self,
+        name: str | None,
+        matrix: Matrix,
+        variables: Variables,
+        ms: Collection[int] = (),
+        named: Collection[str] = (),
     ) -> None:
-        """Those of `ms` that the scope lacks are added to its M axis."""
+        """Those of `ms` that the scope lacks are added to its M axis. `named` are benches."""
         self.name = name
         self.profile = matrix.profiles[name] if name else Profile()
         self.axes = self.profile.model_copy(update={"m": variables.ms or self.profile.m})
@@ -98,8 +108,10 @@ class _Scope:
         if added := tuple(m for m in ms if m not in self.ms):
             points += cells.combinations(matrix, self.axes.model_copy(update={"m": added}))
         self._points = variables.points_for(points, matrix.specs)
-        self._benches = self.profile.bench or tuple(BENCHES)
-        self._cells = cells.cells_for(self._points, self._benches)
+        known = matrix.known_benches
+        usual = [key for key, bench in known.items() if not bench.optional or fold(key) in named]
+        self._benches = self.profile.bench or tuple(usual)
+        self._cells = cells.cells_for(self._points, [known[key] for key in self._benches])
         self._where = f"in the profile {name!r}" if name else "in the matrix"
         if changed_by := [each for each in _CHANGE_AXES if each in variables.in_force]:
             self._where += f", with {text.listed(changed_by)} set"
@@ -136,19 +148,19 @@ class _Scope:
 def _scope_for(selectors: Selectors, matrix: Matrix, variables: Variables) -> _Scope:
     """The profile named; or else `quick`, unless a file is named or a filter looks outside it."""
     profiles = {fold(name): name for name in matrix.profiles}
-    ms = _asked_ms(selectors)
+    ms, named = _asked_ms(selectors), set(map(fold, dict(selectors.filters).get("bench", ())))
     if (name := selectors.profile) is not None:
         if fold(name) not in profiles:
             raise BadInput(f"the matrix has no profile {name!r}. {suggest(name, matrix.profiles)}")
-        return _Scope(profiles[fold(name)], matrix, variables, ms)
+        return _Scope(profiles[fold(name)], matrix, variables, ms, named)
     if selectors.matrix is None and "quick" in profiles:
         # An M that the whole matrix lacks too is no reason to leave `quick`.
         known = _Scope(None, matrix, variables).ms if ms else set()
         new_ms = [m for m in ms if m not in known]
-        quick = _Scope(profiles["quick"], matrix, variables, new_ms)
+        quick = _Scope(profiles["quick"], matrix, variables, new_ms, named)
         if not quick.unmatched_filter(selectors):
             return quick
-    return _Scope(None, matrix, variables, ms)
+    return _Scope(None, matrix, variables, ms, named)
 
 
 def _asked_ms(selectors: Selectors) -> list[int]:
@@ -184,7 +196,7 @@ def _for_os(chosen: _Benches, os: str) -> _Benches:
 def _settings(
     matrix: Matrix, profile: Profile, variables: Variables, builds: Path | None
 ) -> dict[str, Settings]:
-    settings = settings_of(matrix.benches, profile.benches)
+    settings = settings_of(matrix.known_benches, matrix.benches, profile.benches)
     if variables.isolation_pipes:
         resized = {"pipes": variables.isolation_pipes}
         settings["data-isolation"] = settings["data-isolation"].model_copy(update=resized)
@@ -193,12 +205,12 @@ def _settings(
     return settings
 
 
-def _trials(chosen: _Benches, settings: Mapping[str, Settings]) -> _Trials:
+def _trials(chosen: _Benches, benches: Benches, settings: Mapping[str, Settings]) -> _Trials:
     planned: dict[Cell, tuple[Trial, ...]] = {}
     distinct: set[Trial] = set()
-    for cell, benches in chosen.items():
+    for cell, names in chosen.items():
         if trials := [
-            each for name in benches for each in BENCHES[name].trials(settings[name], cell)
+            each for name in names for each in benches[name].trials(settings[name], cell)
         ]:
             planned[cell] = tuple(trials)
             distinct.update(trials)

@@ -9,12 +9,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.benches.registry import BENCHES
 from harness.drive.children import Children
 from harness.drive.pipes import TERMINATE_S
 from harness.drive.rig import Rig
 from harness.errors import Error, Fault
 from harness.judge.status import Assessment, assess
+from harness.model.bench import Bench
 from harness.model.clock import Clock
 from harness.model.provenance import Setup
 from harness.model.run import Attempt, TraceFile
@@ -24,7 +24,7 @@ from harness.runner import stopping
 from harness.runner.provenance import provenance_now
 from harness.store.folder import RunFolder
 from harness.store.records import FORMAT, RESULTS_FILE, TRACE_FILE, AttemptRecord
-from provision import scratch
+from provision import nodes, ready, scratch
 from provision.engine import Bundle, Engine, Server
 from provision.errors import StartFailed, Unavailable
 from provision.server import running
@@ -39,6 +39,7 @@ class Job:
     """A trial with all that it needs."""
 
     trial: Trial
+    bench: Bench
     setup: Setup
     engine: Engine | None
     children: Children
@@ -76,7 +77,7 @@ def attempt(job: Job, rep: int, selection: Selection, folder: RunFolder, clock: 
             clock.enter("store")
             phases = {name: round(s - before[name], 3) for name, s in clock.totals().items()}
             rig.metrics["teardown_s"] = phases["teardown"]
-            assessment = _judge(record, rig, error)
+            assessment = _judge(record, job.bench, rig, error)
             with contextlib.suppress(OSError):  # The workspace's disk may be what failed.
                 rig.log(f"{assessment.status}: {assessment.reason or 'as expected'}")
             folder.write_evidence(record, rig.capture.records, rig.logs)
@@ -130,11 +131,11 @@ def _workspace(parent: Path | None) -> Iterator[Path]:
 
 def _drive(job: Job, rig: Rig, port: int | None) -> BaseException | None:
     """Returns what went wrong, if anything did."""
-    variant = BENCHES[job.trial.bench].variants[job.trial.variant]
+    variant = job.bench.variants[job.trial.variant]
     attached = job.engine and isinstance(job.engine.home, Server)
     try:
         rig.log(f"{job.trial.title}, with {dict(job.trial.params)}")
-        with _engine(job.engine, rig, port):
+        with _engine(job.engine, job.bench.node, rig, port):
             rig.clock.enter("warm_up")
             # An engine of our own is killed whole. Another's must be asked to end our pipes.
             stopping.run(variant.run(rig), TERMINATE_S if attached else _OWN_GRACE_S)
@@ -150,12 +151,13 @@ def _drive(job: Job, rig: Rig, port: int | None) -> BaseException | None:
 
 
 @contextlib.contextmanager
-def _engine(engine: Engine | None, rig: Rig, port: int | None) -> Iterator[None]:
+def _engine(engine: Engine | None, node: Path | None, rig: Rig, port: int | None) -> Iterator[None]:
     """A new one each time: it starts in a second, and ending it ends its pipes at once."""
     with contextlib.ExitStack() as stack:
         if engine:
             rig.clock.enter("engine_start")
-            rig.provider = engine.provider
+            rig.provider = _provider(engine, node) if node else engine.provider
+            rig.own_node = node is not None
             if isinstance(engine.home, Bundle):
                 started = running(
                     engine.home,
@@ -174,7 +176,15 @@ def _engine(engine: Engine | None, rig: Rig, port: int | None) -> Iterator[None]
             rig.clock.enter("teardown")
 
 
-def _judge(record: AttemptRecord, rig: Rig, error: BaseException | None) -> Assessment:
+def _provider(engine: Engine, node: Path) -> str:
+    if isinstance(engine.home, Bundle):
+        return nodes.install(node, engine.home.folder)
+    return ready.attach(engine.home, node).provider
+
+
+def _judge(
+    record: AttemptRecord, bench: Bench, rig: Rig, error: BaseException | None
+) -> Assessment:
     fault = CUT_SHORT if isinstance(error, KeyboardInterrupt) else str(error) if error else None
     made = Attempt(
         record.trial,
@@ -185,4 +195,4 @@ def _judge(record: AttemptRecord, rig: Rig, error: BaseException | None) -> Asse
         fault=fault,
         traces=[TraceFile(TRACE_FILE, lambda: rig.capture.trace)],
     )
-    return assess(made, BENCHES[record.trial.bench])
+    return assess(made, bench)

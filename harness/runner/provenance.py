@@ -10,14 +10,17 @@ from collections.abc import Mapping
 
 from harness import __version__, shipped
 from harness.drive import workload
+from harness.model.bench import Bench
 from harness.model.provenance import Host, Provenance, Setup
-from provision import host
+from provision import host, nodes
 from provision.engine import Engine, EngineSpec
 
 
-def planned_setup(spec: EngineSpec | None) -> Setup:
+def planned_setup(bench: Bench, spec: EngineSpec | None) -> Setup:
     """What is known before any venv is built or any engine obtained."""
     setup = Setup(node_hash=workload.node_hash(), wine=host.under_wine())
+    if bench.node:
+        setup = Setup(own_node=nodes.hashed_name(bench.node), wine=setup.wine)
     if spec is None or spec.uri:
         return setup
     dispatch = spec.reference or spec.dispatch or "shipped"
@@ -26,9 +29,11 @@ def planned_setup(spec: EngineSpec | None) -> Setup:
     )
 
 
-def actual_setup(spec: EngineSpec | None = None, engine: Engine | None = None) -> Setup:
+def actual_setup(
+    bench: Bench, spec: EngineSpec | None = None, engine: Engine | None = None
+) -> Setup:
     versions = installed_versions()
-    setup = planned_setup(spec).updated(
+    setup = planned_setup(bench, spec).updated(
         Setup(
             sdk=versions["rocketride"],
             langchain=versions["langchain-core"],

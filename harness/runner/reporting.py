@@ -25,7 +25,9 @@ from harness.store.load import load_runs
 def standard_of(matrix: Matrix | None) -> Standard:
     """With no matrix, runs are judged by their own claims."""
     shipped = matrix_file.claims_of(matrix_file.shipped_matrix())
-    return Standard(BENCHES, shipped, matrix_file.claims_of(matrix) if matrix else None)
+    if matrix is None:  # No plug-in is loaded: reading a run never imports code that it names.
+        return Standard(BENCHES, shipped)
+    return Standard(matrix.known_benches, shipped, matrix_file.claims_of(matrix))
 
 
 def expected_trials(selection: Selection) -> list[Trial]:

@@ -94,7 +94,7 @@ class Runner:
         """Lock the folder, and record in it which reps are expected."""
         selection = self.selection
         setups = {
-            trial: planned_setup(selection.engines[trial.engine] if trial.engine else None)
+            trial: planned_setup(selection.bench(trial), selection.engines.get(trial.engine or ""))
             for trial in selection.trials
         }
         with self.folder.locked():

@@ -8,7 +8,6 @@ from rich.console import Console
 from rich.text import Text
 
 from harness import shipped, text
-from harness.benches.registry import BENCHES
 from harness.drive.children import Children
 from harness.judge.claims import finished_reps
 from harness.judge.reps import judge_run
@@ -98,7 +97,9 @@ class Schedule:
         self._folder.write_phases(self._clock.totals())  # Finding nothing to do takes time too.
 
     def _finished(self, trials: Iterable[Trial]) -> set[tuple[str, int]]:
-        run = judge_run(load_selected(self._folder.path, trials), BENCHES)
+        run = judge_run(
+            load_selected(self._folder.path, trials), self._selection.matrix.known_benches
+        )
         return finished_reps(run, claims_of(self._selection.matrix))
 
     def _run_rep(self, job: Job, rep: int, progress: Progress) -> None:
@@ -124,11 +125,9 @@ class Schedule:
         trials = self._selection.cells[cell]
         if all(self._engine(trial.engine) for trial in trials if trial.engine):
             for trial in trials:
-                if trial.engine and (engine := self._engine(trial.engine)):
-                    spec = self._selection.engines[trial.engine]
-                    yield Job(trial, actual_setup(spec, engine), engine, self._children)
-                else:
-                    yield Job(trial, actual_setup(), None, self._children)
+                bench, name = self._selection.bench(trial), trial.engine or ""
+                spec, engine = self._selection.engines.get(name), self._engines.get(name)
+                yield Job(trial, bench, actual_setup(bench, spec, engine), engine, self._children)
 
     def _engine(self, name: str) -> Engine | None:
         if name not in self._engines:

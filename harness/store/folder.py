@@ -94,8 +94,9 @@ class RunFolder:
             setup = plan.setup
             for trial, now in setups.items():
                 if trial.os == plan.trial.os:
-                    same_engine = trial.engine == plan.trial.engine
-                    setup = setup.updated(now if same_engine else now.without_engine())
+                    same = trial.engine == plan.trial.engine, trial.bench == plan.trial.bench
+                    shared = now.shared_with(setup, same_engine=same[0], same_bench=same[1])
+                    setup = setup.updated(shared)
             if setup != plan.setup:
                 self._write(path, plan.model_copy(update={"setup": setup}))
 

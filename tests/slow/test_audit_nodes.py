@@ -12,7 +12,7 @@ from harness import shipped
 from harness.benches.audit import drive, fixes, subjects
 from harness.benches.audit.record import Record
 from harness.benches.audit.verdicts import APART, CLAIMS, ROTATION, RUNS, THREADS, judge
-from harness.model.deadlines import Deadlines
+from harness.model.clock import Deadlines
 from provision import node_folder, nodes
 from provision.child import is_alive
 from provision.engine import EngineSpec

@@ -177,7 +177,7 @@ def checkout(tmp_path):
 
 
 def test_changed_work_on_the_langchain_side_records_no_number(checkout, tmp_path):
-    chains = checkout / "harness/benches/chains/concurrent.py"
+    chains = checkout / "harness/benches/concurrent_processing/chains.py"
     source = chains.read_text(encoding="utf-8")
     changed = source.replace("new_work(params).process", "new_work({**params, 'io_s': 0}).process")
     chains.write_text(changed, encoding="utf-8")

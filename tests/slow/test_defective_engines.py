@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from harness.cli.main import main
+from tests.support import other_chains
 from tests.support.bundles import make_bundle
 from tests.support.cli import findings, small_matrix, summary_in, verdicts
 from tests.support.judged import ruling
@@ -66,8 +67,9 @@ def test_a_defective_engine_is_refuted(home, fault, bench, claim, says, once):
 def test_a_langchain_that_does_better_refutes_its_claim(
     home, monkeypatch, bench, variant, claim, says
 ):
-    for module in ("concurrent_processing.experiment", "fault_isolation"):
-        monkeypatch.setattr(f"harness.benches.{module}._CHAINS", "tests.support.other_chains")
+    chains = other_chains.__name__
+    monkeypatch.setattr("harness.benches.concurrent_processing.experiment._CHAINS", chains)
+    monkeypatch.setattr("harness.benches.fault_isolation._in_process", other_chains.in_process)
     sizes = {"docs": 4, "io_s": 0.5} if bench == POOL else {}
     summary = run(home, bench, expect=1, benches={bench: {"variants": variant, **sizes}})
     assert says in ruling(summary, claim)["why"]

@@ -22,7 +22,7 @@ from harness.benches.audit.schedule import Group, Step
 from harness.benches.audit.subjects import Subject
 from harness.drive.pipes import call
 from harness.errors import Fault
-from harness.model.deadlines import Deadlines
+from harness.model.clock import Deadlines
 from provision import node_folder, pipelines
 from provision.client import connected
 from provision.engine import Server

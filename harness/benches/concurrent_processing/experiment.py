@@ -22,7 +22,7 @@ from harness.model.trial import Cell, Trial
 from provision import pipelines
 
 NAME = "concurrent-processing"
-_CHAINS = "harness.benches.chains.concurrent"
+_CHAINS = "harness.benches.concurrent_processing.chains"
 _IDIOMS = ("batch_shared", "abatch_blocking", "seq")
 _CONTROL_THREADS = 4
 

@@ -3,14 +3,10 @@
 import asyncio
 import itertools
 import threading
-import time
-from collections.abc import Callable, Mapping
 
 from langchain_core.runnables import RunnableConfig, RunnableLambda
 
-from harness.drive.workload import new_work
-
-Params = Mapping[str, object]
+from harness.drive.workload import Params, new_work, timed
 
 
 def pool(params: Params, docs: list[str], warm_ups: list[str], databases: list[str]) -> Params:
@@ -48,10 +44,3 @@ def abatch_blocking(params: Params, docs: list[str]) -> Params:
 def seq(params: Params, docs: list[str]) -> Params:
     chain = RunnableLambda(new_work(params).process)
     return timed(lambda: [chain.invoke(name) for name in docs])
-
-
-def timed(run: Callable[[], list[bool]]) -> Params:
-    started = time.perf_counter()
-    outcomes = run()
-    wall_s = round(time.perf_counter() - started, 6)
-    return {"wall_s": wall_s, "n_ok": sum(outcomes), "n_err": len(outcomes) - sum(outcomes)}

@@ -1,1 +1,0 @@
-"""The LangChain side of the benches. These run in a child process, and return metrics."""
