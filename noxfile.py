@@ -87,9 +87,10 @@ def benchmark(session: nox.Session) -> None:
 
 @nox.session
 def lint(session: nox.Session) -> None:
-    """Run ruff on all code, and strict mypy on the source as each OS sees it."""
+    """Run ruff, the check of the layers, and strict mypy on the source as each OS sees it."""
     venvs.install(session, "lint")
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
+    session.run("lint-imports", "--no-cache")
     for platform in ("linux", "win32"):
         session.run("mypy", f"--platform={platform}")

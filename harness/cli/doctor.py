@@ -12,7 +12,7 @@ from harness.errors import BadInput, Error, Exit
 from harness.plan.selection import load_matrix, select
 from harness.plan.selectors import Selectors
 from harness.plan.variables import Variables
-from harness.report.table import Entry
+from harness.report.parts import Entry
 from harness.runner.provenance import installed_versions, this_host, unpinned
 from harness.runner.run import refuse_what_wont_fit
 from provision import cache, host, nodes, ports, releases, wine

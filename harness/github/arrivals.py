@@ -9,9 +9,8 @@ from harness.judge.summary import summarise
 from harness.model.run import Run
 from harness.plan.selection import Selection
 from harness.report.comment import HEADLINES
-from harness.report.page import Page
+from harness.report.page import Page, write_report
 from harness.report.render import markdown_text
-from harness.report.write import write_report
 from harness.runner.reporting import expected_trials, standard_of
 from harness.store import disk
 from harness.store.load import load_runs

@@ -87,11 +87,11 @@ def rule(name: str, claim: Claim, subject: Subject, only: Sequence[Rep] | None =
     )
 
 
-def exit_code(rulings: Iterable[Ruling], reps: Iterable[Rep]) -> Exit:
+def exit_code(rulings: Iterable[Ruling]) -> Exit:
     gating = [ruling for ruling in rulings if ruling.claim.gates]
     if any(ruling.verdict == "not_reproduced" for ruling in gating):
         return Exit.CLAIM_FAILED
-    if any(ruling.lacks_evidence for ruling in gating) or any(rep.unavailable for rep in reps):
+    if any(ruling.lacks_evidence for ruling in gating):
         return Exit.NO_EVIDENCE
     return Exit.OK
 

@@ -24,6 +24,8 @@ class Finding:
     text: str
     files: Sequence[str] = ()
     """Where its evidence is, relative to the run."""
+    advice: str = ""
+    """What to do about it."""
 
     @property
     def run(self) -> JudgedRun | None:

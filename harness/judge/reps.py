@@ -1,6 +1,7 @@
 """From attempts to reps: which attempt stands for each rep, and which reps are missing."""
 
 import dataclasses
+import datetime
 import functools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,11 +11,12 @@ from harness.judge.status import Assessment, Status, assess
 from harness.judge.topology import Topology
 from harness.model.bench import COMMON_METRICS, Bench, Benches, Metric, Role
 from harness.model.evidence import Metrics, as_number
-from harness.model.provenance import Build, Setup
+from harness.model.provenance import Build, Host, Setup
 from harness.model.run import Attempt, Run, Series
 from harness.model.trial import Trial
 
 _SOURCE_BUILD = ".9999"
+_LATEST_S = 2**32
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +105,23 @@ class JudgedRun:
     @property
     def title(self) -> str:
         return self.name if self.name == self.platform else f"{self.name} ({self.platform})"
+
+    @functools.cached_property
+    def dates(self) -> list[datetime.datetime]:
+        """When each rep began and ended, in order. The earlier harness dated only its traces."""
+        moments = []
+        for rep in self.reps:
+            if rep.attempt and (started := rep.attempt.started):
+                moments += [started.timestamp(), started.timestamp() + (rep.attempt.seconds or 0)]
+            elif first := rep.value("first_marker_at"):
+                moments.append(first)
+        possible = (round(moment) for moment in sorted(moments) if 0 <= moment < _LATEST_S)
+        return [datetime.datetime.fromtimestamp(moment, datetime.UTC) for moment in possible]
+
+    @functools.cached_property
+    def hosts(self) -> list[Host]:
+        hosts = dict.fromkeys(rep.attempt.provenance.host for rep in self.reps if rep.attempt)
+        return [host for host in hosts if host != Host()]
 
     @functools.cached_property
     def subjects(self) -> list["Subject"]:

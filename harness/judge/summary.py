@@ -42,11 +42,17 @@ class Summary:
 
     @property
     def exit_code(self) -> Exit:
-        runs = [run for run in self.runs if run.sets_exit_code]
-        rulings = (ruling for ruling in self.rulings if ruling.run in runs)
-        is_whole = not any(run.run.has("damaged") or run.run.has("missing") for run in runs)
-        code = claims.exit_code(rulings, (rep for run in runs for rep in run.reps))
-        return code or (Exit.OK if is_whole and not self.absent else Exit.NO_EVIDENCE)
+        code = claims.exit_code(ruling for ruling in self.rulings if ruling.run.sets_exit_code)
+        return code or (Exit.NO_EVIDENCE if self.gaps else Exit.OK)
+
+    @property
+    def gaps(self) -> list[str]:
+        """Evidence that is lacking whatever the claims need."""
+        gaps = [f"no run of {name} arrived" for name in self.absent]
+        for run in (run for run in self.runs if run.sets_exit_code):
+            gaps += [each.text for each in run.run.notices if each.kind in {"damaged", "missing"}]
+            gaps += {str(rep.series.unavailable): None for rep in run.reps if rep.unavailable}
+        return gaps
 
     def is_shipped(self, name: str) -> bool:
         """Whether it tests what the shipped claim of that name does. It may gate differently."""

@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from harness.drive.rig import Rig
     from harness.judge.finding import Finding
     from harness.judge.reps import JudgedRun
+    from harness.judge.summary import Summary
+    from harness.report.parts import Headline
+    from harness.report.parts import Section as ReportSection
 
 Role = Literal["subject", "control", "peer"]
 
@@ -107,6 +110,9 @@ class Bench:
     """Whether a trial has the parameters of the published experiment."""
     diagnose: Callable[["JudgedRun", Sequence["JudgedRun"]], Iterable["Finding"]] = lambda *_: ()
     """Its findings about one run, given all the runs of the report."""
+    sections: Callable[["Summary"], Iterable["ReportSection"]] = lambda _: ()
+    """Its own parts of a report."""
+    headlines: Callable[["Summary"], Iterable["Headline"]] = lambda _: ()
     node: Path | None = None
     """The folder of its own node. By default its pipes run the shipped `workload`."""
     optional: bool = False

@@ -83,18 +83,16 @@ class Claim(Section):
     """Whether its verdict sets the exit code."""
     control: bool = False
     """It says that a control fails. If not, the experiment is at fault and not the engine."""
+    group: Literal["published", "langchain", "support", "node"] | None = None
+    """Which part of the report's table a shipped claim is in. Your own have a part of their own."""
     where: Where = Where()
     checks: Annotated[OneOrMore[Check], Field(min_length=1, max_length=50)]
 
     @property
     def definition(self) -> str:
         """All that decides its verdict: neither its words, nor whether it gates."""
-        others: Any = {
-            "wording": True,
-            "published": True,
-            "gates": True,
-            "checks": {"__all__": {"says"}},
-        }
+        others: Any = dict.fromkeys(("wording", "published", "gates", "group"), True)
+        others["checks"] = {"__all__": {"says"}}
         return self.model_dump_json(exclude=others, exclude_defaults=True)
 
 

@@ -4,6 +4,7 @@ import bisect
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from harness.errors import Exit
 from harness.judge.claims import Ruling
@@ -11,9 +12,11 @@ from harness.judge.diff import Row
 from harness.judge.finding import Finding
 from harness.limits import COMMENT_CHARACTERS
 from harness.report import verdicts
-from harness.report.page import Page
+from harness.report.parts import Entry, Table
 from harness.report.render import render
-from harness.report.table import Entry, Table
+
+if TYPE_CHECKING:
+    from harness.report.page import Page
 
 HEADLINES: Mapping[Exit, Entry] = {
     Exit.OK: Entry("No gating claim failed", "good"),
@@ -42,7 +45,7 @@ class _Shown:
     """Whether a divergence quotes each run's counts."""
 
 
-def comment(page: Page) -> str:
+def comment(page: "Page") -> str:
     whole = _whole(page)
 
     def written(shown: _Shown) -> str:
@@ -62,7 +65,7 @@ def comment(page: Page) -> str:
     return first(bisect.bisect_right(counts, ROOM, key=lambda count: len(first(count))))
 
 
-def _whole(page: Page) -> _Shown:
+def _whole(page: "Page") -> _Shown:
     summary = page.summary
     divergences = [row for row in summary.diff if row.state == "diverge"]
     told = {id(ruling) for row in divergences for ruling in row.rulings}
@@ -86,7 +89,7 @@ def _whole(page: Page) -> _Shown:
     )
 
 
-def _ever_shorter(shown: _Shown, page: Page) -> Iterator[_Shown]:
+def _ever_shorter(shown: _Shown, page: "Page") -> Iterator[_Shown]:
     """The least needed goes first. Every divergence is still in the last."""
     yield shown
     yield (shown := dataclasses.replace(shown, tables=()))

@@ -7,7 +7,7 @@ from harness.judge.reps import JudgedRun
 from harness.judge.summary import Summary
 from harness.model.clock import PHASES
 from harness.model.provenance import Build, Provenance, Setup
-from harness.report.table import Table
+from harness.report.parts import Table
 
 _OF_RUN: Mapping[str, Callable[[Provenance, Setup], object]] = {
     "System": lambda p, _: p.host.system,

@@ -1,6 +1,11 @@
-"""summary.json. docs/run-format.md describes it."""
+"""The report for programs: summary.json, reps.csv and junit.xml. See docs/run-format.md."""
 
+import csv
+import io
+import json
+from collections.abc import Sequence
 from typing import Any
+from xml.etree import ElementTree
 
 from harness.judge.claims import Ruling
 from harness.judge.finding import Finding
@@ -8,15 +13,33 @@ from harness.judge.reps import JudgedRun, Rep
 from harness.judge.summary import Summary
 from harness.report import answer
 from harness.report.context import phases_before_report
+from harness.report.render import plain
+from harness.store.redact import redact_all
 
 FORMAT = 1
+_FORMULA = ("=", "+", "-", "@")
+_KEYS = (
+    "run",
+    "bench",
+    "variant",
+    "os",
+    "engine",
+    "conn",
+    "m",
+    "case",
+    "rep",
+    "attempt",
+    "status",
+    "reason",
+    "file",
+)
 
 
 def document(summary: Summary) -> dict[str, Any]:
     runs, baseline = summary.runs, summary.baseline
     # A rep that never began has no evidence, unless the cause is itself a result.
     begun = [(run, rep, bool(rep.attempt or rep.unavailable)) for run in runs for rep in run.reps]
-    return {
+    whole = {
         "format": FORMAT,
         "answer": answer.sentences(summary),
         "exit_code": summary.exit_code,
@@ -44,6 +67,70 @@ def document(summary: Summary) -> dict[str, Any]:
         "missing_reps": [_rep(run, rep) for run, rep, is_begun in begun if not is_begun],
         "failed_attempts": [_rep(run, rep) for run in runs for rep in run.failed_attempts],
     }
+    return dict(json.loads(json.dumps(redact_all(whole))))
+
+
+def rows(document: dict[str, Any]) -> list[dict[str, Any]]:
+    """A flat row for each rep, all with the same keys. A list becomes one text."""
+    flat = []
+    for rep in (*document["reps"], *document["missing_reps"]):
+        row = {key: rep[key] for key in _KEYS} | rep["setup"]
+        for source in ("params", "metrics"):
+            for name, value in rep[source].items():
+                key = f"{source}.{name}" if name in (*_KEYS, *rep["setup"]) else name
+                row[key] = "; ".join(map(str, value)) if isinstance(value, list) else value
+        flat.append(row)
+    columns = dict.fromkeys(key for row in flat for key in row)
+    return [columns | row for row in flat]
+
+
+def as_csv(table: Sequence[dict[str, Any]]) -> str:
+    """With a BOM, which tells Excel the encoding, and a quote before text that it would run."""
+
+    def cell(value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        return f"'{plain(value)}" if plain(value).lstrip().startswith(_FORMULA) else plain(value)
+
+    file = io.StringIO()
+    lines = [table[0] if table else _KEYS, *(row.values() for row in table)]
+    csv.writer(file).writerows(map(cell, line) for line in lines)
+    return "\ufeff" + file.getvalue()
+
+
+def as_junit(summary: Summary) -> str:
+    """A test case for each verdict. It fails or errs just where it would set the exit code."""
+    root = ElementTree.Element("testsuites", name="rrmatrix")
+    for subject in (subject for run in summary.runs for subject in run.subjects):
+        name = plain(subject.title)
+        suite = ElementTree.SubElement(root, "testsuite", name=name)
+        for ruling in (each for each in summary.rulings if each.subject is subject):
+            case = ElementTree.SubElement(suite, "testcase", classname=name, name=plain(ruling.id))
+            gates = ruling.claim.gates and subject.run.sets_exit_code
+            if ruling.verdict == "reproduced":
+                outcome = "system-out"
+            elif gates and ruling.verdict == "not_reproduced":
+                outcome = "failure"
+            else:
+                outcome = "error" if gates and ruling.lacks_evidence else "skipped"
+            words = plain(f"{ruling.verdict}: {ruling.why}")
+            attributes = {} if outcome == "system-out" else {"message": words}
+            ElementTree.SubElement(case, outcome, attributes).text = words
+    if summary.gaps:
+        suite = ElementTree.SubElement(root, "testsuite", name="evidence")
+        for gap in map(plain, summary.gaps):
+            case = ElementTree.SubElement(suite, "testcase", classname="evidence", name=gap)
+            ElementTree.SubElement(case, "error", message=gap)
+    for group in (root, *root):
+        counts = {
+            "tests": "testcase",
+            "failures": "failure",
+            "errors": "error",
+            "skipped": "skipped",
+        }
+        group.attrib |= {key: str(len(list(group.iter(tag)))) for key, tag in counts.items()}
+    ElementTree.indent(root)
+    return ElementTree.tostring(root, encoding="unicode") + "\n"
 
 
 def _run(run: JudgedRun) -> dict[str, Any]:
@@ -57,6 +144,9 @@ def _run(run: JudgedRun) -> dict[str, Any]:
         "os": run.run.os,
         "wine": run.wine,
         "engines": engines,
+        "started": run.dates[0].isoformat() if run.dates else None,
+        "ended": run.dates[-1].isoformat() if run.dates else None,
+        "hardware": [vars(host) for host in run.hosts],
         "phases": phases_before_report(run) or None,
     }
 

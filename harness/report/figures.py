@@ -11,8 +11,8 @@ from harness.judge.diff import differences
 from harness.judge.reps import JudgedRun, Rep, by_trial, values
 from harness.judge.summary import Summary
 from harness.model.trial import Trial
+from harness.report.parts import Table
 from harness.report.ratios import MIXED
-from harness.report.table import Table
 
 _MEDIANS = (
     "Median (least–greatest; 95% interval of the median), of all the reps unless n is given. "

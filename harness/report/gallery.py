@@ -8,8 +8,8 @@ from harness.benches.concurrent_processing.experiment import NAME as BENCH
 from harness.errors import BadInput, Fault
 from harness.judge.reps import JudgedRun, Rep, Subject, by_trial
 from harness.judge.summary import Summary
+from harness.report.parts import Entry
 from harness.report.render import plain
-from harness.report.table import Entry
 from harness.report.timeline import Timeline, timeline
 
 MOST = 24

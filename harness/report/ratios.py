@@ -8,7 +8,7 @@ from harness.judge import diff, stats
 from harness.judge.diff import differences
 from harness.judge.reps import Subject
 from harness.judge.summary import Summary
-from harness.report.table import Table
+from harness.report.parts import Table
 
 MIXED = "Raw seconds on different machines mix the OS with the hardware."
 

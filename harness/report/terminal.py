@@ -8,8 +8,8 @@ from rich.console import Console
 from rich.text import Text
 
 from harness.report.page import Page
+from harness.report.parts import Entry, Table, Tone
 from harness.report.render import plain
-from harness.report.table import Entry, Table, Tone
 
 _STYLES: Mapping[Tone | None, str] = {
     "good": "green",

@@ -11,7 +11,7 @@ from harness.judge.diff import Row, State
 from harness.judge.reps import Rep, values
 from harness.judge.summary import Summary
 from harness.model.claim import Claim
-from harness.report.table import Entry, Line, Table, Tone
+from harness.report.parts import Cells, Entry, Table, Tone
 
 _TONES: Mapping[Verdict | State, Tone] = {
     "reproduced": "good",
@@ -54,7 +54,7 @@ def grid(summary: Summary) -> Table:
     if len(summary.runs) > 1:
         return diff_table(summary, summary.diff)
     run = summary.runs[0]
-    rows: list[Line] = []
+    rows: list[Cells] = []
     for name, claim in summary.claims.items():
         rulings = [ruling for ruling in summary.rulings if ruling.id == name]
         if any(ruling.reps for ruling in rulings):
@@ -64,7 +64,7 @@ def grid(summary: Summary) -> Table:
 
 
 def diff_table(summary: Summary, rows: Sequence[Row]) -> Table:
-    lines: list[Line] = [
+    lines: list[Cells] = [
         [
             claim_name(row.id, summary.claims[row.id]),
             row.engine_title,
@@ -81,7 +81,7 @@ def diff_table(summary: Summary, rows: Sequence[Row]) -> Table:
 
 
 def changes(summary: Summary) -> Table:
-    rows: list[Line] = [
+    rows: list[Cells] = [
         [
             change.after.id,
             change.after.run.title,
@@ -122,7 +122,7 @@ def conn_modes(summary: Summary) -> Table:
                 pools[run.title, side][rep.trial.conn].append(rep)
     conns = [conn for conn in _CONNS if any(conn in row for row in pools.values())]
     first = 0 if len(summary.runs) > 1 else 1
-    rows: list[Line] = [
+    rows: list[Cells] = [
         [*key[first:], *(_errors(row[conn]) for conn in conns)] for key, row in pools.items()
     ]
     header = ["Run", "Engine", *(conn or "not recorded" for conn in conns)][first:]

@@ -16,8 +16,7 @@ from harness.plan.schema import Matrix
 from harness.plan.selection import Selection, select
 from harness.plan.selectors import Selectors
 from harness.report import terminal
-from harness.report.page import Page
-from harness.report.write import write_report
+from harness.report.page import Page, write_report
 from harness.store.folder import RunFolder
 from harness.store.load import load_runs
 
@@ -75,8 +74,9 @@ def report_on_run(
     RunFolder(folder, selection.variables.key).note_failures(_failures(summary))
     publish(summary, folder / "report", console)
     selected = [run.only(selection.trials) for run in summary.runs if run.sets_exit_code]
-    reps = (rep for run in selected for rep in run.reps)
-    return summary, claims.exit_code(claims.rule_on(selected, summary.claims), reps)
+    code = claims.exit_code(claims.rule_on(selected, summary.claims))
+    unavailable = any(rep.unavailable for run in selected for rep in run.reps)
+    return summary, code or (Exit.NO_EVIDENCE if unavailable else Exit.OK)
 
 
 def publish(summary: Summary, out: Path, console: Console) -> None:

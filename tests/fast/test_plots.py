@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 from harness.benches.concurrent_processing.timing import pool_timings
 from harness.model.markers import Marker
 from harness.report import axis, gallery, scaling, spread, timeline
-from harness.report.html import html
-from harness.report.page import Page
+from harness.report.page import Page, html
 from tests.support.judged import summary_of
 from tests.support.runs import MadeUpRun
 

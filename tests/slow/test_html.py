@@ -5,8 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from harness.report.html import html
-from harness.report.page import Page
+from harness.report.page import Page, html
 from tests.support.cli import rrmatrix
 from tests.support.judged import summary_of
 from tests.support.runs import CLAIMS, MadeUpRun

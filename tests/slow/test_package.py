@@ -10,6 +10,7 @@ import pytest
 from harness import __version__, shipped
 from harness.benches.registry import BENCHES
 from harness.plan import matrix_file
+from tests.support import plugin
 from tests.support.checkout import Repository, new_venv, succeed, uv
 from tests.support.cli import summary_in, verdicts
 
@@ -57,7 +58,8 @@ def test_the_wheel_runs_the_quick_profile_and_names_what_differs_from_the_pins(t
         in_wheel = [name for name in archive.namelist() if ".dist-info/" not in name]
     assert in_sdist >= due
     assert "private notes.txt" not in in_sdist
-    assert {name.removeprefix("harness/_shipped/") for name in in_wheel} == due
+    api = {"rrmatrix/__init__.py", "rrmatrix/py.typed"}
+    assert {name.removeprefix("harness/_shipped/") for name in in_wheel} == due | api
 
     pin = PINS["langchain-core"]
     programs = installed(tmp_path, wheel, f"langchain-core!={pin}")
@@ -66,9 +68,16 @@ def test_the_wheel_runs_the_quick_profile_and_names_what_differs_from_the_pins(t
     printed, summary = run_in_an_empty_folder(tmp_path, programs)
     assert f"langchain-core is {version} here, but the matrix pins {pin}." in printed
     assert {rep["setup"]["langchain"] for rep in summary["reps"]} == {version}
-    assert {rep["bench"] for rep in summary["reps"]} == set(BENCHES)
+    assert {rep["bench"] for rep in summary["reps"]} == {
+        name for name, bench in BENCHES.items() if not bench.optional
+    } - {"audit"}
     gating = verdicts(summary, engine="reference-rotating", gates=True)
-    assert set(gating.values()) == {"reproduced"}
+    assert set(gating.values()) - {"no_data"} == {"reproduced"}
+
+    # A sixth bench is one file and a few lines of YAML, in the user's own folder.
+    mine = plugin.write(tmp_path / "mine")
+    succeed(shutil.which("rrmatrix", path=programs), *plugin.RUN, cwd=mine)
+    plugin.assert_reported(mine / "run" / "report")
 
 
 def test_an_install_from_a_git_url_runs_and_is_silent_at_the_pins(tmp_path):

@@ -1,7 +1,6 @@
 """Judge run folders in this process, and return what summary.json would hold."""
 
 import dataclasses
-import json
 
 from harness.judge.summary import summarise
 from harness.model.run import Run
@@ -24,7 +23,7 @@ def summary_of(*runs, claims=None, baseline=None, published=None, **options):
 
 
 def judged(*runs, **options):
-    return json.loads(json.dumps(data.document(summary_of(*runs, **options))))
+    return data.document(summary_of(*runs, **options))
 
 
 def ruling(summary, claim, **wanted):

@@ -1,0 +1,138 @@
+"""`plan`, `run` and `report` for Python callers.
+
+Plug-ins import this inside nox, which lacks the report's libraries, so those are imported late.
+"""
+
+import asyncio
+import contextlib
+import dataclasses
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+from harness.errors import BadInput, Exit, suggest
+from harness.judge import summary as judge
+from harness.judge.claims import Verdict
+from harness.model.trial import Cell, Trial
+from harness.plan.selectors import Selectors
+
+StrPath = str | os.PathLike[str]
+
+
+class Selection(TypedDict, total=False):
+    """The command line's selectors. A filter is one value or several."""
+
+    matrix: StrPath
+    profile: str
+    reps: int
+    os: str | Iterable[str]
+    engine: str | Iterable[str]
+    conn: str | Iterable[str]
+    m: int | Iterable[int]
+    bench: str | Iterable[str]
+    cell: str | Iterable[str]
+
+
+@dataclass(frozen=True)
+class Plan:
+    profile: str | None
+    reps: int
+    cells: list[Cell]
+    trials: list[Trial]
+
+
+@dataclass(frozen=True)
+class Claim:
+    """One claim's verdict for one engine in one run."""
+
+    id: str
+    run: str
+    engine: str | None
+    verdict: Verdict
+    why: str
+    gates: bool
+    wording: str
+    published: str | None
+
+
+@dataclass(frozen=True)
+class Summary:
+    answer: list[str]
+    exit_code: Exit
+    claims: list[Claim]
+    reps: list[dict[str, Any]] = dataclasses.field(repr=False)
+    """The rows of reps.csv, for `pandas.DataFrame(summary.reps)`."""
+    document: dict[str, Any] = dataclasses.field(repr=False)
+    """All of summary.json."""
+
+
+def plan(**selectors: Unpack[Selection]) -> Plan:
+    """The cells and trials of every OS. It runs nothing."""
+    from harness.plan.selection import select
+
+    chosen = select(_selectors(selectors))
+    return Plan(chosen.profile, chosen.reps, list(chosen.cells), chosen.trials)
+
+
+def run(
+    out: StrPath | None = None, *, quiet: bool = False, **selectors: Unpack[Selection]
+) -> Summary:
+    """Run this OS's cells into `out`, by default a new folder in runs/. The same `out` resumes."""
+    from rich.console import Console
+
+    from harness.runner import run as runner
+
+    console = Console(quiet=quiet, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    with contextlib.suppress(RuntimeError):
+        asyncio.get_running_loop()
+        raise BadInput(
+            "rrmatrix.run needs a thread with no event loop, and a notebook has one. Call "
+            "`await asyncio.to_thread(rrmatrix.run, ...)`."
+        )
+    judged, code = runner.run(_selectors(selectors), _path(out), console)
+    return dataclasses.replace(_summary(judged), exit_code=code)
+
+
+def report(
+    folders: StrPath | Sequence[StrPath],
+    *,
+    out: StrPath | None = None,
+    matrix: StrPath | None = None,
+    baseline: StrPath | None = None,
+) -> Summary:
+    """Judge run folders or zips. It writes files only if `out` is given."""
+    from harness.report.page import Page, write_report
+    from harness.runner.reporting import judge_folders
+
+    every = [folders] if isinstance(folders, str | os.PathLike) else folders
+    if not every:
+        raise BadInput("there is nothing to report on. Give at least one run folder.")
+    judged = judge_folders(list(map(Path, every)), matrix=_path(matrix), baseline=_path(baseline))
+    if out is not None:
+        write_report(Page.of(judged), Path(out))
+    return _summary(judged)
+
+
+def _selectors(given: Selection) -> Selectors:
+    values: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    for name in values.keys() - Selection.__annotations__.keys():
+        raise BadInput(f"{name!r} is no selector. {suggest(name, Selection.__annotations__)}")
+    matrix, profile, reps = (values.pop(name, None) for name in ("matrix", "profile", "reps"))
+    lists = {name: [each] if isinstance(each, str | int) else each for name, each in values.items()}
+    filters = tuple((name, tuple(map(str, each))) for name, each in lists.items())
+    return Selectors(_path(matrix), profile, filters, reps)
+
+
+def _path(given: StrPath | None) -> Path | None:
+    return None if given is None else Path(given)
+
+
+def _summary(judged: judge.Summary) -> Summary:
+    from harness.report import data
+
+    document = data.document(judged)
+    names = [field.name for field in dataclasses.fields(Claim)]
+    claims = [Claim(*(each[name] for name in names)) for each in document["claims"]]
+    return Summary(document["answer"], judged.exit_code, claims, data.rows(document), document)

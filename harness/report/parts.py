@@ -1,0 +1,77 @@
+"""What a report is made of. It is all plain text and numbers, which each form draws its own way."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+Tone = Literal["good", "bad", "unsure", "absent"]
+_MARKS: Mapping[Tone, str] = {"good": "✓", "bad": "✗", "unsure": "?", "absent": "–"}
+
+
+@dataclass(frozen=True)
+class Entry:
+    words: str
+    tone: Tone | None = None
+
+    def __str__(self) -> str:
+        """With its mark, so that no status depends on colour."""
+        return f"{_MARKS[self.tone]} {self.words}" if self.tone else self.words
+
+
+Cells = Sequence[Entry | str]
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Cells]
+    note: str = ""
+
+    def __bool__(self) -> bool:
+        return bool(self.rows)
+
+
+@dataclass(frozen=True)
+class Line:
+    label: str
+    points: Mapping[float, float]
+    """The value at each x."""
+    style: Literal["subject", "peer", "guide"] = "subject"
+    """A subject's marks are solid and a peer's hollow. A guide is a dashed line with none."""
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Values against a few sizes. A section's charts with one unit share a logarithmic axis."""
+
+    title: str
+    x_label: str
+    unit: str
+    lines: Sequence[Line]
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Section:
+    """A bench's own part of a report. Only HTML draws the charts, so give their figures too."""
+
+    title: str
+    intro: str = ""
+    """What to look at."""
+    tables: Sequence[Table] = ()
+    charts: Sequence[Chart] = ()
+    spreads: Mapping[str, Mapping[str, Sequence[float]]] = field(default_factory=dict)
+    """Seconds in each rep, by machine and trial."""
+    folded: bool = False
+
+
+@dataclass(frozen=True)
+class Headline:
+    """One plain sentence for a report's opening, with no id or metric name in it."""
+
+    text: str
+    rank: int = 50
+    """The opening takes the five of lowest rank. Failed gates have 10, and the tally 20."""
+    covers: tuple[str, ...] = ()
+    """The claims whose outcome it tells, so that the opening need not tell it again."""

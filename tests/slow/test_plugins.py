@@ -1,0 +1,152 @@
+"""Benches from outside the package, and the Python API."""
+
+import csv
+import re
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pandas
+import pytest
+
+import rrmatrix
+from harness import shipped
+from harness.benches.registry import BENCHES
+from harness.cli.main import main
+from tests.support import ROOT, plugin
+from tests.support.cli import findings, small_matrix, summary_in
+from tests.support.inputs import refusal, write_matrix
+from tests.support.runs import MadeUpRun
+
+EXAMPLE = ROOT / "runs" / "examples" / "linux-source-build"
+POOL = "concurrent-processing"
+ODD = """
+from pathlib import Path
+from rrmatrix import *
+
+Path("imported").touch()
+
+def chain(n):
+    from langchain_core.runnables import RunnableLambda
+    return {"drift": RunnableLambda(lambda n: -n).invoke(n), "each_ms": [1.5, -2], "=note": "=1+1"}
+
+async def run(rig):
+    await langchain.run(rig, chain, n=3)
+
+def assess(evidence):
+    evidence.expect(evidence.number("drift") > 0, "it drifted back")
+
+def sections(summary):
+    yield Section("Drift <b>", charts=[Chart("A chart", "n", "s", [Line("a line", {1: 2, 2: 3})])])
+
+plan = lambda _, cell: [Trial("odd", "mine", cell.os)]
+variants = {"mine": Variant(run, assess)}
+BENCH = Bench("odd", (), Settings, plan, variants, ("drift",), sections=sections)
+"""
+
+
+def with_plugin(home, source, **matrix):
+    (home / "mine.py").write_text(source, encoding="utf-8")
+    return small_matrix(home, plugins="mine.py", **matrix)
+
+
+def test_the_manuals_bench_is_one_file_and_a_few_lines(home):
+    plugin.write(home)
+    assert main(plugin.RUN) == 0
+    plugin.assert_reported(home / "run" / "report")
+
+
+def test_the_first_releases_example_works_unchanged(home):
+    matrix = with_plugin(home, (ROOT / "tests/support/released_bench.py").read_text("utf-8"))
+    (rep,) = rrmatrix.run("run", matrix=matrix, bench="latency", quiet=True).reps
+    assert (rep["status"], rep["markers"]) == ("ok", 21)
+
+
+def test_any_metric_is_valid_and_a_report_imports_nothing_that_a_run_names(home):
+    (rep,) = rrmatrix.run("run", matrix=with_plugin(home, ODD), bench="odd", quiet=True).reps
+    assert (rep["status"], rep["drift"], rep["each_ms"]) == ("check", -3, "1.5; -2.0")
+    assert "Drift &lt;b&gt;" in Path("run/report/summary.html").read_text(encoding="utf-8")
+    with Path("run/report/reps.csv").open(encoding="utf-8-sig", newline="") as file:
+        (row,) = csv.DictReader(file)
+    assert (row["drift"], row["'=note"]) == ("-3", "'=1+1")
+
+    Path("imported").unlink()
+    with_plugin(home, ODD + "# Changed, so it would be imported again.")
+    summary = rrmatrix.report(["run"])
+    assert (summary.reps[0]["status"], Path("imported").exists()) == ("check", False)
+    assert "stored status" in findings(summary.document, "unknown-bench")[0]["text"]
+
+
+@pytest.mark.parametrize(
+    ("source", "says"),
+    [
+        ("x = 1\nimport nowhere", r"mine\.py:2 can't be imported: ModuleNotFoundError"),
+        ("x = 1\n\ndef (", r"mine\.py:3 can't be imported: SyntaxError"),
+        ("raise SystemExit(0)", r"mine\.py:1 can't be imported"),
+        ("x = 1", "defines no `BENCH`"),
+        (ODD.replace('Bench("odd"', f'Bench("{POOL}"'), "no other bench's name"),
+    ],
+    ids=range(5),
+)
+def test_a_plugin_that_fails_is_bad_input(home, capsys, source, says):
+    with_plugin(home, source)
+    assert main(["plan"]) == 2
+    assert re.search(rf"matrix\.yaml:\d+: .*{says}", capsys.readouterr().err)
+
+
+def test_a_benchs_own_node_changes_no_other_benchs_reps(home):
+    node = shutil.copytree(shipped.NODE, home / "own", ignore=lambda *_: ["__pycache__"])
+    source = (plugin.write(home) / "my_bench.py").read_text(encoding="utf-8")
+    source = "import pathlib\n" + source.replace("figures=", "node=pathlib.Path('own'), figures=")
+    matrix = with_plugin(home, source, m=1)
+
+    def attempts(*benches):
+        reps = rrmatrix.run("run", matrix=matrix, bench=benches, quiet=True).reps
+        return {rep["bench"]: (rep["attempt"], rep["status"]) for rep in reps}
+
+    assert attempts(POOL, "latency") == {POOL: (1, "ok"), "latency": (1, "ok")}
+    (node / "extra.py").write_text("# Changed.\n", encoding="utf-8")
+    assert attempts("latency") == attempts(POOL) == {POOL: (1, "ok"), "latency": (2, "ok")}
+
+
+def test_an_optional_bench_runs_only_when_named(home):
+    matrix = with_plugin(home, ODD.replace("sections=sections", "optional=True"))
+    assert "odd" not in {trial.bench for trial in rrmatrix.plan(matrix=matrix).trials}
+    assert {trial.bench for trial in rrmatrix.plan(matrix=matrix, bench="odd").trials} == {"odd"}
+    assert "'odd'" not in str(rrmatrix.plan(matrix=write_matrix(home, "reps: 2")).trials)
+
+
+def test_a_report_writes_files_only_when_asked_and_its_reps_go_into_pandas(home):
+    summary = rrmatrix.report([EXAMPLE])
+    assert list(home.iterdir()) == [home / "temp"]
+    assert {c.id for c in summary.claims if c.verdict == "not_reproduced"} == {"one-thread-a-pipe"}
+    frame = pandas.DataFrame(summary.reps)
+    assert frame.query("variant == 'seq'")["wall_s"].item() == pytest.approx(6.9, abs=0.01)
+
+    assert rrmatrix.report(EXAMPLE, out="out").document == summary_in(home / "out")
+    assert pandas.read_csv("out/reps.csv").shape == frame.shape
+    (run,) = summary.document["runs"]
+    assert (run["started"][:10], run["hardware"][0]["cores"]) == ("2026-12-25", 2)
+    assert "Did you mean 'engine'?" in refusal(rrmatrix.plan, engin="v3.2.1")
+
+
+def test_junit_has_a_case_for_each_verdict_and_fails_as_the_exit_code_does(home):
+    run = MadeUpRun(home / "a & run").pool(rotates=True).control(fails=False)
+    summary = rrmatrix.report(run.path, out="out")
+    root = ElementTree.parse("out/junit.xml").getroot()
+    outcomes = {case.get("name"): case[0].tag for case in root.iter("testcase")}
+    assert list(outcomes) == [claim.id for claim in summary.claims]
+    assert [outcomes[name] for name in (POOL, "controls-fail", "one-thread-a-pipe")] == [
+        "system-out",
+        "failure",
+        "skipped",
+    ]
+    assert (root.get("tests"), root.get("failures")) == (str(len(outcomes)), "1")
+
+
+def test_the_judge_and_the_report_name_no_bench_and_no_variant():
+    names = {*BENCHES, *(name for bench in BENCHES.values() for name in bench.variants)}
+    quoted = "|".join(names - {"engine"})  # Which is also an axis.
+    for path in [*ROOT.glob("harness/judge/*.py"), *ROOT.glob("harness/report/*.py")]:
+        source = path.read_text(encoding="utf-8")
+        assert not re.search(f'"({quoted})"|variant [!=]= "', source), path
