@@ -201,3 +201,36 @@ claims:
         equals: 0
       - {says: no document lost, where: {bench: data-isolation, variant: langchain}, metric: docs_lost, equals: 0}
       - {says: no update lost under a lock, where: {variant: locked_dict}, metric: lost_updates, equals: 0}
+
+  # Of the nodes that `rrmatrix audit` or `nodes` names.
+  node-runs:
+    wording: The node's cases pass one at a time on one thread.
+    gates: true
+    group: node
+    where: {bench: audit}
+    checks:
+      - {says: its cases passed, metric: control_failures, equals: 0}
+
+  node-survives-rotation:
+    wording: The node gives the same results when the thread changes, even within a document.
+    gates: true
+    group: node
+    where: {bench: audit}
+    checks:
+      - {says: the same results, metric: rotation_failures, equals: 0}
+
+  node-survives-threads:
+    wording: The node gives the same results with several documents open in one pipe.
+    gates: true
+    group: node
+    where: {bench: audit}
+    checks:
+      - {says: the same results, metric: threads_failures, equals: 0}
+
+  node-keeps-documents-apart:
+    wording: Nothing of one document appears in another's result.
+    gates: true
+    group: node
+    where: {bench: audit, variant: node} # A node that waives this has the variant `remembering`.
+    checks:
+      - {says: no leak, metric: leak_failures, equals: 0}

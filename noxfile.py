@@ -53,6 +53,12 @@ def linux_matrix(session: nox.Session) -> None:
     nox_run.queue_cells(session, "linux")
 
 
+@nox.session(python=False)
+def audit(session: nox.Session) -> None:
+    """Test whether the nodes named after `--` survive the engine's threads."""
+    nox_run.queue_cells(session)
+
+
 @nox.session(python=PYTHON)
 @nox.parametrize("cell_id", [nox.param(each, id=each) for each in CELL_IDS])
 def cell(session: nox.Session, cell_id: str) -> None:

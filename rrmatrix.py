@@ -1,7 +1,7 @@
 """The public Python API of rrmatrix. docs/python-api.md is its manual."""
 
 from harness import __version__
-from harness.api import Claim, Plan, Summary, plan, report, run
+from harness.api import Claim, Plan, Summary, audit, plan, report, run
 from harness.drive import langchain
 from harness.drive.pipes import Pipes, open_pipes
 from harness.drive.rig import Rig
@@ -40,6 +40,7 @@ __all__ = [
     "Trial",
     "Variant",
     "__version__",
+    "audit",
     "langchain",
     "open_pipes",
     "plan",

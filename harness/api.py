@@ -1,4 +1,4 @@
-"""`plan`, `run` and `report` for Python callers.
+"""`plan`, `run`, `audit` and `report` for Python callers.
 
 Plug-ins import this inside nox, which lacks the report's libraries, so those are imported late.
 """
@@ -6,8 +6,9 @@ Plug-ins import this inside nox, which lacks the report's libraries, so those ar
 import asyncio
 import contextlib
 import dataclasses
+import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
@@ -16,7 +17,7 @@ from harness.errors import BadInput, Exit, suggest
 from harness.judge import summary as judge
 from harness.judge.claims import Verdict
 from harness.model.trial import Cell, Trial
-from harness.plan.selectors import Selectors
+from harness.plan.selectors import Audit, Selectors
 
 StrPath = str | os.PathLike[str]
 
@@ -80,6 +81,30 @@ def run(
     out: StrPath | None = None, *, quiet: bool = False, **selectors: Unpack[Selection]
 ) -> Summary:
     """Run this OS's cells into `out`, by default a new folder in runs/. The same `out` resumes."""
+    return _run(_selectors(selectors), out, quiet=quiet)
+
+
+def audit(
+    nodes: StrPath | Sequence[StrPath] = (),
+    *more: StrPath,
+    sample: StrPath | Sequence[StrPath] = (),
+    config: Mapping[str, Any] | None = None,
+    remembers: bool = False,
+    out: StrPath | None = None,
+    quiet: bool = False,
+    **selectors: Unpack[Selection],
+) -> Summary:
+    """Test whether nodes survive the engine's threads. It runs their code with your rights."""
+    written = None if config is None else json.dumps(config)
+    asked = Audit(_paths(nodes) + _paths(more), _paths(sample), written, remembers)
+    return _run(dataclasses.replace(_selectors(selectors), audit=asked), out, quiet=quiet)
+
+
+def _paths(given: StrPath | Sequence[StrPath]) -> tuple[Path, ...]:
+    return tuple(map(Path, [given] if isinstance(given, str | os.PathLike) else given))
+
+
+def _run(selectors: Selectors, out: StrPath | None, *, quiet: bool) -> Summary:
     from rich.console import Console
 
     from harness.runner import run as runner
@@ -91,7 +116,7 @@ def run(
             "rrmatrix.run needs a thread with no event loop, and a notebook has one. Call "
             "`await asyncio.to_thread(rrmatrix.run, ...)`."
         )
-    judged, code = runner.run(_selectors(selectors), _path(out), console)
+    judged, code = runner.run(selectors, _path(out), console)
     return dataclasses.replace(_summary(judged), exit_code=code)
 
 

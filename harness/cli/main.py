@@ -13,6 +13,7 @@ from harness import __version__, imports
 from harness.cli import console
 from harness.errors import Error, Exit
 from harness.plan.selectors import (
+    add_audit_options,
     add_matrix_option,
     add_published_options,
     add_run_options,
@@ -28,6 +29,7 @@ examples:
   rrmatrix run                          the quick profile, on the reference engines
   rrmatrix run --engine v3.2.1          the real engine (a 200 MB download)
   rrmatrix report runs/mac runs/win     the diff of two runs
+  rrmatrix audit path/to/node           does your node survive the engine's threads?
 
 exit codes: 0 all as expected; 1 a gating claim failed; 2 bad input;
             3 evidence is missing or invalid, or an engine is unavailable"""
@@ -80,6 +82,16 @@ def build_parser() -> argparse.ArgumentParser:
         "runs:run", "run this OS's cells and report", "", "--engine v3.2.1 --reps 3 --out runs/a"
     )
     add_run_options(run)
+
+    audit = add(
+        "runs:audit",
+        "test whether a node survives the engine's threads; it runs the node's code",
+        "path/to/node",
+        "path/to/node --engine v3.2.1 --sample letter.txt",
+    )
+    audit.set_defaults(audits=True)
+    add_audit_options(audit)
+    add_run_options(audit)
 
     report = add(
         "runs:report", "summarise runs; two or more give the diff", "runs/mac runs/win.zip"
@@ -148,6 +160,8 @@ def build_parser() -> argparse.ArgumentParser:
     step.set_defaults(handler="runs:step")
     add_run_options(step)
     step.add_argument("step", help="a cell's id, `report` or `stop`")
+    add_audit_options(step)
+    step.add_argument("--audits", action="store_true")
     step.add_argument("--typed", type=json.loads, help="the words of the user's nox command")
     step.add_argument("--published-run", type=Path)
     step.add_argument("--published-builds", type=Path)

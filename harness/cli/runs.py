@@ -1,4 +1,4 @@
-"""The commands that make runs and read their evidence: run, step, report, trace and size."""
+"""The commands that make runs and read them: run, audit, step, report, trace and size."""
 
 import argparse
 import json
@@ -28,6 +28,9 @@ Code lines leave out blanks, comments and docstrings."""
 def run(options: argparse.Namespace) -> Exit:
     selectors = Selectors.parsed(options)
     return runner.run(selectors, options.out, new_console(), startup_s=host.process_age_s())[1]
+
+
+audit = run  # Its options narrow the run to that one bench.
 
 
 def step(options: argparse.Namespace) -> Exit:

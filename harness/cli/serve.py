@@ -31,6 +31,7 @@ def command(options: argparse.Namespace) -> Exit:
     ):
         _, bundle = prepare(options.engine, matrix, console)
         nodes.install(shipped.NODE, bundle.folder, shipped.NODE.name)
+        nodes.install(shipped.AUDITOR, bundle.folder)
         for folder in extra:
             with _named(folder):
                 loans.enter_context(nodes.lent(folder, bundle.folder))

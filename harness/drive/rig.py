@@ -28,6 +28,8 @@ class Rig:
     provider: str = ""
     """The name by which the engine knows the bench's node."""
     own_node: bool = False
+    settings: object = None
+    """The bench's, as its `plan` got them."""
     metrics: Metrics = field(default_factory=dict)
     """What the bench observes beside the trace."""
     capture: Capture = field(default_factory=Capture)

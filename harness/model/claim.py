@@ -128,7 +128,9 @@ def corrected(claims: Mapping[str, Claim], shipped: Mapping[str, Claim]) -> dict
             updated[name] = shipped[name].model_copy(update={"gates": claim.gates, **own})
     if any(updated[name].definition != claim.definition for name, claim in claims.items()):
         return {
-            name: each for name, each in shipped.items() if name not in _FORMAT_1_CLAIMS
+            name: each
+            for name, each in shipped.items()
+            if name not in _FORMAT_1_CLAIMS and each.group != "node"
         } | updated
     return updated
 

@@ -9,6 +9,8 @@ from harness.model.markers import Crash, Failure, Hold, Marker, Record, State, r
 
 OWN_PROJECT = "rrmatrix_project"
 """An event of our own, which names the project of a pipe that this rep is about to start."""
+NOTE = "rrmatrix_note"
+"""An event of our own, whose body only the bench that wrote it can read."""
 LANGCHAIN_TASK = "langchain"
 _CHARACTERS_A_RECORD = 400
 _Kind = TypeVar("_Kind", bound=Record)
@@ -20,6 +22,7 @@ class Trace:
     def __init__(self) -> None:
         self.size = 0
         """How many things it has taken in. One that keeps a long text counts as several."""
+        self.notes: list[Mapping[str, Any]] = []
         self._records: list[tuple[str, Record]] = []
         self._states: dict[tuple[str, int], State] = {}
         self._unclaimed: dict[str, list[str]] = defaultdict(list)
@@ -42,6 +45,9 @@ class Trace:
             if message.get("event") == OWN_PROJECT:
                 self.size += 1
                 self._own_projects.add(f"{body['projectId']!s:.100}")
+            if message.get("event") == NOTE:
+                self.size += 1 + _weight(repr(body))
+                self.notes.append(body)
             if message.get("event") == "output":
                 self._read(task, body.get("output", ""))
         except (AttributeError, KeyError, TypeError) as error:

@@ -43,7 +43,8 @@ def _docstrings(model: type) -> Iterator[tuple[str, str]]:
             for pair in itertools.pairwise(ast.iter_child_nodes(definition)):
                 match pair:
                     case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(docstring))):
-                        yield name, inspect.cleandoc(docstring)
+                        if not name.startswith("_"):
+                            yield name, inspect.cleandoc(docstring)
 
 
 def json_schema() -> Schema:
@@ -54,6 +55,7 @@ def json_schema() -> Schema:
         name: _section(section, _DEFINITIONS + name)
         for name, section in strict.pop("$defs").items()
     }
+    sections["Node"]["type"] = ["object", "string"]  # A path alone.
     top = _section(strict, "#")
     for key in ("include", "exclude"):
         top["properties"][key] = sections["Axes"]["properties"][key]

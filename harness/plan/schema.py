@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 from harness import limits
+from harness.benches.audit.bench import Node
 from harness.benches.registry import BENCHES, settings_model
 from harness.model.bench import Benches
 from harness.model.claim import Claim
@@ -209,6 +210,8 @@ class Matrix(Section):
     """Added to the shipped claims. `null` drops a shipped one."""
     plugins: Plugins = ()
     """Python files or packages that each define a bench."""
+    nodes: Annotated[OneOrMore[Node], Field(max_length=limits.NODES)] = ()
+    """Nodes to audit on every OS and engine."""
     known_benches: ClassVar[Benches] = BENCHES
 
     @property

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness import limits, shipped, text
+from harness.benches.audit import bench as audit
+from harness.benches.audit.subjects import as_structure
 from harness.benches.registry import settings_of
 from harness.errors import BadInput, suggest
 from harness.model.bench import Bench, Benches, Settings
@@ -14,12 +16,13 @@ from harness.model.section import fold, os_word
 from harness.model.trial import Cell, Trial
 from harness.plan import cells, matrix_file
 from harness.plan.schema import AXES, Matrix, Profile
-from harness.plan.selectors import Selectors
+from harness.plan.selectors import Audit, Selectors
 from harness.plan.variables import Variables
 from provision.engine import EngineSpec
 
 _Benches = Mapping[Cell, Sequence[str]]
 _Trials = Mapping[Cell, tuple[Trial, ...]]
+_AUDIT_ENGINE = "reference-pool"
 _CHANGE_AXES = ("ENGINE_DIR", "ROCKETRIDE_URI", "RR_ENGINE_VERSION", "BENCH_MS")
 
 
@@ -31,6 +34,7 @@ class Selection:
     profile: str | None
     matrix: Matrix
     variables: Variables
+    settings: Mapping[str, Settings]
     warnings: Sequence[str] = ()
 
     @property
@@ -68,19 +72,23 @@ def select(
 ) -> Selection:
     """`builds` are the published builds, for `lines-of-code` if the matrix names none."""
     matrix, variables = load_matrix(selectors.matrix), Variables.read()
+    if selectors.audit:
+        matrix = matrix.model_copy(update={"nodes": _nodes(selectors.audit, matrix)})
     scope = _scope_for(selectors, matrix, variables)
     chosen = scope.filtered(selectors)
     if only_os:
         chosen = _for_os(chosen, only_os)
+    settings = _settings(matrix, scope.profile, variables, builds)
+    if any("audit" in benches for benches in chosen.values()):
+        settings["audit"] = audit.Audit(**dict(settings["audit"])).of(matrix.nodes)
     selection = Selection(
-        cells=_trials(
-            chosen, matrix.known_benches, _settings(matrix, scope.profile, variables, builds)
-        ),
+        cells=_trials(chosen, matrix.known_benches, settings),
         engines={spec.name: spec for spec in map(variables.engine_for, matrix.specs.values())},
         reps=_given_reps(selectors) or variables.reps or scope.profile.reps or matrix.reps,
         profile=scope.name,
         matrix=matrix,
         variables=variables,
+        settings=settings,
         warnings=tuple(cells.warnings(matrix, scope.axes)),
     )
     _refuse_labels_without_a_release(selection, scope.axes)
@@ -98,10 +106,14 @@ class _Scope:
         variables: Variables,
         ms: Collection[int] = (),
         named: Collection[str] = (),
+        profile: Profile | None = None,
     ) -> None:
-        """Those of `ms` that the scope lacks are added to its M axis. `named` are benches."""
+        """Those of `ms` that the scope lacks are added to its M axis. `named` are benches.
+
+        `profile` takes the place of the named one.
+        """
         self.name = name
-        self.profile = matrix.profiles[name] if name else Profile()
+        self.profile = profile or (matrix.profiles[name] if name else Profile())
         self.axes = self.profile.model_copy(update={"m": variables.ms or self.profile.m})
         points = cells.combinations(matrix, self.axes)
         self.ms = {point.m for point in points}
@@ -149,10 +161,18 @@ def _scope_for(selectors: Selectors, matrix: Matrix, variables: Variables) -> _S
     """The profile named; or else `quick`, unless a file is named or a filter looks outside it."""
     profiles = {fold(name): name for name in matrix.profiles}
     ms, named = _asked_ms(selectors), set(map(fold, dict(selectors.filters).get("bench", ())))
+    if "audit" in named and not matrix.nodes:
+        raise BadInput("there is no node to audit. Run `rrmatrix audit NODE_DIR`, or add `nodes`.")
+    if matrix.nodes:
+        named.add("audit")
     if (name := selectors.profile) is not None:
         if fold(name) not in profiles:
             raise BadInput(f"the matrix has no profile {name!r}. {suggest(name, matrix.profiles)}")
-        return _Scope(profiles[fold(name)], matrix, variables, ms, named)
+        name = profiles[fold(name)]
+    if selectors.audit:
+        return _Scope(name, matrix, variables, ms, profile=_audit_profile(selectors, matrix, name))
+    if name:
+        return _Scope(name, matrix, variables, ms, named)
     if selectors.matrix is None and "quick" in profiles:
         # An M that the whole matrix lacks too is no reason to leave `quick`.
         known = _Scope(None, matrix, variables).ms if ms else set()
@@ -161,6 +181,38 @@ def _scope_for(selectors: Selectors, matrix: Matrix, variables: Variables) -> _S
         if not quick.unmatched_filter(selectors):
             return quick
     return _Scope(None, matrix, variables, ms, named)
+
+
+def _audit_profile(selectors: Selectors, matrix: Matrix, name: str | None) -> Profile:
+    """One reference engine, unless a filter, a profile or a matrix file chooses the engines."""
+    changes: dict[str, object] = {"bench": ("audit",)}
+    if name:
+        return matrix.profiles[name].model_copy(update=changes)
+    if dict(selectors.filters).keys() & {"engine", "cell"}:
+        changes["engine"] = tuple(matrix.engines)
+    elif selectors.matrix is None:
+        changes["engine"] = tuple(x for x in matrix.engines if fold(x) == fold(_AUDIT_ENGINE))
+    return Profile().model_copy(update=changes)
+
+
+def _nodes(asked: Audit, matrix: Matrix) -> tuple[audit.Node, ...]:
+    """The command line's nodes or else the file's, with the command line's options."""
+    nodes = tuple(audit.Node(path=path) for path in dict.fromkeys(asked.nodes)) or matrix.nodes
+    if not 1 <= len(nodes) <= limits.NODES or len(asked.samples) > limits.NODE_CASES:
+        raise BadInput(
+            f"an audit takes 1 to {limits.NODES} nodes, and up to {limits.NODE_CASES} samples. "
+            "Give each node's folder, as in `rrmatrix audit path/to/node`."
+        )
+    given = {"samples": asked.samples, "remembers": asked.remembers}
+    changes: dict[str, object] = {key: value for key, value in given.items() if value}
+    if asked.config is not None:
+        if not isinstance(as_structure(asked.config), dict):
+            raise BadInput(
+                f"--config is {asked.config!r:.80}, which is no JSON object. Write one such as "
+                '{"size": 10}, in your shell\'s quotes.'
+            )
+        changes["config"] = asked.config
+    return tuple(node.model_copy(update=changes) for node in nodes)
 
 
 def _asked_ms(selectors: Selectors) -> list[int]:

@@ -16,6 +16,23 @@ _FILTERS = {
 
 
 @dataclass(frozen=True)
+class Audit:
+    """What `rrmatrix audit` takes beside the selectors. With no nodes, the matrix file's."""
+
+    nodes: tuple[Path, ...] = ()
+    samples: tuple[Path, ...] = ()
+    config: str | None = None
+    """JSON."""
+    remembers: bool = False
+
+    def arguments(self) -> list[str]:
+        words = [str(node.absolute() if str(node).startswith("-") else node) for node in self.nodes]
+        words += [f"--sample={sample}" for sample in self.samples]
+        words += [] if self.config is None else [f"--config={self.config}"]
+        return [*words, "--remembers"] if self.remembers else words
+
+
+@dataclass(frozen=True)
 class Selectors:
     matrix: Path | None = None
     profile: str | None = None
@@ -23,13 +40,19 @@ class Selectors:
     reps: int | None = None
     published: bool | None = None
     """Whether the published run joins the diff. `None` leaves it to the command's default."""
+    audit: Audit | None = None
+    """If it is set, only the audit runs."""
 
     @classmethod
     def parsed(cls, options: argparse.Namespace) -> Self:
         given = ((name, getattr(options, name)) for name in _FILTERS)
         filters = tuple((name, tuple(values)) for name, values in given if values)
         reps, published = getattr(options, "reps", None), getattr(options, "published", None)
-        return cls(options.matrix, options.profile, filters, reps, published)
+        audit = None
+        if getattr(options, "audits", False):
+            samples = tuple(options.sample or ())
+            audit = Audit(tuple(options.nodes), samples, options.config, options.remembers)
+        return cls(options.matrix, options.profile, filters, reps, published, audit)
 
     def arguments(self) -> list[str]:
         """The command line that gives these selectors."""
@@ -39,7 +62,7 @@ class Selectors:
         words = [word for name, value in pairs for word in (f"--{name}", str(value))]
         if self.published is not None:
             words.append("--with-published" if self.published else "--no-published")
-        return words
+        return [*self.audit.arguments(), *words] if self.audit else words
 
 
 def add_matrix_option(parser: argparse._ActionsContainer) -> None:
@@ -61,6 +84,16 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     help_text = "the run folder; naming it again resumes (default: a new one in runs/)"
     parser.add_argument("--out", type=Path, metavar="DIR", help=help_text)
     add_published_options(parser)
+
+
+def add_audit_options(parser: argparse.ArgumentParser) -> None:
+    help_text = "a node's folder (default: the matrix file's `nodes`)"
+    parser.add_argument("nodes", nargs="*", type=Path, metavar="NODE_DIR", help=help_text)
+    help_text = "send this in place of the node's test cases; may be repeated"
+    parser.add_argument("--sample", type=Path, action="append", metavar="FILE", help=help_text)
+    parser.add_argument("--config", metavar="JSON", help="the node's config, as one JSON object")
+    help_text = "the node remembers on purpose: waive node-keeps-documents-apart"
+    parser.add_argument("--remembers", action="store_true", help=help_text)
 
 
 def add_published_options(parser: argparse.ArgumentParser) -> None:

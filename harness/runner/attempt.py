@@ -73,6 +73,7 @@ def attempt(job: Job, rep: int, selection: Selection, folder: RunFolder, clock: 
         with _workspace(variables.scratch) as workspace:
             data, logs = workspace / "data", workspace / "logs"
             rig = Rig(job.trial, data, logs, clock, selection.matrix.deadlines, job.children)
+            rig.settings = selection.settings[job.bench.name]
             error = _drive(job, rig, variables.port)
             clock.enter("store")
             phases = {name: round(s - before[name], 3) for name, s in clock.totals().items()}

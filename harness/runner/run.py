@@ -41,7 +41,8 @@ def run(
 
     After Ctrl-C it reports on the finished reps, and then raises `KeyboardInterrupt`.
     """
-    runner = Runner(selectors, out, ["rrmatrix", "run"], *fetch_published(selectors, console))
+    command = ["rrmatrix", "audit" if selectors.audit else "run"]
+    runner = Runner(selectors, out, command, *fetch_published(selectors, console))
     with runner.opened(console.print), runner.reporting_if_stopped(console):
         runner.run_cells(runner.selection.cells, console, startup=startup_s)
         return runner.report(console, real_engine="rrmatrix run --engine v3.2.1")
@@ -87,6 +88,7 @@ class Runner:
         self.folder = RunFolder(out or new_folder(), self.selection.variables.key)
         self.page = self.folder.path / "report" / "summary.html"
         self.command = command
+        self.audits = selectors.audit is not None
         self.arguments = [*selectors.arguments(), "--out", str(self.folder.path)]
 
     @contextlib.contextmanager
@@ -131,6 +133,7 @@ class Runner:
         console.print(f"\nThe report is in {self.page} and summary.md beside it.")
         engines = (selection.engines[trial.engine] for trial in selection.trials if trial.engine)
         if real_engine and all(engine.reference for engine in engines):
+            real_engine = "--engine v3.2.1" if self.audits else real_engine
             console.print(
                 f"To run the real engine: `{real_engine}`, or set ENGINE_DIR to a bundle."
             )

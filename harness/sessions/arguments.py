@@ -11,14 +11,19 @@ import nox
 from harness import shipped
 from harness.errors import BadInput, Error
 from harness.plan.selection import load_matrix, select
-from harness.plan.selectors import Selectors, add_run_options
+from harness.plan.selectors import Selectors, add_audit_options, add_run_options
 from harness.sessions import launcher
 from provision import host
 from provision.errors import Unavailable
 
 
-def parse(arguments: Sequence[str]) -> argparse.Namespace:
-    options, unknown = parse_known(arguments)
+def audits() -> bool:
+    """Whether the user asked nox for the `audit` session, whose cells share its arguments."""
+    return "audit" in (launcher.nox_config().sessions or ())
+
+
+def parse(arguments: Sequence[str], *, audits: bool = False) -> argparse.Namespace:
+    options, unknown = parse_known(arguments, audits=audits)
     if unknown:
         raise BadInput(f"unknown arguments: {' '.join(unknown)}. See `-- --help`.")
     return options
@@ -43,7 +48,7 @@ def cells_to_declare() -> tuple[list[str], str | None]:
     ids: list[str] = []
     python = None
     with contextlib.suppress(Error), contextlib.chdir(config.invoked_from):
-        asked = Selectors.parsed(parse_known(config.posargs)[0])
+        asked = Selectors.parsed(parse_known(config.posargs, audits=audits())[0])
         for selectors in (Selectors(asked.matrix or shipped.MATRIX), full(asked), asked):
             with contextlib.suppress(Error):
                 selection = select(selectors, only_os=host.OS)
@@ -62,19 +67,24 @@ def as_user(session: nox.Session) -> Iterator[None]:
         session.error(str(error))
 
 
-def parse_known(arguments: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
+def parse_known(
+    arguments: Sequence[str], *, audits: bool = False
+) -> tuple[argparse.Namespace, list[str]]:
     try:
-        return parser().parse_known_args(arguments)
+        return parser(audits=audits).parse_known_args(arguments)
     except argparse.ArgumentError as error:
         raise BadInput(f"{error}. See `-- --help`.") from error
 
 
-def parser(command: str = "nox") -> argparse.ArgumentParser:
+def parser(command: str = "nox", *, audits: bool = False) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         command, add_help=False, allow_abbrev=False, exit_on_error=False
     )
     parser.add_argument("-h", "--help", action="store_true", help="show this help, and run nothing")
     add_run_options(parser)
+    if audits:
+        parser.set_defaults(audits=True)
+        add_audit_options(parser)
     parser.add_argument(
         "--wine", action="store_true", help="on Linux, run windows_matrix under Windows CPython"
     )

@@ -49,6 +49,8 @@ class NoxRun:
             "published-builds": builds,
         }
         self._arguments = self.runner.arguments + [f"--{k}={v}" for k, v in hidden.items() if v]
+        if selectors.audit:
+            self._arguments.append("--audits")
         self.cells = {cell.id: trials for cell, trials in self.runner.selection.cells.items()}
         self._idle_since = time.monotonic() - host.process_age_s()
         self._last: nox.Session | None = None
@@ -91,7 +93,7 @@ class NoxRun:
 def queue_cells(session: nox.Session, os_name: str | None = None) -> None:
     """Queue the selected cells and then the report: of `full` for an OS, or else of `quick`."""
     with arguments.as_user(session):
-        options = arguments.parse(session.posargs)
+        options = arguments.parse(session.posargs, audits=arguments.audits())
         if options.help:
             _print_help(session)
             return
@@ -116,7 +118,7 @@ def queue_cells(session: nox.Session, os_name: str | None = None) -> None:
 def run_cell(session: nox.Session, cell_id: str) -> None:
     run = NoxRun.current
     with arguments.as_user(session):
-        options = arguments.parse(session.posargs)
+        options = arguments.parse(session.posargs, audits=arguments.audits())
         if options.help:
             _print_help(session)
         elif launcher.nox_config().install_only:
@@ -147,7 +149,8 @@ def _command(session_name: str) -> list[str]:
 
 
 def _print_help(session: nox.Session) -> None:
-    arguments.parser(host.quote_command(_command(session.name))).print_help()
+    command = host.quote_command(_command(session.name))
+    arguments.parser(command, audits=arguments.audits()).print_help()
 
 
 def _check_os(session: nox.Session, os_name: str | None, under_wine: bool) -> None:

@@ -20,6 +20,7 @@ from harness.sessions import arguments
 from provision import host
 from tests.support import ROOT
 from tests.support.cli import rrmatrix, summary_in
+from tests.support.nodes import copy_node
 from tests.support.running import POOL
 
 PAGES = [ROOT / "README.md", ROOT / "runs" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -57,6 +58,7 @@ def workplace(tmp_path):
     for part in (matrix, *matrix["profiles"].values()):
         part["benches"] = {POOL: {"docs": 8, "io_s": 0.01, "variants": "engine"}}
     (tmp_path / "matrix.yaml").write_text(yaml.safe_dump(matrix), encoding="utf-8")
+    copy_node("connection_per_thread", tmp_path / "path" / "to" / "my_node")
     return tmp_path
 
 
@@ -98,6 +100,8 @@ def test_a_nox_command_names_a_session_and_work_for_it(words, workplace):
 @pytest.mark.parametrize("block", blocks("yaml"), ids=lambda block: block.split()[0])
 def test_a_matrix_file_loads(block, tmp_path):
     (tmp_path / "matrix.yaml").write_text(block, encoding="utf-8")
+    for folder in re.findall(r"nodes/\w+", block):
+        copy_node("connection_per_thread", tmp_path / folder)
     assert select(Selectors(tmp_path / "matrix.yaml")).cells
 
 

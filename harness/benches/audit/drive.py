@@ -267,6 +267,8 @@ class _Run:
 
     def _kept(self, name: str, body: dict[str, Any]) -> Reply:
         """Of a very large reply: its tokens and a hash for each lane."""
+        # A lone surrogate could not be stored.
+        body = json.loads(json.dumps(body, ensure_ascii=False).encode(errors="replace"))
         if isinstance(error := body.get("error"), dict):  # Its other fields name our own files.
             body = {**body, "error": str(error.get("message"))[:500]}
         if len(json.dumps(body)) <= limits.AUDIT_REPLY_BYTES // len(self._inputs):

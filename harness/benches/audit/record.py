@@ -1,15 +1,19 @@
 """The evidence of one audit. It is all that the judge sees, and it may come from a stranger."""
 
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
+
+from harness import limits
 
 Condition = Literal["pinned", "rotating", "overlapping", "pinned-again"]
 Ending = Literal["finished", "refused", "hung", "exited"]
+_DOCUMENTS = 8 * limits.NODE_CASES
 
 
 class _Part(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, defer_build=True)
 
 
 class Document(_Part):
@@ -63,7 +67,7 @@ class Pipe(_Part):
     """The deadline that a hung pipe missed."""
     defines: list[str] = []
     """The hooks that the node overrides."""
-    calls: list[Call] = []
+    calls: list[Call] = Field([], max_length=10 * _DOCUMENTS)
     caught: dict[str, Raised] = {}
     """By document, the last exception that the node handled itself."""
     replies: dict[str, Reply] = {}
@@ -82,5 +86,34 @@ class Record(_Part):
     """The node's lanes that this engine lacks."""
     obstacle: str | None = None
     """Why the node was not started."""
-    documents: list[Document] = []
+    documents: list[Document] = Field([], max_length=_DOCUMENTS)
     pipes: dict[Condition, Pipe] = {}
+
+
+def to_notes(record: Record) -> Iterator[dict[str, Any]]:
+    """The record as events of a trace, whose lines must be short."""
+    yield {"audit": record.model_dump(exclude={"documents", "pipes"})}
+    for document in record.documents:
+        yield {"document": document.model_dump()}
+    for condition, pipe in record.pipes.items():
+        yield {"in": condition, "pipe": pipe.model_dump(exclude={"calls", "replies"})}
+        for call in pipe.calls:
+            yield {"in": condition, "call": call.model_dump(exclude_defaults=True)}
+        for name, reply in pipe.replies.items():
+            yield {"in": condition, "to": name, "reply": reply.model_dump(exclude_defaults=True)}
+
+
+def from_notes(notes: Iterable[Mapping[str, Any]]) -> Record:
+    whole: dict[str, Any] = {}
+    for note in notes:
+        if "audit" in note:
+            whole = {**note["audit"], "documents": [], "pipes": {}}
+        elif "document" in note:
+            whole["documents"].append(note["document"])
+        elif "pipe" in note:
+            whole["pipes"][note["in"]] = {**note["pipe"], "calls": [], "replies": {}}
+        elif "call" in note:
+            whole["pipes"][note["in"]]["calls"].append(note["call"])
+        else:
+            whole["pipes"][note["in"]]["replies"][note["to"]] = note["reply"]
+    return Record.model_validate(whole)

@@ -55,7 +55,7 @@ class Subject:
     """Why it can't be audited on any engine."""
 
 
-class _TestBlock(BaseModel):
+class _TestBlock(BaseModel, defer_build=True):
     cases: list[dict[str, Any]] = Field([], max_length=limits.NODE_CASES)
     profiles: list[str] | None = None
     requires: list[str] | None = None

@@ -1,0 +1,152 @@
+"""What a report says of audited nodes: a verdict for each, with the witness and the fix."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from harness import text
+from harness.benches.audit.verdicts import APART, CLAIMS, ROTATION, RUNS, THREADS
+from harness.judge.finding import Finding, Kind
+from harness.judge.reps import JudgedRun, Rep, Subject, by_trial
+from harness.report.parts import Cells, Entry, Headline, Section, Table, Tone
+
+if TYPE_CHECKING:
+    from harness.judge.summary import Summary
+
+KEYS = {RUNS: "control", ROTATION: "rotation", THREADS: "threads", APART: "leak"}
+"""How the metrics of each claim begin."""
+
+_FAILS = {
+    RUNS: "does not run even on one thread",
+    ROTATION: "breaks when the engine changes thread",
+    THREADS: "breaks when several documents are open",
+    APART: "mixes one document into another's result",
+}
+_FAILED = {
+    claim: Kind(f"{claim}-fails", f"A node that {words}", explains=(f"{KEYS[claim]}_failures",))
+    for claim, words in _FAILS.items()
+}
+_UNDECIDED = Kind("audit-inconclusive", "An audit that could not decide")
+_WAIVED = Kind("audit-waived", "A claim that a node's author waived")
+# The most telling comes first.
+_TONES: dict[str, Tone] = {
+    "fails": "bad",
+    "inconclusive": "unsure",
+    "waived": "absent",
+    "passes": "good",
+}
+
+
+@dataclass(frozen=True)
+class _Told:
+    verdict: str
+    reason: str
+    fix: Sequence[str]
+    rep: Rep
+
+
+@dataclass(frozen=True)
+class _Audited:
+    """One node on one engine, over all its reps."""
+
+    name: str
+    subject: Subject
+    reps: Sequence[Rep]
+
+    def told(self, claim: str) -> _Told:
+        each = (_told(rep, claim) for rep in self.reps)
+        return min(each, key=lambda told: list(_TONES).index(told.verdict))
+
+    def claims(self, verdict: str) -> list[str]:
+        return [claim for claim in CLAIMS if self.told(claim).verdict == verdict]
+
+    @property
+    def explained(self) -> Iterator[tuple[str, _Told]]:
+        """What did not pass, without the claims that only repeat the control or each other."""
+        reasons = set()
+        for claim in CLAIMS if self.told(RUNS).verdict == "passes" else [RUNS]:
+            told = self.told(claim)
+            if told.verdict != "passes" and told.reason not in reasons:
+                reasons.add(told.reason)
+                yield claim, told
+
+
+def diagnose(run: JudgedRun, _: Sequence[JudgedRun]) -> Iterator[Finding]:
+    for node in _audited([run]):
+        for claim, told in node.explained:
+            kind = {"fails": _FAILED[claim], "waived": _WAIVED}.get(told.verdict, _UNDECIDED)
+            if told.rep.valid:
+                words = f"{node.name}, {claim}: {told.reason}"
+                yield Finding(kind, node.subject, words, [told.rep.trace_path], " ".join(told.fix))
+
+
+def sections(summary: "Summary") -> Iterator[Section]:
+    nodes = list(_audited(summary.runs))
+    verdicts: list[Cells] = [
+        [node.name, _where(node, summary), *(_entry(node.told(claim)) for claim in CLAIMS)]
+        for node in nodes
+    ]
+    notes = [
+        [node.name, _where(node, summary), note]
+        for node in nodes
+        for note in dict.fromkeys(x for rep in node.reps for x in _texts(rep, "notes"))
+    ]
+    if nodes:
+        yield Section(
+            "Audited nodes",
+            "Each node ran on one thread, on changing threads, and with several documents open.",
+            [
+                Table("Each node's verdicts", ["Node", "Engine", *CLAIMS], verdicts),
+                Table("What the audit did not see", ["Node", "Engine", "Note"], notes),
+            ],
+        )
+
+
+def headlines(summary: "Summary") -> Iterator[Headline]:
+    nodes = list(_audited(summary.runs))
+    for claim, words in _FAILS.items():
+        if names := [node.name for node in nodes if claim in node.claims("fails")]:
+            subject = "The node" if len(set(names)) == 1 else "Each of the nodes"
+            yield Headline(f"{subject} {text.listed(names)} {words}.", 5, (claim,))
+    undecided = [node for node in nodes if node.claims("inconclusive") and not node.claims("fails")]
+    if undecided:
+        first = undecided[0]
+        names_, why = text.listed(x.name for x in undecided), next(first.explained)[1].reason
+        yield Headline(f"The audit of {names_} is inconclusive. {why}", 6, CLAIMS)
+    troubled = {node.name for node in nodes if node.claims("fails") or node.claims("inconclusive")}
+    if sound := [node.name for node in nodes if node.name not in troubled]:
+        verb = "passes" if len(set(sound)) == 1 else "pass"
+        yield Headline(f"{text.listed(sound)} {verb} the audit.", 7, CLAIMS)
+    if waived := [node.name for node in nodes if node.claims("waived")]:
+        words = (
+            f"Keeping documents apart is waived for {text.listed(waived)}: it is meant to remember."
+        )
+        yield Headline(words, 7)
+
+
+def _audited(runs: Sequence[JudgedRun]) -> Iterator[_Audited]:
+    for subject in (subject for run in runs for subject in run.subjects):
+        own = [rep for rep in subject.engine_reps if rep.trial.bench == "audit"]
+        for trial, reps in by_trial(own).items():
+            yield _Audited(str(trial.case), subject, reps)
+
+
+def _told(rep: Rep, claim: str) -> _Told:
+    match _texts(rep, f"{KEYS[claim]}_outcome"):
+        case [verdict, reason, *fix]:
+            return _Told(verdict, reason, fix, rep)
+        case _:
+            return _Told("inconclusive", text.sentence(str(rep.assessment.reason)), (), rep)
+
+
+def _texts(rep: Rep, metric: str) -> list[str]:
+    value = rep.metrics.get(metric)
+    return list(map(str, value)) if isinstance(value, list) else []
+
+
+def _entry(told: _Told) -> Entry:
+    return Entry(told.verdict, _TONES[told.verdict])
+
+
+def _where(node: _Audited, summary: "Summary") -> str:
+    return node.subject.title if len(summary.runs) > 1 else node.subject.engine_title
