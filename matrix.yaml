@@ -16,9 +16,12 @@ matrix:
 
 reps: 1
 
-venv:
-  rocketride: 1.2.0
+venv: # With no `rocketride` here, a known release gets its own SDK, and any other engine 1.2.0.
   langchain-core: 0.3.86
+
+venvs: # For `--venv`, or a `venv` axis.
+  published: {rocketride: 1.2.0, langchain-core: 0.3.86}
+  latest: {rocketride: 1.5.0, langchain-core: 1.9.6}
 
 profiles:
   quick: # No engine to download, and about a minute.
@@ -49,6 +52,11 @@ profiles:
     reps: 10 # With no failure, this bounds the rate below 26%.
     benches:
       concurrent-processing: {variants: [engine, threads4]}
+  latest: # Do the results still hold on LangChain 1.x and the newest SDK?
+    engine: [v3.2.1]
+    venv: [latest]
+    m: [8]
+    reps: 3
 
 claims:
   # The five published results.

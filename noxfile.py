@@ -24,9 +24,10 @@ from harness.sessions import arguments, nox_run, venvs
 venvs.use_pips_index()
 nox.options.default_venv_backend = "uv|virtualenv"
 nox.options.envdir = venvs.own_folder()
+nox.options.error_on_missing_interpreters = True  # A skipped cell would look like a pass.
 nox.options.sessions = ["quick"]
 
-CELL_IDS, PYTHON = arguments.cells_to_declare()
+CELLS = [nox.param(python, each, id=each) for each, python in arguments.cells_to_declare().items()]
 
 
 @nox.session(python=False)
@@ -59,8 +60,8 @@ def audit(session: nox.Session) -> None:
     nox_run.queue_cells(session)
 
 
-@nox.session(python=PYTHON)
-@nox.parametrize("cell_id", [nox.param(each, id=each) for each in CELL_IDS])
+@nox.session
+@nox.parametrize("python,cell_id", CELLS)
 def cell(session: nox.Session, cell_id: str) -> None:
     """Run one cell."""
     nox_run.run_cell(session, cell_id)

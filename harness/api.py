@@ -32,6 +32,7 @@ class Selection(TypedDict, total=False):
     engine: str | Iterable[str]
     conn: str | Iterable[str]
     m: int | Iterable[int]
+    venv: str | Iterable[str]
     bench: str | Iterable[str]
     cell: str | Iterable[str]
 

@@ -7,6 +7,7 @@ MATRIX_DEPTH = 20
 MATRIX_VALUES = 20_000
 """After aliases are expanded. A long text counts as several."""
 ENGINES = 100
+VENVS = 20
 PROFILES = 100
 CLAIMS = 100
 PLUGINS = 20

@@ -31,6 +31,8 @@ class EngineSpec:
     """The dispatch to force on a real engine."""
     trim: bool = True
     """Whether to set aside unneeded requirement files in a bundle that we extract."""
+    sdk: str | None = None
+    """The version of the SDK that speaks its wire format."""
 
 
 @dataclass(frozen=True)

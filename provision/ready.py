@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import hashlib
+import importlib.metadata
 import os
 import re
 import subprocess
@@ -167,16 +168,17 @@ def _start_once(bundle: Bundle, deadline_s: float) -> None:
         log.touch()
         try:
             with running(bundle, log=log, pipes=1, deadline_s=deadline_s) as server:
-                asyncio.run(_throw_away_task(server, deadline_s))
+                asyncio.run(_throw_away_task(server, bundle.build, deadline_s))
         except (StartFailed, Unavailable) as failure:
             error = Unavailable(f"its first start failed: {failure}")
             error.output = log.read_text(encoding="utf-8", errors="replace")
             raise error from failure
 
 
-async def _throw_away_task(server: Server, deadline_s: float) -> None:
+async def _throw_away_task(server: Server, build: Build, deadline_s: float) -> None:
     try:
         async with connected(server.uri, server.key) as client, asyncio.timeout(deadline_s):
             await client.use(pipeline=pipelines.webhook())
     except Exception as error:  # The SDK raises even AttributeError on a dropped socket.
-        raise explain("its first task did not start", repr(error)) from error
+        pair = f"engine {build.version} with SDK {importlib.metadata.version('rocketride')}"
+        raise explain(f"its first task did not start ({pair})", repr(error)) from error

@@ -53,6 +53,7 @@ def _matrix(given: Path | None) -> Iterator[Entry]:
     selection = select(Selectors(given, "full" if "full" in load_matrix(given).profiles else None))
     yield Entry(selection.describe(), "good")
     yield from (Entry(line, "good") for line in selection.variables.announcements())
+    yield from (Entry(line, "unsure") for line in selection.warnings)
     try:
         refuse_what_wont_fit(selection, host.memory_bytes())
     except BadInput as error:

@@ -18,7 +18,12 @@ def plan(options: argparse.Namespace) -> Exit:
         print(line, file=sys.stderr)
     if options.json:
         cells = [
-            {"id": cell.id, **vars(cell), "benches": selection.benches(cell)}
+            {
+                "id": cell.id,
+                **vars(cell),
+                "pins": selection.pins(cell),
+                "benches": selection.benches(cell),
+            }
             for cell in selection.cells
         ]
         document = {"profile": selection.profile, "reps": selection.reps, "cells": cells}

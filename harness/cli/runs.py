@@ -35,7 +35,8 @@ audit = run  # Its options narrow the run to that one bench.
 
 def step(options: argparse.Namespace) -> Exit:
     published = options.published_run, options.published_builds
-    return runner.Runner(Selectors.parsed(options), options.out, options.typed, *published).step(
+    selectors = Selectors.parsed(options)
+    return runner.Runner(selectors, options.out, options.typed, *published, under_nox=True).step(
         options.step, new_console(), nox_pid=options.nox_pid, venv_s=options.venv_seconds
     )
 

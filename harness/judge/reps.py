@@ -125,12 +125,17 @@ class JudgedRun:
 
     @functools.cached_property
     def subjects(self) -> list["Subject"]:
-        engines = sorted({each.trial.engine for each in self.run.series if each.trial.engine})
-        return [Subject(self, engine) for engine in engines or (None,)]
+        """Each engine in each venv. A venv in which no engine ran has the subject `no engine`."""
+        pairs = dict.fromkeys((each.trial.engine, each.trial.venv) for each in self.run.series)
+        with_engines = {venv for engine, venv in pairs if engine}
+        kept = [(engine, venv) for engine, venv in pairs if engine or venv not in with_engines]
+        kept.sort(key=lambda pair: (pair[0] or "", pair[1] or ""))
+        return [Subject(self, *pair) for pair in kept] or [Subject(self, None)]
 
-    def subject(self, engine: str | None) -> "Subject":
+    def subject(self, engine: str | None, venv: str | None = None) -> "Subject":
         """Work that needs no engine has the subject `no engine`."""
-        return next((s for s in self.subjects if s.engine == engine), Subject(self, None))
+        found = (each for each in self.subjects if (each.engine, each.venv) == (engine, venv))
+        return next(found, Subject(self, None, venv))
 
     def only(self, trials: Iterable[Trial]) -> "JudgedRun":
         wanted = set(trials)
@@ -143,14 +148,15 @@ class JudgedRun:
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """What a verdict is about: one engine in one run."""
+    """What a verdict is about: one engine, with one venv, in one run."""
 
     run: JudgedRun
     engine: str | None
+    venv: str | None = None
 
     def covers(self, trial: Trial) -> bool:
-        """Work that needs no engine counts for every engine of its run."""
-        return trial.engine in {self.engine, None}
+        """Work that needs no engine counts for every engine of its run and venv."""
+        return trial.venv == self.venv and trial.engine in {self.engine, None}
 
     @functools.cached_property
     def reps(self) -> list[Rep]:
@@ -197,7 +203,8 @@ class Subject:
     @property
     def engine_title(self) -> str:
         labels = ", ".join(self.labels)
-        return f"{self.engine} ({labels})" if labels else self.engine or "no engine"
+        engine = f"{self.engine} ({labels})" if labels else self.engine or "no engine"
+        return f"{engine} with venv {self.venv}" if self.venv else engine
 
     @property
     def title(self) -> str:
@@ -230,8 +237,12 @@ def by_trial(reps: Sequence[Rep]) -> dict[Trial, list[Rep]]:
 
 def on_same_host(reps: Sequence[Rep], others: Sequence[Rep]) -> list[Rep]:
     """Those of `others` that did the same work on a machine of `reps`. A merged run has several."""
-    homes = {(rep.series.part, rep.trial.written_params) for rep in reps}
-    return [other for other in others if (other.series.part, other.trial.written_params) in homes]
+
+    def home(rep: Rep) -> tuple[object, ...]:
+        return rep.series.part, rep.trial.venv, rep.trial.written_params
+
+    homes = set(map(home, reps))
+    return [other for other in others if home(other) in homes]
 
 
 def _reps_of(series: Series, bench: Bench | None) -> Iterator[tuple[Rep, bool]]:
@@ -264,4 +275,4 @@ def _order(rep: Rep) -> tuple[object, ...]:
     trial, case = rep.trial, rep.trial.case or ""
     side = rep.role != "subject", not trial.engine, trial.variant
     axes = trial.engine or "", trial.conn or "", trial.m or 0
-    return trial.bench, side, axes, len(case), case, rep.series.part, rep.number
+    return trial.bench, side, axes, len(case), case, trial.venv or "", rep.series.part, rep.number

@@ -155,11 +155,12 @@ def _claims_for(runs: Sequence[Run], standard: Standard) -> tuple[dict[str, Clai
 def _absent(expected: Sequence[Trial], runs: Sequence[JudgedRun]) -> Iterator[str]:
     arrived = defaultdict(list)
     for series in (series for run in runs if not run.wine for series in run.run.series):
-        arrived[series.trial.os, series.trial.engine].append(series.trial)
-    oses = {os for os, _ in arrived}
+        arrived[series.trial.os, series.trial.engine, series.trial.venv].append(series.trial)
+    oses = {os for os, *_ in arrived}
     for trial in expected:
-        present = arrived.get((trial.os, trial.engine), [])
+        present = arrived.get((trial.os, trial.engine, trial.venv), [])
         if trial.engine and not present:
-            yield f"{trial.engine} on {trial.os}"
+            venv = f" with venv {trial.venv}" if trial.venv else ""
+            yield f"{trial.engine}{venv} on {trial.os}"
         elif trial.os in oses and not any(map(trial.same_work, present)):
             yield f"{trial.title} on {trial.os}"

@@ -73,9 +73,13 @@ class Setup:
         known = {key: value for key, value in vars(newer).items() if value is not None}
         return dataclasses.replace(self, **known)
 
-    def shared_with(self, other: "Setup", *, same_engine: bool, same_bench: bool) -> "Setup":
+    def shared_with(
+        self, other: "Setup", *, same_engine: bool, same_bench: bool, same_venv: bool
+    ) -> "Setup":
         """The part of it that another trial of the run must have too."""
         dropped = [] if same_engine else ["release", "build", "reference", "dispatch"]
+        dropped += [] if same_venv else ["langchain", "python"]
+        dropped += [] if same_venv and same_engine else ["sdk"]  # An engine may name its own.
         dropped += [] if same_bench else ["own_node", *(["node_hash"] if other.own_node else [])]
         return dataclasses.replace(self, **dict.fromkeys(dropped))
 

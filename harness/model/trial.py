@@ -17,13 +17,13 @@ class Cell:
     engine: str | None = None
     conn: str | None = None
     m: int | None = None
+    venv: str | None = None
+    """Every bench depends on it. `None` in a matrix without this axis."""
 
     @property
     def id(self) -> str:
-        engine = self.engine or "no-engine"
-        # Nox compares ids as Python expressions, in which 3.10 equals 3.1.
-        engine = f"v{engine}" if engine[0].isdigit() else engine
-        return _joined(self.os, engine, self.conn, self.m and f"m{self.m}")
+        engine, venv = _not_a_number(self.engine or "no-engine"), _not_a_number(self.venv or "")
+        return _joined(self.os, engine, self.conn, self.m and f"m{self.m}", venv)
 
 
 @dataclass(frozen=True)
@@ -39,17 +39,18 @@ class Trial:
     case: str | None = None
     """Tells apart a variant's trials that no axis does, such as `gap20000`."""
     params: Mapping[str, Param] = field(default_factory=dict, hash=False)
+    venv: str | None = None
+    """Its cell's. The planner fills it in, so a bench need not."""
 
     @property
     def folder(self) -> str:
         """Where its reps lie in a run folder."""
         m = self.m and f"m{self.m}"
-        return (
-            f"{self.bench}/{_joined(self.os, self.variant, self.engine, self.conn, m, self.case)}"
-        )
+        name = _joined(self.os, self.variant, self.engine, self.conn, m, self.case, self.venv)
+        return f"{self.bench}/{name}"
 
     def same_work(self, other: "Trial") -> bool:
-        """On any OS and engine. What the earlier harness did not record is taken to fit."""
+        """On any OS, engine and venv. What the earlier harness did not record is taken to fit."""
         if (self.bench, self.variant, self.case) != (other.bench, other.variant, other.case):
             return False
         pairs: list[tuple[object, object]] = [(self.conn, other.conn), (self.m, other.m)]
@@ -63,7 +64,13 @@ class Trial:
     @property
     def title(self) -> str:
         m = self.m and f"M={self.m}"
-        return _joined(self.bench, self.variant, self.engine, self.conn, m, self.case, by=" ")
+        venv = self.venv and f"in venv {self.venv}"
+        return _joined(self.bench, self.variant, self.engine, self.conn, m, self.case, venv, by=" ")
+
+
+def _not_a_number(name: str) -> str:
+    """Nox compares ids as Python expressions, in which 3.10 equals 3.1."""
+    return f"v{name}" if name[:1].isdigit() else name
 
 
 def _joined(*parts: object, by: str = "-") -> str:

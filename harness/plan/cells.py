@@ -16,12 +16,13 @@ from harness.plan.schema import AXES, Matrix, Pattern
 _Values = Mapping[str, Sequence[Any]]
 _Entry = tuple[Any, ...]
 """One value for each of `AXES`, where `None` stands for any."""
+_REQUIRED = set(AXES) - {"venv"}
 _NO_RELEASE = re.compile(r"macos-(1[0-3](\.\d+)?|.*-(intel|large))|(?!macos).*-(arm|arm64|aarch64)")
 """The labels of Intel Macs, and of Linux and Windows on Arm."""
 
 
 def combinations(matrix: Matrix, profile: Pattern) -> list[Cell]:
-    """Every point of the matrix, with a value on each axis."""
+    """Every point of the matrix, with a value on each axis that it has."""
     points = (Cell(*_without_label(point)) for point in _labelled_points(matrix, profile))
     return list(dict.fromkeys(points))
 
@@ -58,7 +59,7 @@ def cells_for(points: Sequence[Cell], benches: Iterable[Bench]) -> dict[Cell, li
     """Each bench sees the points without the axes that it does not depend on."""
     cells: dict[Cell, list[str]] = {}
     for bench in benches:
-        axes = bench.axes
+        axes = (*bench.axes, "venv")
         seen = (Cell(point.os, **{axis: getattr(point, axis) for axis in axes}) for point in points)
         for cell in dict.fromkeys(seen):
             cells.setdefault(cell, []).append(bench.name)
@@ -93,7 +94,7 @@ def _labelled_points(matrix: Matrix, profile: Pattern) -> list[_Entry]:
     included = list(dict.fromkeys(_entries(matrix.matrix.include)))
     for entry, on_axis in zip(included, _on_axis(included, axes["os"]), strict=True):
         if on_axis not in present and _is_within(entry, profile):
-            choices = ([v] if v else axes[axis] for axis, v in zip(AXES, entry, strict=True))
+            choices = (_or_any(v, axes[axis]) for axis, v in zip(AXES, entry, strict=True))
             points |= dict.fromkeys(itertools.product(*choices))
             _refuse_too_many(len(points))
     return list(points)
@@ -102,20 +103,25 @@ def _labelled_points(matrix: Matrix, profile: Pattern) -> list[_Entry]:
 def _is_a_list(matrix: Matrix) -> bool:
     """As in GitHub Actions, `include` alone lists the combinations, if each entry is complete."""
     axes = matrix.matrix
-    return axes.include_alone and all(len(entry.given) == len(AXES) for entry in axes.include)
+    return axes.include_alone and all(entry.given.keys() >= _REQUIRED for entry in axes.include)
 
 
 def _listed_points(matrix: Matrix, profile: Pattern) -> list[_Entry]:
     """The entries within the profile. If it has none, its axes replace the entries' values."""
     entries = dict.fromkeys(_entries(matrix.matrix.include))
     if within := [entry for entry in entries if _is_within(entry, profile)]:
-        return within
+        venvs = profile.venv or (None,)
+        return [(*entry[:-1], venv) for entry in within for venv in _or_any(entry[-1], venvs)]
     points: dict[_Entry, None] = {}
     for entry in entries:
         choices = [profile.given.get(axis, [v]) for axis, v in zip(AXES, entry, strict=True)]
         _refuse_too_many(max(len(points), math.prod(map(len, choices))))
         points |= dict.fromkeys(itertools.product(*choices))
     return list(points)
+
+
+def _or_any(value: Any, axis: Sequence[Any]) -> Sequence[Any]:
+    return [value] if value else axis
 
 
 def _on_axis(entries: Iterable[_Entry], axis: Sequence[str]) -> Iterator[_Entry]:
@@ -142,7 +148,8 @@ def _by_os(values: _Values) -> _Values:
 
 
 def _axes(matrix: Matrix, profile: Pattern) -> _Values:
-    return {axis: getattr(profile, axis) or getattr(matrix.matrix, axis) for axis in AXES}
+    """An axis that the matrix lacks has the one value `None`."""
+    return {axis: getattr(profile, axis) or getattr(matrix.matrix, axis) or [None] for axis in AXES}
 
 
 def _entries(patterns: Iterable[Pattern]) -> Iterator[_Entry]:
@@ -175,7 +182,9 @@ def _refuse_clashing_ids(cells: Iterable[Cell]) -> None:
     for cell in cells:
         other = seen.setdefault(folder_key(cell.id), cell)
         if other != cell:
+            names = f"the engine {cell.engine or other.engine!r}"
+            if cell.venv != other.venv:
+                names = f"the venv {cell.venv or other.venv!r}"
             raise BadInput(
-                f"the cells {other.id} and {cell.id} would share a folder. "
-                f"Rename the engine {cell.engine or other.engine!r}."
+                f"the cells {other.id} and {cell.id} would share a folder. Rename {names}."
             )

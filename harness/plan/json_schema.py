@@ -59,6 +59,9 @@ def json_schema() -> Schema:
     top = _section(strict, "#")
     for key in ("include", "exclude"):
         top["properties"][key] = sections["Axes"]["properties"][key]
+    gates = {"properties": {"gates": sections["Claim"]["properties"]["gates"]}}
+    gates_alone = {"type": "object", **gates, "required": ["gates"], "additionalProperties": False}
+    top["properties"]["claims"]["anyOf"][0]["additionalProperties"]["anyOf"].append(gates_alone)
     top["patternProperties"] = {
         **top.get("patternProperties", {}),
         "^x[-_]": {"description": "Ignored, so it can hold anchors."},

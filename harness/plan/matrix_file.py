@@ -5,7 +5,7 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -22,6 +22,7 @@ from harness.plan.schema import Matrix, Pattern, matrix_model
 from harness.plan.yaml_file import YamlFile
 
 Keys = tuple[str | int, ...]
+_T = TypeVar("_T")
 _MISTAKES_SHOWN = 8
 _FIXES = {
     "int_parsing": "Write a whole number.",
@@ -45,9 +46,10 @@ def load(path: Path) -> Matrix:
     file = YamlFile(path)
     try:
         context = {"folder": path.absolute().parent}
-        matrix = _model_for(file.data, context).model_validate(file.data, context=context)
+        data = file.data if path == shipped.MATRIX else _with_gated_claims_filled_in(file.data)
+        matrix = _model_for(data, context).model_validate(data, context=context)
         matrix = _with_defaults(matrix, matrix if path == shipped.MATRIX else shipped_matrix())
-        matrix = _with_engines_resolved(matrix)
+        matrix = _with_names_resolved(matrix)
         _check_benches(matrix)
         _check_metrics(matrix)
         _check_cases(matrix)
@@ -75,6 +77,27 @@ def _model_for(data: Mapping[str, Any], context: object) -> type[Matrix]:
     return Matrix if known == BENCHES else matrix_model(known)
 
 
+def _with_gated_claims_filled_in(data: Mapping[str, Any]) -> Mapping[str, Any]:
+    """`gates` alone stands for the shipped claim of that name, gating or not."""
+
+    def filled(name: str, given: Any) -> Any:
+        if not (isinstance(given, Mapping) and list(map(fold, given)) == ["gates"]):
+            return given
+        known = claims_of(shipped_matrix())
+        for other, claim in known.items():
+            if fold(other) == fold(name):
+                return claim.model_dump(exclude_defaults=True, exclude={"gates"}) | dict(given)
+        message = f"`gates` alone is for a shipped claim, and {name!r} is none. "
+        raise _Mistake(("claims", name), message + suggest(name, known))
+
+    return {
+        key: {name: filled(name, given) for name, given in value.items()}
+        if fold(key) == "claims" and isinstance(value, Mapping)
+        else value
+        for key, value in data.items()
+    }
+
+
 def claims_of(matrix: Matrix) -> dict[str, Claim]:
     return {name: claim for name, claim in matrix.claims.items() if claim}
 
@@ -86,25 +109,30 @@ def shipped_matrix() -> Matrix:
 
 def _with_defaults(matrix: Matrix, base: Matrix) -> Matrix:
     engine = matrix.matrix.engine or tuple(matrix.engines) or base.profiles["quick"].engine
-    spellings: dict[str, str] = {}
-    for name in matrix.engines:
-        other = spellings.setdefault(folder_key(name), name)
-        if other != name:
-            message = f"{name!r} and {other!r} differ only by case or punctuation. Rename one."
-            raise _Mistake(("engines", name), message)
-    own = set(map(fold, matrix.engines))
-    inherited = {name: each for name, each in base.engines.items() if fold(name) not in own}
-    pins = {name: version for name, version in matrix.venv if version}
+    pins = matrix.venv.model_dump(exclude_unset=True)
     claims = dict(_own_claims(matrix, base))
     kept = {name: claim for name, claim in claims.items() if claim}
     dropped = claims.keys() - kept.keys()
     filled = {
-        "engines": inherited | matrix.engines,
+        "engines": _added("engines", matrix.engines, base.engines),
+        "venvs": _added("venvs", matrix.venvs, base.venvs),
         "matrix": matrix.matrix.model_copy(update={"engine": engine}),
         "venv": base.venv.model_copy(update=pins),
         "claims": base.claims | corrected(kept, claims_of(base)) | dict.fromkeys(dropped),
     }
     return matrix.model_copy(update=filled)
+
+
+def _added(key: str, own: Mapping[str, _T], base: Mapping[str, _T]) -> dict[str, _T]:
+    """The file's definitions, after the shipped ones that they do not replace."""
+    spellings: dict[str, str] = {}
+    for name in own:
+        other = spellings.setdefault(folder_key(name), name)
+        if other != name:
+            message = f"{name!r} and {other!r} differ only by case or punctuation. Rename one."
+            raise _Mistake((key, name), message)
+    replaced = set(map(fold, own))
+    return {name: each for name, each in base.items() if fold(name) not in replaced} | dict(own)
 
 
 def _own_claims(matrix: Matrix, base: Matrix) -> Iterator[tuple[str, Claim | None]]:
@@ -117,14 +145,17 @@ def _own_claims(matrix: Matrix, base: Matrix) -> Iterator[tuple[str, Claim | Non
         yield spelling.get(fold(name), name), claim
 
 
-def _with_engines_resolved(matrix: Matrix) -> Matrix:
-    """Spell each engine's name as its definition does."""
-    spelling = {fold(name): name for name in matrix.engines}
+def _with_names_resolved(matrix: Matrix) -> Matrix:
+    """Spell the name of each engine and venv as its definition does."""
+    defined = {"engine": list(matrix.engines), "venv": list(matrix.venvs)}
+    spelling = {axis: {fold(name): name for name in names} for axis, names in defined.items()}
 
     def resolved(section: Any, *keys: str | int) -> Any:
-        names = [spelling.get(fold(name), name) for name in section.engine]
-        _exactly("engine", names, matrix.engines, (*keys, "engine"))
-        return section.model_copy(update={"engine": tuple(dict.fromkeys(names))})
+        for axis, known in defined.items():
+            names = [spelling[axis].get(fold(name), name) for name in getattr(section, axis)]
+            _exactly(axis, names, known, (*keys, axis))
+            section = section.model_copy(update={axis: tuple(dict.fromkeys(names))})
+        return section
 
     def patterns(key: str) -> tuple[Pattern, ...]:
         entries = getattr(matrix.matrix, key)

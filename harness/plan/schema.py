@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 else:
     BenchSettings = settings_model(BENCHES)
 
-AXES = ("os", "engine", "conn", "m")
+AXES = ("os", "engine", "conn", "m", "venv")
 
 
 def _without_prefix(release: Any) -> Any:
@@ -98,6 +98,8 @@ class Engine(Section):
     """Force how a real engine's pipes hand documents to threads."""
     trim: bool = True
     """Set aside the requirement files that the benches don't need. Never done to a `dir`."""
+    sdk: Version | None = None
+    """The version of `rocketride` that drives it. Known releases have a default."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -120,6 +122,7 @@ class Pattern(Section):
     engine: Annotated[OneOrMore[str], Filled] = ()
     conn: Annotated[OneOrMore[Conn], Filled] = ()
     m: Annotated[OneOrMore[PoolSize], Filled] = ()
+    venv: Annotated[OneOrMore[str], Filled] = ()
 
     @property
     def given(self) -> dict[str, tuple[Any, ...]]:
@@ -128,7 +131,9 @@ class Pattern(Section):
 
 def _names_an_axis(pattern: Pattern) -> Pattern:
     if not pattern.given:
-        raise mistake("this entry is empty. Give it `os`, `engine`, `conn` or `m`, or remove it.")
+        raise mistake(
+            "this entry is empty. Give it `os`, `engine`, `conn`, `m` or `venv`, or remove it."
+        )
     return pattern
 
 
@@ -153,6 +158,8 @@ class Axes(Section):
     """By default, every engine that this file defines."""
     conn: Annotated[OneOrMore[Conn], Filled] = ("module", "thread_local", "per_call")
     m: Annotated[OneOrMore[PoolSize], Filled] = (8, 16)
+    venv: Annotated[OneOrMore[str], Filled] = ()
+    """Names from `venvs`. By default there is no such axis, and every cell holds `venv`."""
     exclude: Patterns = ()
     """Combinations to leave out."""
     include: Patterns = ()
@@ -180,7 +187,7 @@ class Profile(Pattern):
 
 
 class Venv(Section):
-    """What each cell's venv holds."""
+    """What a cell's venv holds."""
 
     python: Version | None = None
     """By default, the Python that runs nox."""
@@ -191,6 +198,13 @@ class Venv(Section):
     def pins(self) -> dict[str, str]:
         """By package name, and `python`."""
         return self.model_dump(by_alias=True, exclude_none=True)
+
+
+class BaseVenv(Venv):
+    """What every cell's venv holds, unless its named venv or its engine says otherwise."""
+
+    rocketride: Version | None = "1.2.0"
+    """By default the SDK of a known release, and this one for any other engine."""
 
 
 class Matrix(Section):
@@ -204,10 +218,12 @@ class Matrix(Section):
     """How often a rep is tried while the harness is at fault."""
     profiles: dict[Name, Profile] = Field(default_factory=dict, max_length=limits.PROFILES)
     benches: BenchSettings = BenchSettings()
-    venv: Venv = Venv()
+    venv: BaseVenv = BaseVenv()
+    venvs: dict[Name, Venv] = Field(default_factory=dict, max_length=limits.VENVS)
+    """For the `venv` axis: each goes over the pins of `venv`. Added to the shipped ones."""
     deadlines: Deadlines = Deadlines()
     claims: dict[Name, Claim | None] = Field(default_factory=dict, max_length=limits.CLAIMS)
-    """Added to the shipped claims. `null` drops a shipped one."""
+    """Added to the shipped claims. `null` drops a shipped one, and `gates` alone changes it."""
     plugins: Plugins = ()
     """Python files or packages that each define a bench."""
     nodes: Annotated[OneOrMore[Node], Field(max_length=limits.NODES)] = ()

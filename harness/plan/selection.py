@@ -1,5 +1,6 @@
 """Apply a profile, the variables and the filters to a matrix."""
 
+import dataclasses
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -15,6 +16,7 @@ from harness.model.bench import Bench, Benches, Settings
 from harness.model.section import fold, os_word
 from harness.model.trial import Cell, Trial
 from harness.plan import cells, matrix_file
+from harness.plan.pins import Pins, pins_for
 from harness.plan.schema import AXES, Matrix, Profile
 from harness.plan.selectors import Audit, Selectors
 from harness.plan.variables import Variables
@@ -45,6 +47,13 @@ class Selection:
     def engines_by_os(self) -> list[tuple[str, str]]:
         """Each OS with each of its engines."""
         return list(dict.fromkeys((cell.os, cell.engine) for cell in self.cells if cell.engine))
+
+    def pins(self, cell: Cell) -> Pins:
+        return pins_for(self.matrix, cell.venv, self.engines.get(cell.engine or ""))
+
+    def without(self, left_out: Collection[Cell]) -> "Selection":
+        kept = {cell: trials for cell, trials in self.cells.items() if cell not in left_out}
+        return dataclasses.replace(self, cells=kept)
 
     def bench(self, trial: Trial) -> Bench:
         return self.matrix.known_benches[trial.bench]
@@ -93,6 +102,7 @@ def select(
     )
     _refuse_labels_without_a_release(selection, scope.axes)
     _refuse_too_many_reps(selection)
+    _refuse_clashing_folders(selection)
     return selection
 
 
@@ -106,9 +116,10 @@ class _Scope:
         variables: Variables,
         ms: Collection[int] = (),
         named: Collection[str] = (),
+        venvs: Collection[str] = (),
         profile: Profile | None = None,
     ) -> None:
-        """Those of `ms` that the scope lacks are added to its M axis. `named` are benches.
+        """Those of `ms` and `venvs` that the scope lacks are added to it. `named` are benches.
 
         `profile` takes the place of the named one.
         """
@@ -117,8 +128,13 @@ class _Scope:
         self.axes = self.profile.model_copy(update={"m": variables.ms or self.profile.m})
         points = cells.combinations(matrix, self.axes)
         self.ms = {point.m for point in points}
-        if added := tuple(m for m in ms if m not in self.ms):
-            points += cells.combinations(matrix, self.axes.model_copy(update={"m": added}))
+        spaces = [self.axes]
+        for axis, asked in (("m", ms), ("venv", venvs)):
+            present = {getattr(point, axis) for point in points}
+            if added := tuple(value for value in asked if value not in present):
+                more = [space.model_copy(update={axis: added}) for space in spaces]
+                points += [point for space in more for point in cells.combinations(matrix, space)]
+                spaces += more
         self._points = variables.points_for(points, matrix.specs)
         known = matrix.known_benches
         usual = [key for key, bench in known.items() if not bench.optional or fold(key) in named]
@@ -161,6 +177,7 @@ def _scope_for(selectors: Selectors, matrix: Matrix, variables: Variables) -> _S
     """The profile named; or else `quick`, unless a file is named or a filter looks outside it."""
     profiles = {fold(name): name for name in matrix.profiles}
     ms, named = _asked_ms(selectors), set(map(fold, dict(selectors.filters).get("bench", ())))
+    venvs = _asked_venvs(selectors, matrix)
     if "audit" in named and not matrix.nodes:
         raise BadInput("there is no node to audit. Run `rrmatrix audit NODE_DIR`, or add `nodes`.")
     if matrix.nodes:
@@ -170,17 +187,18 @@ def _scope_for(selectors: Selectors, matrix: Matrix, variables: Variables) -> _S
             raise BadInput(f"the matrix has no profile {name!r}. {suggest(name, matrix.profiles)}")
         name = profiles[fold(name)]
     if selectors.audit:
-        return _Scope(name, matrix, variables, ms, profile=_audit_profile(selectors, matrix, name))
+        profile = _audit_profile(selectors, matrix, name)
+        return _Scope(name, matrix, variables, ms, venvs=venvs, profile=profile)
     if name:
-        return _Scope(name, matrix, variables, ms, named)
+        return _Scope(name, matrix, variables, ms, named, venvs)
     if selectors.matrix is None and "quick" in profiles:
         # An M that the whole matrix lacks too is no reason to leave `quick`.
         known = _Scope(None, matrix, variables).ms if ms else set()
         new_ms = [m for m in ms if m not in known]
-        quick = _Scope(profiles["quick"], matrix, variables, new_ms, named)
+        quick = _Scope(profiles["quick"], matrix, variables, new_ms, named, venvs)
         if not quick.unmatched_filter(selectors):
             return quick
-    return _Scope(None, matrix, variables, ms, named)
+    return _Scope(None, matrix, variables, ms, named, venvs)
 
 
 def _audit_profile(selectors: Selectors, matrix: Matrix, name: str | None) -> Profile:
@@ -226,13 +244,22 @@ def _asked_ms(selectors: Selectors) -> list[int]:
     return list(dict.fromkeys(map(int, words)))
 
 
+def _asked_venvs(selectors: Selectors, matrix: Matrix) -> list[str]:
+    spelling = {fold(name): name for name in matrix.venvs}
+    words = dict(selectors.filters).get("venv", ())
+    for word in words:
+        if fold(word) not in spelling:
+            raise BadInput(f"the matrix has no venv {word!r}. {suggest(word, matrix.venvs)}")
+    return list(dict.fromkeys(spelling[fold(word)] for word in words))
+
+
 def _word(name: str, value: str) -> str:
     return os_word(value) if name == "os" else fold(value)
 
 
 def _passes(cell: Cell, bench: str, wanted: Mapping[str, set[str]]) -> bool:
     """A cell passes the filter of an axis that it does not depend on."""
-    facts = {**vars(cell), "cell": cell.id, "bench": bench}
+    facts = {**vars(cell), "venv": cell.venv or "", "cell": cell.id, "bench": bench}
     return all(facts[name] is None or fold(facts[name]) in wanted[name] for name in wanted)
 
 
@@ -262,7 +289,9 @@ def _trials(chosen: _Benches, benches: Benches, settings: Mapping[str, Settings]
     distinct: set[Trial] = set()
     for cell, names in chosen.items():
         if trials := [
-            each for name in names for each in benches[name].trials(settings[name], cell)
+            dataclasses.replace(each, venv=cell.venv)
+            for name in names
+            for each in benches[name].trials(settings[name], cell)
         ]:
             planned[cell] = tuple(trials)
             distinct.update(trials)
@@ -289,6 +318,18 @@ def _refuse_labels_without_a_release(selection: Selection, axes: Profile) -> Non
                 f"RocketRide publishes no engine for {text.listed(labels)}, so {spec.name} can't "
                 f"run there. Write `{os}` in the matrix file, or give the engine as a `dir` or an "
                 "`archive`."
+            )
+
+
+def _refuse_clashing_folders(selection: Selection) -> None:
+    """A venv's name follows a trial's case, so the two may run together."""
+    seen: dict[str, Trial] = {}
+    for trial in selection.trials:
+        other = seen.setdefault(trial.folder.casefold(), trial)
+        if other.venv != trial.venv:
+            raise BadInput(
+                f"{other.title} and {trial.title} would share a folder. "
+                f"Rename the venv {trial.venv or other.venv!r}."
             )
 
 

@@ -10,6 +10,7 @@ _FILTERS = {
     "engine": "an engine's name in the matrix file",
     "conn": "module, thread_local or per_call",
     "m": "a pool size",
+    "venv": "a venv's name in the matrix file",
     "bench": "a bench's name",
     "cell": "a cell's id, as `rrmatrix plan` lists it",
 }

@@ -103,7 +103,7 @@ class Variables:
             # The name changes too, or one version's results would carry another's name.
             name = spec.name.replace(spec.release, self.release)
             name = name if name != spec.name else f"{name}-v{self.release}"
-            return dataclasses.replace(spec, name=name, release=self.release, sha256={})
+            return dataclasses.replace(spec, name=name, release=self.release, sha256={}, sdk=None)
         return spec
 
     def points_for(self, points: Iterable[Cell], engines: Mapping[str, EngineSpec]) -> list[Cell]:

@@ -6,12 +6,14 @@ import importlib.metadata
 import os
 import platform
 import subprocess
-from collections.abc import Mapping
 
-from harness import __version__, shipped
+from harness import __version__, shipped, text
 from harness.drive import workload
 from harness.model.bench import Bench
 from harness.model.provenance import Host, Provenance, Setup
+from harness.model.trial import Cell
+from harness.plan.pins import Pins, unmet
+from harness.plan.selection import Selection
 from provision import host, nodes
 from provision.engine import Engine, EngineSpec
 
@@ -54,15 +56,30 @@ def installed_versions() -> dict[str, str]:
     return {"python": platform.python_version(), **packages}
 
 
-def unpinned(pins: Mapping[str, str]) -> list[str]:
+def unpinned(pins: Pins) -> list[str]:
     """A sentence for each installed version that is not the pinned one."""
     return [
-        f"{name} is {version} here, but the matrix pins {pins[name]}. "
-        + ("Run it through nox" if name == "python" else f"Run `pip install {name}=={pins[name]}`")
+        f"{name} is {installed_versions()[name]} here, but the matrix pins {pin}. "
+        + ("Run it through nox" if name == "python" else f"Run `pip install {name}=={pin}`")
         + " to match."
-        for name, version in installed_versions().items()
-        if name in pins and not f"{version}.".startswith(f"{pins[name]}.")
+        for name, pin in unmet(pins, installed_versions()).items()
     ]
+
+
+def why_not_here(selection: Selection, cell: Cell) -> str | None:
+    """Why this environment can't run the cell. Other pins than these are only worth a warning."""
+    installed = installed_versions()
+    lacking = unmet(selection.pins(cell), installed)
+    if cell.venv and lacking:
+        needs = text.listed(f"{name} {pin}" for name, pin in lacking.items())
+        has = text.listed(f"{name} {installed[name]}" for name in lacking)
+        return f"the venv {cell.venv} needs {needs}, and this environment has {has}"
+    if cell.engine and selection.engines[cell.engine].sdk and "rocketride" in lacking:
+        return (
+            f"the engine {cell.engine} needs rocketride {lacking['rocketride']}, and this "
+            f"environment has rocketride {installed['rocketride']}"
+        )
+    return None
 
 
 def provenance_now() -> Provenance:

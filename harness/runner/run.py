@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from harness import imports, text
+from harness import imports, shipped, text
 from harness.errors import BadInput, Exit
 from harness.model.clock import Clock
 from harness.model.section import PIPE_MIB
@@ -21,7 +21,7 @@ from harness.plan.matrix_file import claims_of
 from harness.plan.selection import Selection, select
 from harness.plan.selectors import Selectors
 from harness.runner import stopping
-from harness.runner.provenance import planned_setup, unpinned
+from harness.runner.provenance import planned_setup, unpinned, why_not_here
 from harness.store.folder import RunFolder
 from provision import host
 from provision.errors import Unavailable
@@ -80,15 +80,25 @@ class Runner:
         command: Sequence[str],
         published_run: Path | None = None,
         published_builds: Path | None = None,
+        *,
+        under_nox: bool = False,
     ) -> None:
-        """`command` is what the user types before the selectors."""
-        self.selection = select(selectors, only_os=host.OS, builds=published_builds)
+        """`command` is what the user types before the selectors.
+
+        Only nox builds venvs. Without it, the cells that need other versions are left out.
+        """
+        whole = select(selectors, only_os=host.OS, builds=published_builds)
+        self.audits = selectors.audit is not None
+        cells = () if under_nox else whole.cells
+        self._left_out = {cell: why for cell in cells if (why := why_not_here(whole, cell))}
+        self.selection = whole.without(self._left_out)
+        if not self.selection.cells:
+            raise BadInput(self._how_to_run_the_rest(selectors.arguments()))
         self.published_run = published_run
         refuse_what_wont_fit(self.selection, host.memory_bytes())
         self.folder = RunFolder(out or new_folder(), self.selection.variables.key)
         self.page = self.folder.path / "report" / "summary.html"
         self.command = command
-        self.audits = selectors.audit is not None
         self.arguments = [*selectors.arguments(), "--out", str(self.folder.path)]
 
     @contextlib.contextmanager
@@ -103,17 +113,44 @@ class Runner:
             for line in selection.announcements():
                 say(line)
             say(f"{selection.describe()} They go to {self.folder.path}.")
+            if self._left_out:
+                say(self._how_to_run_the_rest(self.arguments))
             self.folder.declare(claims_of(selection.matrix), setups, selection.reps)
             yield
 
     def run_cells(self, cells: Iterable[Cell], console: Console, **spent: float) -> None:
         """`spent` is the seconds, by phase, that passed before this call."""
         clock = Clock("startup", self.folder.phases(), spent)
-        for line in unpinned(self.selection.matrix.venv.pins):
+        cells = [cell for cell in cells if self._can_run(cell, console)]
+        warnings = (line for cell in cells for line in unpinned(self.selection.pins(cell)))
+        for line in dict.fromkeys(warnings):
             console.print(line)
         with imports.uncollected():
             from harness.runner.schedule import Schedule
         Schedule(self.selection, self.folder, console, clock).run(cells)
+
+    def _can_run(self, cell: Cell, console: Console) -> bool:
+        """Nox may have been told to use another Python, or no venv."""
+        if why := why_not_here(self.selection, cell):
+            console.print(text.sentence(why), style="red")
+            for trial in self.selection.cells[cell]:
+                self.folder.mark_unavailable(trial, why)
+        return not why
+
+    def _how_to_run_the_rest(self, arguments: Sequence[str]) -> str:
+        noxfile, nox, where = shipped.ROOT / "noxfile.py", ["nox"], ""
+        if not noxfile.is_file():  # A wheel has none.
+            nox, where = ["nox", "-f", "CLONE/noxfile.py"], ", from a clone of rrmatrix"
+        elif not shipped.ROOT.samefile("."):
+            nox += ["-f", str(noxfile)]
+        command = host.quote_command(
+            [*nox, "-s", "audit" if self.audits else "quick", "--", *arguments]
+        )
+        return (
+            f"{text.count(len(self._left_out), 'cell')} can't run here: "
+            f"{'; '.join(dict.fromkeys(self._left_out.values()))}. Install those versions, or let "
+            f"nox build each venv{where}: {command}"
+        )
 
     def report(
         self, console: Console, spent_s: float = 0, real_engine: str = ""
@@ -137,6 +174,8 @@ class Runner:
             console.print(
                 f"To run the real engine: `{real_engine}`, or set ENGINE_DIR to a bundle."
             )
+        if self._left_out:
+            console.print(self._how_to_run_the_rest(self.arguments), style="yellow")
         return result
 
     def step(self, step: str, console: Console, *, nox_pid: int, venv_s: float) -> Exit:

@@ -1,20 +1,24 @@
 """Run the reps that a folder lacks, one round of every trial at a time."""
 
 import contextlib
+import dataclasses
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from rich.console import Console
 from rich.text import Text
 
 from harness import shipped, text
 from harness.drive.children import Children
+from harness.errors import Fault
 from harness.judge.claims import finished_reps
 from harness.judge.reps import judge_run
 from harness.judge.status import Assessment
 from harness.model.clock import Clock
+from harness.model.provenance import Setup
 from harness.model.trial import Cell, Trial
 from harness.plan.matrix_file import claims_of
+from harness.plan.pins import is_known_pair, paired_sdk
 from harness.plan.selection import Selection
 from harness.runner import stopping
 from harness.runner.attempt import Job, attempt
@@ -75,12 +79,14 @@ class Schedule:
         self._children = Children()
         self._engines: dict[str, Engine | None] = {}
         """`None` for an engine that is unavailable."""
+        self._venvs: set[str | None] = set()
 
-    def run(self, cells: Iterable[Cell]) -> None:
+    def run(self, cells: Collection[Cell]) -> None:
+        self._venvs = {cell.venv for cell in cells}
         self._clock.enter("provision")
         jobs = {job.trial: job for cell in cells for job in self._jobs(cell)}
         self._clock.enter("store")
-        self._folder.use_setups({trial: job.setup for trial, job in jobs.items()})
+        self._folder.use_setups({trial: _required(job) for trial, job in jobs.items()})
         finished = self._finished(jobs) if jobs else set()
         # Rounds interleave what is compared, so that a slow minute does not fall on one side.
         rounds = range(1, self._selection.reps + 1)
@@ -106,7 +112,7 @@ class Schedule:
         """Retry only an invalid attempt. Retrying a failed check would hide a finding."""
         for tries_left in reversed(range(self._selection.matrix.attempts)):
             stopping.raise_if_asked()
-            started = time.monotonic()
+            started, measured = time.monotonic(), self._clock.totals()["measured"]
             try:
                 outcome = attempt(job, rep, self._selection, self._folder, self._clock)
             finally:
@@ -120,6 +126,32 @@ class Schedule:
                 break
         if job.trial.engine and isinstance(outcome.error, Unavailable | StartFailed):
             self._give_up(job.trial.engine, outcome.error)
+        elif isinstance(outcome.error, Fault) and totals["measured"] == measured:
+            self._suspect_the_sdk(job, outcome.error)
+
+    def _suspect_the_sdk(self, job: Job, fault: Fault) -> None:
+        """No pipe got as far as its documents, as when the two speak different wire formats.
+
+        Each further rep would wait out the same deadlines, so stop unless a pool has worked.
+        """
+        if not (job.trial.engine and job.engine) or job.engine.build.is_reference:
+            return
+        name, build, sdk = job.trial.engine, job.engine.build, str(job.setup.sdk)
+        spec = self._selection.engines[name]
+        if is_known_pair(spec, build.release, sdk):
+            return
+        paired = paired_sdk(spec, build.release)
+        cause = (
+            f"engine {build.version} and SDK {sdk} may not speak the same wire format "
+            f"({redact(str(fault))}). Run it with {f'SDK {paired}' if paired else 'its own SDK'}: "
+            f"give the engine `sdk: {paired or 'VERSION'}` in the matrix file, and use nox."
+        )
+        pair = name, job.trial.venv
+        pools = [t for t in self._selection.trials if t.m and (t.engine, t.venv) == pair]
+        if job.bench.node or self._finished(pools):  # The fault may be that node's, or chance.
+            self._console.print(f"Warning: {text.printable(cause)}", style="yellow")
+        else:
+            self._give_up(name, Unavailable(cause))
 
     def _jobs(self, cell: Cell) -> Iterator[Job]:
         trials = self._selection.cells[cell]
@@ -150,13 +182,20 @@ class Schedule:
         return self._engines[name]
 
     def _give_up(self, name: str, error: Unavailable | StartFailed) -> None:
-        """Mark all the engine's cells at once, even those that another process would run."""
+        """Mark all the engine's cells at once, even those that another process would run.
+
+        Another venv's SDK may do better, so its cells get a try of their own.
+        """
         self._engines[name] = None
         cause = f"engine {name} is unavailable: {error}"
         self._console.print(text.printable(cause), style="red")
         if isinstance(error, Unavailable) and error.output:
             self._folder.write_log(self._folder.path / f"{name}.first-start.log", error.output)
-        cells = (trials for cell, trials in self._selection.cells.items() if cell.engine == name)
+        cells = (
+            trials
+            for cell, trials in self._selection.cells.items()
+            if cell.engine == name and cell.venv in self._venvs
+        )
         for trial in dict.fromkeys(trial for trials in cells for trial in trials):
             if trial.engine or not self._folder.reps_begun(trial):
                 self._folder.mark_unavailable(trial, cause)
@@ -172,3 +211,8 @@ class Schedule:
             if trial in mine or not self._folder.unavailable(trial)
         }
         return Progress(self._console, left, len(left) * reps)
+
+
+def _required(job: Job) -> Setup:
+    """Work that needs no engine uses no SDK, and the cells that share it may each have another."""
+    return job.setup if job.trial.engine else dataclasses.replace(job.setup, sdk=None)

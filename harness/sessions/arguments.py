@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import nox
 
 from harness import shipped
 from harness.errors import BadInput, Error
+from harness.plan.pins import Pins
 from harness.plan.selection import load_matrix, select
 from harness.plan.selectors import Selectors, add_audit_options, add_run_options
 from harness.sessions import launcher
@@ -38,23 +40,26 @@ def full(selectors: Selectors) -> Selectors:
     return dataclasses.replace(selectors, matrix=selectors.matrix or Path("matrix.yaml"))
 
 
-def cells_to_declare() -> tuple[list[str], str | None]:
-    """Every cell that a session might queue, and the Python of their venvs.
+def cells_to_declare() -> dict[str, str | None]:
+    """The id of every cell that a session might queue, with the Python of its venv.
 
     Nox wants its sessions before it runs any, so this reads the command line for itself. If that
     is wrong, the session that it is meant for will say so.
     """
+    return {cell_id: pins.get("python") for cell_id, pins in pins_by_cell().items()}
+
+
+@functools.cache
+def pins_by_cell() -> dict[str, Pins]:
     config = launcher.nox_config()
-    ids: list[str] = []
-    python = None
+    pins: dict[str, Pins] = {}
     with contextlib.suppress(Error), contextlib.chdir(config.invoked_from):
         asked = Selectors.parsed(parse_known(config.posargs, audits=audits())[0])
         for selectors in (Selectors(asked.matrix or shipped.MATRIX), full(asked), asked):
             with contextlib.suppress(Error):
                 selection = select(selectors, only_os=host.OS)
-                ids += [cell.id for cell in selection.cells]
-                python = selection.matrix.venv.python
-    return list(dict.fromkeys(ids)), python
+                pins |= {cell.id: selection.pins(cell) for cell in selection.cells}
+    return pins
 
 
 @contextlib.contextmanager

@@ -41,7 +41,7 @@ class NoxRun:
             venvs.require_installed()
         use_utf8()
         run, builds = fetch_published(selectors, new_console(), default_for_releases=is_matrix)
-        self.runner = Runner(selectors, out, _command(session.name), run, builds)
+        self.runner = Runner(selectors, out, _command(session.name), run, builds, under_nox=True)
         hidden = {
             "typed": json.dumps(self.runner.command),
             "nox-pid": os.getpid(),
@@ -51,10 +51,12 @@ class NoxRun:
         self._arguments = self.runner.arguments + [f"--{k}={v}" for k, v in hidden.items() if v]
         if selectors.audit:
             self._arguments.append("--audits")
-        self.cells = {cell.id: trials for cell, trials in self.runner.selection.cells.items()}
+        self.cells = {cell.id: cell for cell in self.runner.selection.cells}
         self._idle_since = time.monotonic() - host.process_age_s()
         self._last: nox.Session | None = None
         """The newest session whose venv is complete."""
+        self._filled: dict[str, nox.Session] = {}
+        """The same, for each set of pins."""
         self._cleanup = contextlib.ExitStack()
         self._cleanup.enter_context(self.runner.opened(session.log))
         self._cleanup.callback(self._stop_unless_reported, self._report_time())
@@ -67,8 +69,10 @@ class NoxRun:
     def step(self, session: nox.Session, step: str) -> None:
         try:
             if session is not self._last:
-                venvs.install(session, pins=self.runner.selection.matrix.venv.pins, like=self._last)
-                self._last = session
+                selection, cell = self.runner.selection, self.cells.get(step)
+                pins = selection.pins(cell) if cell else selection.matrix.venv.pins
+                venvs.install(session, pins=pins, like=self._filled.get(str(pins)))
+                self._last = self._filled[str(pins)] = session
             waited = f"--venv-seconds={time.monotonic() - self._idle_since:.3f}"
             codes = [Exit.INTERRUPTED if step == "stop" else Exit.OK]
             venvs.rrmatrix(session, "step", step, *self._arguments, waited, success_codes=codes)
@@ -76,7 +80,8 @@ class NoxRun:
             self._idle_since = time.monotonic()
 
     def unavailable(self, cell_id: str) -> bool:
-        return any(self.runner.folder.unavailable(t) for t in self.cells[cell_id] if t.engine)
+        trials = self.runner.selection.cells[self.cells[cell_id]]
+        return any(self.runner.folder.unavailable(trial) for trial in trials if trial.engine)
 
     def _stop_unless_reported(self, earlier_report: int | None) -> None:
         """A running step reports when it is stopped, but nox may have been building a venv."""
@@ -122,7 +127,7 @@ def run_cell(session: nox.Session, cell_id: str) -> None:
         if options.help:
             _print_help(session)
         elif launcher.nox_config().install_only:
-            venvs.install(session, pins=load_matrix(options.matrix).venv.pins)
+            venvs.install(session, pins=arguments.pins_by_cell()[cell_id])
         elif run and cell_id in run.cells:
             if not run.unavailable(cell_id):
                 run.step(session, cell_id)

@@ -83,8 +83,9 @@ def _install(session: nox.Session, requirements: Sequence[str], like: nox.Sessio
         session.install(*requirements, log=False)
     except CommandFailed:
         session.error(
-            "the packages could not be installed. Check the pins under `venv`. If you use a "
-            "package mirror, set PIP_INDEX_URL or UV_DEFAULT_INDEX to it: uv reads no pip.conf."
+            "the packages could not be installed. Check the pins under `venv` and `venvs`, and "
+            "the engine's `sdk`. If you use a package mirror, set PIP_INDEX_URL or "
+            "UV_DEFAULT_INDEX to it: uv reads no pip.conf."
         )
 
 

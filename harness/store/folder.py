@@ -89,13 +89,17 @@ class RunFolder:
         for trial, setup in setups.items():
             self._amend(trial, setup=setup, unavailable=None)
         # A claim pools trials, so those that are not selected now must not keep an older node,
-        # other packages, or another build under the same engine's name.
+        # other packages under the same venv's name, or another build under the same engine's.
         for path, plan in self._plans():
             setup = plan.setup
             for trial, now in setups.items():
                 if trial.os == plan.trial.os:
-                    same = trial.engine == plan.trial.engine, trial.bench == plan.trial.bench
-                    shared = now.shared_with(setup, same_engine=same[0], same_bench=same[1])
+                    shared = now.shared_with(
+                        setup,
+                        same_engine=trial.engine == plan.trial.engine,
+                        same_bench=trial.bench == plan.trial.bench,
+                        same_venv=trial.venv == plan.trial.venv,
+                    )
                     setup = setup.updated(shared)
             if setup != plan.setup:
                 self._write(path, plan.model_copy(update={"setup": setup}))

@@ -114,7 +114,7 @@ def require_possible(trial: Trial, path: str) -> None:
     """No matrix gives any other trial, and a report repeats its names for every rep."""
     if trial.m is not None and not 1 <= trial.m <= limits.M:
         raise unexpected(path, f"M is not from 1 to {limits.M}")
-    for name in (trial.bench, trial.variant, trial.engine, trial.conn, trial.case):
+    for name in (trial.bench, trial.variant, trial.engine, trial.conn, trial.case, trial.venv):
         if name is not None and not (0 < len(name) <= _NAME_CHARACTERS and name.isprintable()):
             raise unexpected(path, f"{name[:40]!r} is not a name")
 

@@ -12,7 +12,7 @@ from harness.cli.main import main
 from harness.model.section import folder_key
 from harness.model.trial import Cell
 from harness.plan import cells
-from harness.plan.schema import AXES, Matrix, Pattern
+from harness.plan.schema import Matrix, Pattern
 from tests.support.inputs import refusal, selected, write_matrix
 
 POOL = "concurrent-processing"
@@ -287,8 +287,9 @@ def test_plan_prints_json_for_machines_and_a_list_for_people(tmp_path, capsys, m
     ]
     assert main([*arguments, "--json"]) == 0
     printed = capsys.readouterr()
-    nulls = dict.fromkeys(["engine", "conn", "m"])
+    nulls = dict.fromkeys(["engine", "conn", "m", "venv"])
     cell = {"id": "linux-no-engine", "os": "linux", **nulls, "benches": ["lines-of-code"]}
+    cell["pins"] = {"rocketride": "1.2.0", "langchain-core": "0.3.86"}
     assert json.loads(printed.out)["cells"] == [cell]
     assert "In force: REPS=2\n" in printed.err
     assert main(arguments) == 0
@@ -322,7 +323,7 @@ def fits(cell, pattern):
 
 @given(axes_st, patterns_st)
 def test_exclude_takes_from_the_product_exactly_what_fits(axes, exclude):
-    product = itertools.starmap(Cell, itertools.product(*(axes[axis] for axis in AXES)))
+    product = itertools.starmap(Cell, itertools.product(*(axes[axis] for axis in VALUES)))
     expected = [cell for cell in product if not any(fits(cell, each) for each in exclude)]
     assert expand(axes, exclude) == expected
 

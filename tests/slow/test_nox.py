@@ -114,6 +114,14 @@ def test_sessions_run_in_the_order_given_and_where_the_user_stands(home, monkeyp
     assert any(f"noxfile.py -s {SESSION}`, or set ENGINE_DIR" in line for line in lines)
 
 
+def test_a_venv_that_was_not_built_as_asked_gets_no_rep(home):
+    small_matrix(home / "small", venvs={"other": {"langchain-core": "0.0.1"}})
+    with nox("-s", "quick", *SMALL, "--venv", "other") as run:
+        assert "The venv other needs langchain-core 0.0.1" in run.ends_with(1)
+    assert not attempts()
+    assert summary_in(home / "run" / "report")["exit_code"] == 3
+
+
 def test_cells_are_declared_from_a_matrix_file_where_the_user_stands(home, monkeypatch):
     monkeypatch.chdir(home / "small")
     small_matrix(home / "small").rename("mine.yaml")

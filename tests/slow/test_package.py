@@ -62,7 +62,9 @@ def test_the_wheel_runs_the_quick_profile_and_names_what_differs_from_the_pins(t
     assert {name.removeprefix("harness/_shipped/") for name in in_wheel} == due | api
 
     pin = PINS["langchain-core"]
-    programs = installed(tmp_path, wheel, f"langchain-core!={pin}")
+    # Later SDKs change the wire format, and one may be published any day.
+    sdk = f"rocketride=={PINS['rocketride']}"
+    programs = installed(tmp_path, wheel, sdk, f"langchain-core!={pin}")
     listing = uv("pip", "list", "-q", "--format=json", "--python", programs.parent, cwd=tmp_path)
     version = {each["name"]: each["version"] for each in json.loads(listing)}["langchain-core"]
     printed, summary = run_in_an_empty_folder(tmp_path, programs)

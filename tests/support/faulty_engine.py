@@ -154,6 +154,17 @@ def noisy(options):
 
 
 @fault
+def later_wire_format(options):
+    """It names a pipe `pipeId`, and ignores a request that does not."""
+
+    @_replaces(server.Server)
+    async def process(original, self, client, request):
+        if request["subcommand"] != "open":
+            await asyncio.Event().wait()
+        return {"pipeId": (await original(self, client, request))["pipe_id"]}
+
+
+@fault
 def ignores_dispatch(options):
     options.dispatch = "pinned"  # This one never calls `asyncio.to_thread`.
 

@@ -1,0 +1,56 @@
+"""Which versions a cell's venv holds, and which SDK goes with which engine."""
+
+import re
+from collections.abc import Mapping
+
+from harness.plan.schema import Matrix
+from provision.engine import EngineSpec
+
+Pins = Mapping[str, str]
+"""Versions by package name, and `python`."""
+
+_RELEASED_WITH = {
+    "3.2.1": "1.2.0",  # It came with 1.1.1, but the published results used 1.2.0.
+    "3.2.2": "1.2.0",
+    "3.3.0": "1.3.0",
+    "3.3.1": "1.3.0",
+    "3.4.0": "1.4.0",
+    "3.5.0": "1.5.0",
+    "3.6.0": "1.6.0",
+}
+_ALSO_WORK = {("3.2.1", "1.5.0")}
+"""Other pairs of an engine and an SDK that we have run."""
+
+
+def pins_for(matrix: Matrix, venv: str | None, spec: EngineSpec | None) -> Pins:
+    """The SDK is the named venv's, or the engine's `sdk`, or that of `venv`, or the release's."""
+    pins = matrix.venv.pins
+    if spec and (spec.sdk or "rocketride" not in matrix.venv.model_fields_set):
+        pins["rocketride"] = paired_sdk(spec, spec.release) or pins["rocketride"]
+    return pins | (matrix.venvs[venv].pins if venv else {})
+
+
+def paired_sdk(spec: EngineSpec, release: str | None) -> str | None:
+    return spec.sdk or _RELEASED_WITH.get(release or "")
+
+
+def is_known_pair(spec: EngineSpec, release: str, sdk: str) -> bool:
+    """Whether the two are known to speak the same wire format."""
+    paired = paired_sdk(spec, release)
+    return bool(paired and _same_version(sdk, paired)) or (release, sdk) in _ALSO_WORK
+
+
+def unmet(pins: Pins, installed: Pins) -> dict[str, str]:
+    """The pins that `installed` does not meet. Python 3.13 means any 3.13.x."""
+
+    def is_met(name: str, pin: str) -> bool:
+        if name == "python":
+            return f"{installed[name]}.".startswith(f"{pin}.")
+        return _same_version(installed[name], pin)
+
+    return {name: pin for name, pin in pins.items() if not is_met(name, pin)}
+
+
+def _same_version(one: str, other: str) -> bool:
+    """As for pip, 1.2 is 1.2.0."""
+    return re.sub(r"(\.0)+$", "", one) == re.sub(r"(\.0)+$", "", other)
