@@ -61,8 +61,9 @@ profiles:
 claims:
   # The five published results.
   concurrent-processing:
-    wording: M warm pipes process every document with no error.
+    wording: Pipelines that run side by side process every document with no error.
     published: 0 errors in 64 documents
+    group: published
     gates: true
     where: &careful-pool
       bench: concurrent-processing
@@ -75,8 +76,9 @@ claims:
       - {says: none repeated or misrouted, where: *ours, metric: docs_duplicated_or_leaked, equals: 0}
 
   data-isolation:
-    wording: No document is lost, duplicated or seen by another pipe.
-    published: 0 lost and 0 leaked of 256, over 32 pipes
+    wording: No document is lost, repeated or seen by another pipeline.
+    published: 0 lost and 0 leaked of 256, over 32 pipelines
+    group: published
     gates: true
     where: {bench: data-isolation, variant: engine}
     checks:
@@ -84,8 +86,9 @@ claims:
       - {says: none duplicated or leaked, metric: docs_duplicated_or_leaked, equals: 0}
 
   fault-isolation:
-    wording: A node that exits with 134 takes down only its own pipe.
-    published: the server and the other pipes survive
+    wording: A crash in one pipeline leaves the server and the other pipelines running.
+    published: the server and the other pipelines survive
+    group: published
     gates: true
     where: {bench: fault-isolation, variant: engine}
     checks:
@@ -95,31 +98,34 @@ claims:
       - {says: a new pipe worked, metric: healthy_after_ok, equals: 1}
 
   authoring-effort:
-    wording: The engine accepts a pipe that is only data, and rejects a broken one.
-    published: 0 lines against 14–17, with up to 5 hidden facts
+    wording: A pipeline is a file of data, not code, and the engine's validator accepts it.
+    published: 0 lines of code, against 14–17 in LangChain
+    group: published
     gates: true
     where: {bench: authoring-effort, variant: engine}
     checks:
       - {says: the pipe validates, metric: pipe_valid, equals: 1}
       - {says: a broken pipe does not, where: *ours, metric: broken_pipe_rejected, equals: 1}
-      - {says: LangChain's lines, where: {variant: langchain}, metric: imperative_lines, report: range}
+      - {says: lines in LangChain, where: {variant: langchain}, metric: imperative_lines, report: range}
 
   lines-of-code:
-    wording: The published builds take 6.0× fewer lines and 3.6× fewer characters as a pipe.
-    published: 123 against 689 lines
+    wording: The published examples take 6.0× fewer lines and 3.6× fewer characters than in LangChain.
+    published: 6.0× (123 against 689 lines)
+    group: published
     where: {bench: lines-of-code, case: published}
     checks:
       - {says: 6.0× fewer lines, metric: line_ratio, equals: 6.0}
       - {says: 3.6× fewer characters, metric: char_ratio, equals: 3.6}
       - {says: ratio of the median lines, metric: median_line_ratio, report: range}
-      - says: line ratio of our model-written pair (another sample)
+      - says: our own model-written pair
         where: {case: sample}
         metric: line_ratio
         report: range
 
   # What those results rest on.
   naive-connection:
-    wording: A module-level connection fails when a pipe changes thread, and only then.
+    wording: A shared database connection fails when a pipeline changes thread, and only then.
+    group: support
     where: {bench: concurrent-processing, variant: engine, conn: module}
     checks:
       - {says: errors as expected, where: {dispatch: rotating}, metric: node_errors, at_least: 1}
@@ -127,8 +133,9 @@ claims:
       - {says: errors, where: {dispatch: [pool, shipped]}, metric: node_errors, report: rate}
 
   pipes-are-processes:
-    wording: M pipes are M processes.
-    published: one process for each pipe
+    wording: Each pipeline runs in a process of its own.
+    published: one process each
+    group: support
     gates: true
     where: {bench: concurrent-processing, variant: engine}
     checks:
@@ -136,7 +143,8 @@ claims:
       - {says: no process shared, where: *ours, metric: shared_processes, equals: 0}
 
   exactly-once:
-    wording: Each document runs exactly once, on the pipe that it was sent to.
+    wording: Each document runs exactly once, in the pipeline that it was sent to.
+    group: support
     gates: true
     where:
       bench: [concurrent-processing, fault-isolation]
@@ -147,15 +155,17 @@ claims:
       - {says: none repeated or misrouted, metric: docs_duplicated_or_leaked, equals: 0}
 
   one-thread-a-pipe:
-    wording: At threads=1, a pipe runs all its documents on one OS thread.
+    wording: A pipeline that is asked to use one thread stays on that thread.
     published: assumed
+    group: support
     where: {bench: [concurrent-processing, data-isolation], variant: engine}
     checks:
       - {says: no pipe changed thread, metric: rotating_pipes, equals: 0, unrecorded: skip}
 
   controls-fail:
-    wording: One pipe with 4 threads on a shared connection fails, so the bench can see errors.
+    wording: The test can see errors, since four threads on one connection do fail.
     published: 31 errors in 32 files
+    group: support
     gates: true
     control: true
     where: {bench: concurrent-processing, variant: threads4}
@@ -163,16 +173,18 @@ claims:
       - {says: errors as expected, metric: node_errors, at_least: 1}
 
   warm-pool-speed:
-    wording: The warm pool beats the serial loop on the same host.
-    published: 0.59 s at M=16, against 6.7 s
+    wording: Once started, the pipelines beat a plain LangChain loop on the same machine.
+    published: 0.09× (0.59 s against 6.7 s)
+    group: support
     where: *careful-pool
     checks:
-      - {says: the serial loop, metric: wall_s, faster_than: {bench: concurrent-processing, variant: seq}}
+      - {says: the loop, metric: wall_s, faster_than: {bench: concurrent-processing, variant: seq}}
 
   # The LangChain side.
   langchain-idioms:
-    wording: LangChain's published idioms crash or serialise.
+    wording: LangChain, used in the three published ways, crashes or runs one document at a time.
     published: .batch fails 64 of 64; .abatch and a loop take about 6.7 s
+    group: langchain
     gates: true
     where: {bench: concurrent-processing}
     checks:
@@ -181,27 +193,30 @@ claims:
       - {says: the loop ran one at a time, where: {variant: seq}, metric: overlap, at_most: 1.1}
 
   langchain-in-process-crash:
-    wording: In one LangChain process, the same crash loses every document.
+    wording: In LangChain, the same crash loses every document in the process.
     published: 0 of 4 complete
+    group: langchain
     gates: true
     control: true
     where: {bench: fault-isolation, variant: langchain}
     checks:
-      - {says: a healthy run finished 4 of 4, metric: healthy_completed, equals: 4}
       - {says: the crashed run finished none, metric: completed, equals: 0}
+      - {says: a healthy run finished 4 of 4, metric: healthy_completed, equals: 4}
       - {says: finished on a process pool, where: {variant: process_pool}, metric: completed, report: range}
 
   langchain-shared-dict:
-    wording: LangChain threads that update one dict without a lock lose updates.
+    wording: LangChain threads that update one dictionary without a lock lose updates.
     published: 38–84% lost
+    group: langchain
     where: {bench: data-isolation, variant: shared_dict}
     checks:
       - {says: updates lost, metric: lost_updates, at_least: 1, reps: any}
-      - {says: how many, metric: lost_updates, report: range}
+      - {says: updates lost, metric: lost_updates, report: range}
       - {says: percent lost, metric: lost_percent, report: range}
 
   langchain-with-care:
-    wording: Given the engine side's connection mode and operation, or a lock, LangChain is clean too.
+    wording: Written with the same care as RocketRide's side, LangChain has no errors either.
+    group: langchain
     checks:
       - says: no errors
         where: {bench: concurrent-processing, variant: langchain, conn: [thread_local, per_call]}

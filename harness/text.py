@@ -3,6 +3,7 @@
 import codecs
 import json
 import math
+import re
 from collections.abc import Iterable
 
 
@@ -49,5 +50,5 @@ def span(numbers: Iterable[float], digits: int = 4) -> str:
 
 def sentence(words: str) -> str:
     """With a capital and a full stop. A name such as `wall_s` keeps its case."""
-    start = words[:1].upper() if words.partition(" ")[0].rstrip(",:").isalpha() else words[:1]
+    start = words[:1].upper() if re.match(r"[a-z]+[ ,:]", words) else words[:1]
     return f"{start}{words[1:].rstrip('.')}."

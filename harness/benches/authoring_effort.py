@@ -171,5 +171,6 @@ BENCH = Bench(
         "model_labelled_hidden_facts": Metric("Hidden facts (model-labelled)", kind=list),
         "decision_points": amount("Decisions, as the earlier harness counted them"),
     },
+    title="ease of authoring",
     is_published=lambda _: True,
 )

@@ -210,7 +210,11 @@ def _diagnose(run: JudgedRun, _: object) -> Iterator[Finding]:
             f"{text.count(len(untested), 'rep')} of fault-isolation never tested a sibling: no "
             "other pipe held a document during the crash, and the crash was not confirmed."
         )
-        yield Finding(MISSING, run, words, paths(untested))
+        advice = (
+            "The earlier scripts did not fully test crash isolation. "
+            "`rrmatrix run --profile published` does."
+        )
+        yield Finding(MISSING, run, words, paths(untested), advice)
 
 
 BENCH = Bench(
@@ -247,6 +251,7 @@ BENCH = Bench(
         "process_exit_code": Metric("The caller's exit code"),
         "error_type": Metric("Error", kind=str),
     },
+    title="crash isolation",
     is_published=lambda _: True,
     diagnose=_diagnose,
 )

@@ -67,5 +67,6 @@ BENCH = Bench(
         "code_line_ratio": amount("Ratio of the lines of code", "×"),
         "char_ratio": amount("Ratio of the characters", "×"),
     },
+    title="code size",
     is_published=lambda trial: trial.case == "published",
 )

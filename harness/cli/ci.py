@@ -72,7 +72,7 @@ def _pull_request(_: argparse.Namespace) -> Exit:
 
 def _report(options: argparse.Namespace) -> Exit:
     from harness.github import arrivals
-    from harness.report.comment import HEADLINES
+    from harness.report.page import HEADLINES
 
     code = arrivals.report(options.arrived, options.baseline, _selection(options), options.out)
     workflow.summarise(options.out)

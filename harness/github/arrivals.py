@@ -8,8 +8,7 @@ from harness.errors import BadInput, Exit
 from harness.judge.summary import summarise
 from harness.model.run import Run
 from harness.plan.selection import Selection
-from harness.report.comment import HEADLINES
-from harness.report.page import Page, write_report
+from harness.report.page import HEADLINES, Page, write_report
 from harness.report.render import markdown_text
 from harness.runner.reporting import expected_trials, standard_of
 from harness.store import disk

@@ -1,12 +1,13 @@
 """An attempt's status and metrics: the one piece of code that decides them, for any run."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from harness import text
 from harness.errors import Fault
-from harness.judge.topology import Topology, topology
+from harness.judge.topology import PipeSample, Topology, sample, topology
 from harness.model.bench import COMMON_METRICS, Bench
 from harness.model.evidence import Evidence, Metrics, Value
 from harness.model.run import Attempt, TraceFile
@@ -19,6 +20,7 @@ _DISK_TROUBLE = re.compile(
     "disk is full|disk I/O error|readonly database|unable to open database|No space left"
 )
 _CLOCK_SLACK_S = 3
+_ERROR_CHARACTERS = 240
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Assessment:
     """Of an attempt that was valid when it ended, and no longer is: its metrics then."""
     disputed: bool = False
     """Whether anything speaks against `stored`, beyond the loss of the trace."""
+    pipes: Sequence[PipeSample] = ()
+    first_error: str | None = None
 
 
 def assess(attempt: Attempt, bench: Bench | None) -> Assessment:
@@ -57,7 +61,12 @@ def _assess(
         return _invalid(attempt, evidence, str(fault)), 0
     status: Status = "check" if evidence.troubles else "ok"
     reason = "; ".join(evidence.troubles) or None
-    return Assessment(status, reason, evidence.metrics, threads, file), evidence.misfit
+    trace = evidence.trace if evidence.trace and attempt.trial.engine else Trace()
+    error = trace.errors[0][:_ERROR_CHARACTERS] if trace.errors else None
+    found = Assessment(
+        status, reason, evidence.metrics, threads, file, pipes=sample(trace), first_error=error
+    )
+    return found, evidence.misfit
 
 
 def _invalid(attempt: Attempt, evidence: Evidence, reason: str) -> Assessment:

@@ -3,12 +3,15 @@
 import itertools
 import re
 import statistics
+from array import array
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from harness.model.markers import Marker
 from harness.model.trace import Trace
 
 _CREATED_IN = re.compile(r"created in thread id (\d{1,20})")
+MOST_PIPES, MOST_DOCUMENTS = 32, 400
 
 
 @dataclass(frozen=True)
@@ -57,3 +60,45 @@ def _owner(marker: Marker) -> int | None:
     """The earlier harness's markers name no owner, but SQLite's error does."""
     named = _CREATED_IN.search(marker.error or "")
     return marker.owner or (int(named[1]) if named else None)
+
+
+@dataclass(frozen=True)
+class PipeSample:
+    """Enough of a pipe to draw it, and small enough to keep for every rep."""
+
+    number: int
+    pid: int
+    documents: int
+    threads: int
+    errors: int
+    crashed: bool
+    starts: Sequence[float]
+    """Of its first documents, like the three that follow."""
+    seconds: Sequence[float]
+    thread_numbers: Sequence[int]
+    """From 1, in the order in which the pipe first used its threads."""
+    failed: Sequence[int]
+
+
+def sample(trace: Trace) -> list[PipeSample]:
+    """Of many pipes, those that fail or change thread come first."""
+
+    def is_uneventful(markers: list[Marker]) -> tuple[bool, bool]:
+        return all(each.error is None for each in markers), len({m.tid for m in markers}) == 1
+
+    pipes = sorted(enumerate(trace.pipes.values(), 1), key=lambda pipe: is_uneventful(pipe[1]))
+    crashed, samples = {crash.pid for crash in trace.crashes}, []
+    for number, markers in sorted(pipes[:MOST_PIPES]):
+        tids = {tid: n for n, tid in enumerate(dict.fromkeys(m.tid for m in markers), 1)}
+        first, pid = markers[: MOST_DOCUMENTS // min(len(pipes), MOST_PIPES)], markers[0].pid
+        errors = sum(marker.error is not None for marker in markers)
+        samples.append(
+            PipeSample(
+                *(number, pid, len(markers), len(tids), errors, pid in crashed),
+                starts=array("d", [marker.start for marker in first]),
+                seconds=array("d", [marker.node_s for marker in first]),
+                thread_numbers=array("H", [tids[marker.tid] for marker in first]),
+                failed=bytes(marker.error is not None for marker in first),
+            )
+        )
+    return samples

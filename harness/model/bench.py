@@ -115,6 +115,8 @@ class Bench:
     headlines: Callable[["Summary"], Iterable["Headline"]] = lambda _: ()
     node: Path | None = None
     """The folder of its own node. By default its pipes run the shipped `workload`."""
+    title: str = ""
+    """What it tests, in a few plain words."""
     optional: bool = False
     """It runs only where a profile or `--bench` names it."""
 

@@ -1,111 +1,240 @@
-"""The few plain sentences with which every report opens."""
+"""The opening of every report: what was tested, the answer in five sentences, and what to do."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from harness import text
-from harness.benches.concurrent_processing.diagnosis import rotation_by_run
-from harness.benches.registry import BENCHES
-from harness.judge import faults
-from harness.judge.reps import Subject
+from harness.judge import faults, finding
+from harness.judge.claims import Ruling
+from harness.judge.reps import JudgedRun, Subject
 from harness.judge.summary import Summary
+from harness.report import names
+from harness.report.parts import Headline
 
-_PHRASES = {
-    "not_reproduced": "not reproduced",
-    "inconclusive": "inconclusive",
-    "no_data": "no data",
-}
-_CAUSES = ("thread-affinity", "missing-control", "unexplained-errors", "time-outside-node")
-_MOST = 4
+_MOST_SENTENCES = 5
+_MOST_ADVICE = 3
+_TALLY = 20
+"""The tally's rank. What comes before it is never left out."""
+
+
+def question(summary: Summary) -> str:
+    if _is_about_nodes(summary):
+        return "Does the node survive RocketRide's threads?"
+    return "Do RocketRide's published results against LangChain reproduce?"
 
 
 def sentences(summary: Summary) -> list[str]:
-    parts = (_published, _divergences, _changes, _rotation, _causes, _faults, _caveats)
-    return [sentence for part in parts for sentence in part(summary)]
+    """What was tested, and then the answer."""
+    of_benches = [
+        h for bench in summary.standard.benches.values() for h in bench.headlines(summary)
+    ]
+    told = {name for headline in of_benches for name in headline.covers}
+    urgent = {name for each in of_benches if each.rank <= _TALLY for name in each.covers}
+    own = (_failed_gates(summary, urgent), _baseline(summary), _gaps(summary), _tally(summary))
+    every = [*of_benches, *(each for part in own for each in part), *_differences(summary, told)]
+    answer: list[str] = []
+    for headline in sorted(every, key=lambda headline: headline.rank):
+        words = list(filter(None, [headline.text, headline.follow_up]))
+        if len(answer) + len(words) <= _MOST_SENTENCES:
+            answer += words
+    return [_tested(summary), *(answer or [_otherwise(summary)])]
 
 
-def _published(summary: Summary) -> Iterator[str]:
-    """Only a real engine at the published parameters can reproduce a published result."""
-    tallies: dict[tuple[Subject, str], dict[str, list[str]]] = defaultdict(
-        lambda: defaultdict(list)
-    )
-    rulings = [ruling for ruling in summary.rulings if ruling.id in BENCHES and ruling.reps]
-    # A result that needs no engine says nothing of one on which no other was run.
-    tested = {each.subject for each in rulings if any(rep.trial.engine for rep in each.reps)}
-    for ruling in (each for each in rulings if each.subject in tested):
-        noun = "published result" if summary.is_published(ruling) else "claim"
-        tallies[ruling.subject, noun][ruling.verdict].append(ruling.id)
-    for (subject, noun), verdicts in list(tallies.items())[: 2 * _MOST]:
-        total = text.count(sum(map(len, verdicts.values())), noun)
-        rest = [
-            f"; {words}: {text.listed(verdicts[v])}" for v, words in _PHRASES.items() if verdicts[v]
-        ]
-        held = len(verdicts["reproduced"])
-        yield f"On {subject.title}: {held} of {total} reproduced{''.join(rest)}."
+def advice(summary: Summary) -> list[str]:
+    featured = names.featured(summary)
+    rulings = [each for each in summary.rulings if each.claim.gates or each.subject in featured]
+    rulings.sort(key=lambda ruling: not ruling.claim.gates)
+    causes = [cause for ruling in rulings for cause in summary.causes(ruling)]
+    causes += [each for each in summary.findings if each.kind.fault]
+    by_kind = {each.kind: each.advice for each in reversed(causes) if each.advice}
+    in_order = dict.fromkeys(by_kind[each.kind] for each in causes if each.advice)
+    return list(in_order)[:_MOST_ADVICE]
 
 
-def _divergences(summary: Summary) -> Iterator[str]:
-    if len(summary.runs) < 2:
-        return
-    diverging = [row for row in summary.diff if row.state == "diverge"]
-    for row in diverging[:_MOST]:
-        yield f"The runs diverge on {row.id} ({row.engine_title}): {row.why}"
-    if len(diverging) > _MOST:
-        yield f"They diverge in {len(diverging) - _MOST} more rows of the table."
-    if differing := [r.id for r in summary.diff if r.verdicts_differ and r.state != "diverge"]:
-        yield f"The verdicts on {text.listed(differing)} differ, but can't be compared."
-    elif not diverging:
-        agreeing = sum(row.state == "agree" for row in summary.diff)
-        apart = len(summary.diff) - agreeing
-        words = f"No verdict diverges: {agreeing} agree, and {apart} can't be compared."
-        yield words if agreeing else "No verdict can be compared between the runs."
+def is_stand_in(summary: Summary) -> bool:
+    """Whether all the engines of our own runs are the bundled reference engine."""
+    subjects = _ran([run for run in summary.runs if run.sets_exit_code])
+    return bool(subjects) and all(subject.setup.reference for subject in subjects)
 
 
-def _changes(summary: Summary) -> Iterator[str]:
+def _ran(runs: Sequence[JudgedRun]) -> list[Subject]:
+    subjects = (subject for run in runs for subject in run.subjects)
+    return [each for each in subjects if any(rep.valid for rep in each.engine_reps)]
+
+
+def _is_about_nodes(summary: Summary) -> bool:
+    return {ruling.claim.group for ruling in summary.rulings if ruling.reps} == {"node"}
+
+
+def _tested(summary: Summary) -> str:
+    subjects = _ran(summary.runs)
+    products = text.listed(map(_product, sorted(subjects, key=lambda s: bool(s.setup.reference))))
+    peers = (rep for run in summary.runs for rep in run.reps if rep.valid and not rep.trial.engine)
+    versions = text.listed(sorted(filter(None, (rep.series.setup.langchain for rep in peers))))
+    what = " against ".join(filter(None, [products, versions and f"LangChain {versions}"]))
+    machines = text.listed((_machine(run, summary) for run in summary.runs), 4)
+    return f"This tests {what} on {machines}." if what else f"No test finished on {machines}."
+
+
+def _product(subject: Subject) -> str:
+    if subject.setup.reference:
+        return "rrmatrix's bundled stand-in engine (not RocketRide)"
+    built = " built from source" if "source build" in subject.labels else ""
+    return names.product(subject) + built
+
+
+def _machine(run: JudgedRun, summary: Summary) -> str:
+    facts = ["Wine is not Windows, so its times are left out"] if run.wine else []
+    facts += [host.cpu for host in run.hosts[:1] if host.cpu]
+    facts += [f"{date.day} {date:%B %Y}" for date in run.dates[:1]]
+    name = names.machine(run, summary)
+    opening = f"{name[:-1]}, " if name.endswith(")") else f"{name} ("
+    return f"{opening}{', '.join(facts)})" if facts else name
+
+
+def _failed_gates(summary: Summary, told: set[str]) -> Iterator[Headline]:
+    failed = [
+        ruling
+        for ruling in summary.rulings
+        if ruling.claim.gates and ruling.verdict == "not_reproduced" and ruling.id not in told
+    ]
+    if failed:
+        first = [ruling for ruling in failed if ruling.id == failed[0].id]
+        where = names.place((ruling.subject for ruling in first), summary)
+        words = f"The claim {names.quoted(first[0].claim.wording)} failed on {where}"
+        if others := len({ruling.id for ruling in failed}) - 1:
+            words += f", and {text.count(others, 'other claim')} failed too"
+        yield Headline(f"{words}.", 10)
+
+
+def _baseline(summary: Summary) -> Iterator[Headline]:
     if not (baseline := summary.baseline):
         return
-    if baseline.changes:
-        which = text.listed(change.after.id for change in baseline.changes)
-        verdicts = text.count(len(baseline.changes), "verdict")
-        yield f"{verdicts} changed against the baseline: {which}."
+    if changes := baseline.changes:
+        which = text.listed((names.quoted(each.after.claim.wording) for each in changes), 2)
+        words = f"{text.count(len(changes), 'verdict')} changed against the baseline, for {which}"
     elif baseline.compared:
-        yield f"No verdict changed against the baseline, of {baseline.compared} compared."
+        words = f"No verdict changed against the baseline, of the {baseline.compared} compared"
     else:
-        yield "Nothing could be compared with the baseline."
+        words = "Nothing could be compared with the baseline"
     if baseline.unpaired:
-        yield f"Not compared, for want of a counterpart: {text.listed(baseline.unpaired)}."
+        words += f"; there was no counterpart for {text.listed(baseline.unpaired, 4)}"
+    yield Headline(f"{words}.", 11)
 
 
-def _rotation(summary: Summary) -> Iterator[str]:
-    """Of real engines as they were shipped: any other's rotation is our own doing."""
-    seen = rotation_by_run(summary.runs)
-    rotating, steady = ([run.name for run in seen if seen[run] is state] for state in (True, False))
-    if rotating:
-        contrast = f", and were not seen to in {text.listed(steady)}" if steady else ""
-        yield f"The real engine's pipes change thread in {text.listed(rotating)}{contrast}."
+def _gaps(summary: Summary) -> Iterator[Headline]:
+    """All that is wrong with the evidence, in one sentence."""
+    runs = summary.runs
+    clauses = [f"no run arrived for {text.listed(summary.absent, 12)}"] if summary.absent else []
+    causes = (str(rep.series.unavailable) for run in runs for rep in run.reps if rep.unavailable)
+    clauses += [cause.split(". ")[0].rstrip(".") for cause in dict.fromkeys(causes)][:2]
+    if lost := sum(len(faults.lost_attempts(run)) for run in runs):
+        were = "was" if lost == 1 else "were"
+        clauses.append(f"{text.count(lost, 'attempt')} {were} lost when the engine died or hung")
+    if any(run.run.has("damaged") or run.run.has("missing") for run in runs):
+        clauses.append("some of the run's files are missing or damaged")
+    if any(each.kind is finding.COPIES for each in summary.findings):
+        clauses.append("some results are copies of others, and prove nothing more")
+    if any(run.run.has("merged") for run in runs):
+        clauses.append("several folders that tested one engine were merged")
+    lacking = [
+        ruling.claim.wording
+        for ruling in summary.rulings
+        if ruling.claim.gates and ruling.lacks_evidence and ruling.verdict != "not_reproduced"
+        if not _topic(ruling, summary)
+    ]
+    if lacking and not summary.gaps:
+        clauses.append(f"evidence is missing for {text.listed(map(names.quoted, lacking), 2)}")
+    if clauses:
+        yield Headline(text.sentence("; ".join(clauses)), 12)
 
 
-def _causes(summary: Summary) -> Iterator[str]:
-    for kind in _CAUSES:
-        found = [each for each in summary.findings if each.kind.id == kind and each.run]
-        if found and (run := found[0].run):
-            yield f"In {run.name}, {found[0].text[0].lower()}{found[0].text[1:]}"
+def _topic(ruling: Ruling, summary: Summary) -> str:
+    """The plain name of the published result that a ruling is about, if it is about one."""
+    bench = summary.standard.benches.get(ruling.id)
+    is_shipped = bench and ruling.claim.group == "published" and summary.is_shipped(ruling.id)
+    return bench.title if bench and is_shipped and ruling.reps else ""
 
 
-def _faults(summary: Summary) -> Iterator[str]:
-    found = [finding for finding in summary.findings if finding.kind.fault]
-    yield from [each.text for each in found if each.kind.id == "engine-unavailable"][:_MOST]
-    if lost := sum(len(faults.lost_attempts(run)) for run in summary.runs):
-        yield f"{text.count(lost, 'attempt')} lost because the engine died or hung."
-    if summary.absent:
-        yield f"No run arrived for {text.listed(summary.absent, 20)}."
-    if found:
-        kinds = text.listed(finding.kind.id for finding in found)
-        yield f"Faults of the harness, which are no findings about an engine: {kinds}."
+def _tally(summary: Summary) -> Iterator[Headline]:
+    featured = names.featured(summary)
+    rulings = [
+        each for each in summary.rulings if each.subject in featured and _topic(each, summary)
+    ]
+    # A result that needs no engine says nothing of an engine on which no other was run.
+    tested = {each.subject for each in rulings if any(rep.trial.engine for rep in each.reps)}
+    published = [each for each in rulings if each.subject in tested and summary.is_published(each)]
+    others = [r for r in rulings if r not in published and any(rep.trial.engine for rep in r.reps)]
+    clauses = [_counts(published, summary, featured)] if published else []
+    if held := [ruling for ruling in others if ruling.verdict == "reproduced"]:
+        caveat = "in a test that is not the published one"
+        if held[0].subject.setup.reference:
+            caveat = f"on {names.STAND_IN}, which says nothing of RocketRide"
+        clauses.append(f"{_topics(held, summary, featured)} held {caveat}")
+    every = [*published, *others]
+    if failed := [ruling for ruling in every if ruling.verdict == "not_reproduced"]:
+        clauses.append(f"{_topics(failed, summary, featured)} failed")
+    if unsure := [ruling for ruling in every if ruling.verdict in {"inconclusive", "no_data"}]:
+        start = "none failed, but " if clauses and not failed else ""
+        clauses.append(
+            f"{start}the evidence is incomplete for {_topics(unsure, summary, featured)}"
+        )
+    if clauses:
+        yield Headline(text.sentence("; ".join(clauses)), _TALLY)
 
 
-def _caveats(summary: Summary) -> Iterator[str]:
-    if any(series.setup.reference for run in summary.runs for series in run.run.series):
-        yield "The reference engine is this project's control. It is not RocketRide."
-    if any(run.wine for run in summary.runs):
-        yield "Wine is not Windows, and its timings are left out."
+def _counts(rulings: Sequence[Ruling], summary: Summary, featured: Sequence[Subject]) -> str:
+    """`4 of 5 published results reproduced on macOS, and 3 of 5 on Windows`"""
+    alike = defaultdict(list)
+    for subject in dict.fromkeys(ruling.subject for ruling in rulings):
+        verdicts = [ruling.verdict for ruling in rulings if ruling.subject is subject]
+        alike[verdicts.count("reproduced"), len(verdicts)].append(subject)
+    parts: list[str] = []
+    for (held, total), subjects in list(alike.items())[:4]:
+        of = str(total) if parts else f"{text.count(total, 'published result')} reproduced"
+        parts.append(f"{held} of {of} on {names.place(subjects, summary, featured)}")
+    return ", and ".join(parts)
+
+
+def _topics(rulings: Sequence[Ruling], summary: Summary, featured: Sequence[Subject]) -> str:
+    """Each topic, and where, unless that is everywhere that it was tested."""
+    topics = []
+    for name in dict.fromkeys(ruling.id for ruling in rulings):
+        own = [ruling for ruling in rulings if ruling.id == name]
+        tested = [r for r in summary.rulings if r.id == name and r.reps and r.subject in featured]
+        where = names.place((ruling.subject for ruling in own), summary, featured)
+        topic = _topic(own[0], summary)
+        topics.append(topic if len(own) == len(tested) else f"{topic} on {where}")
+    return text.listed(sorted(topics, key=lambda topic: " on " in topic))
+
+
+def _differences(summary: Summary, told: set[str]) -> Iterator[Headline]:
+    rows = [row for row in summary.diff if len(row.rulings) > 1]
+    differing = [row for row in rows if row.state == "diverge" or row.verdicts_differ]
+    if untold := [row for row in differing if row.id not in told]:
+        row = untold[0]
+        held, failed = (
+            names.place((each.subject for each in row.rulings if each.verdict == verdict), summary)
+            for verdict in ("reproduced", "not_reproduced")
+        )
+        how = f"holds on {held} but not on {failed}" if held and failed else "came out differently"
+        words = f"The claim {names.quoted(row.rulings[0].claim.wording)} {how}"
+        if row.state != "diverge":
+            words += ", though they did not do the same work"
+        if untold[1:]:
+            words += f", and {len(untold) - 1} more differ too"
+        yield Headline(f"{words}.", 25)
+    elif not differing and (rows or len(summary.runs) > 1):
+        if agreeing := sum(row.state == "agree" for row in rows):
+            words = f"They agree on the {text.count(agreeing, 'verdict')} that can be compared."
+        else:
+            cause = "no work in common that gave a verdict" if rows else "no engine in common"
+            words = f"The runs have {cause}, so nothing is compared between them."
+        yield Headline(words, 55 if agreeing else 25)
+
+
+def _otherwise(summary: Summary) -> str:
+    verdicts = [ruling.verdict for ruling in summary.rulings if ruling.reps]
+    if not verdicts:
+        return "No claim applies to the work that was run."
+    return f"{verdicts.count('reproduced')} of {text.count(len(verdicts), 'claim')} held."

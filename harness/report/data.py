@@ -12,7 +12,7 @@ from harness.judge.finding import Finding
 from harness.judge.reps import JudgedRun, Rep
 from harness.judge.summary import Summary
 from harness.report import answer
-from harness.report.context import phases_before_report
+from harness.report.details import phases_before_report
 from harness.report.render import plain
 from harness.store.redact import redact_all
 
@@ -42,6 +42,7 @@ def document(summary: Summary) -> dict[str, Any]:
     whole = {
         "format": FORMAT,
         "answer": answer.sentences(summary),
+        "advice": answer.advice(summary),
         "exit_code": summary.exit_code,
         "runs": [_run(run) for run in runs],
         "claims": [_claim(ruling) for ruling in summary.rulings],
@@ -168,7 +169,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
     return {
         "kind": finding.kind.id,
         "run": finding.run and finding.run.name,
-        "text": finding.text,
+        "text": f"{finding.text} {finding.advice}".strip(),
         "files": finding.files,
         "fault": finding.kind.fault,
     }

@@ -1,6 +1,8 @@
-"""All that a report shows, worked out once, and the files that it is written to."""
+"""All that a report shows, worked out once, and the forms that it is written in."""
 
 import base64
+import bisect
+import dataclasses
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
@@ -10,65 +12,61 @@ from typing import Self
 
 from markupsafe import Markup
 
-from harness import shipped
-from harness.benches.concurrent_processing.timing import pool_timings
-from harness.judge.finding import Finding
+from harness import limits, shipped
+from harness.errors import Exit
 from harness.judge.summary import Summary
-from harness.report import answer, context, data, figures, ratios, verdicts
-from harness.report.comment import comment
-from harness.report.gallery import gallery
-from harness.report.parts import Table
+from harness.report import answer, charts, data, details, timeline, verdicts
+from harness.report.parts import Entry, Section, Table
 from harness.report.render import render
-from harness.report.scaling import scaling
-from harness.report.spread import spread
-from harness.report.timeline import LANES
 from harness.store import disk
+
+HEADLINES: Mapping[Exit, Entry] = {
+    Exit.OK: Entry("No required claim failed", "good"),
+    Exit.CLAIM_FAILED: Entry("A required claim failed", "bad"),
+    Exit.NO_EVIDENCE: Entry("Evidence is missing", "unsure"),
+}
+COMMENT_ROOM = limits.COMMENT_CHARACTERS - 1_000
+"""`rrmatrix comment` adds its marker and a link."""
 
 
 @dataclass(frozen=True)
 class Page:
     summary: Summary
+    question: str
     answer: Sequence[str]
-    grid: Table
+    """What was tested comes first."""
+    advice: Sequence[str]
+    tables: Sequence[Table]
     changes: Table
-    conn_modes: Table
-    findings: Sequence[Finding]
-    faults: Sequence[Finding]
-    ledger: Mapping[str, Sequence[verdicts.LedgerLine]]
-    ratios: Table
-    timing_tests: Table
-    benches: Sequence[Table]
-    provenance: Table
-    phases: Table
+    explanations: Sequence[verdicts.Account]
+    sections: Sequence[Section]
+    """The benches' own."""
+    evidence: Sequence[verdicts.Account]
+    details: Sequence[Section]
 
     @classmethod
     def of(cls, summary: Summary) -> Self:
+        benches = summary.standard.benches.values()
         return cls(
             summary,
+            answer.question(summary),
             answer.sentences(summary),
-            verdicts.grid(summary),
+            answer.advice(summary),
+            verdicts.tables(summary),
             verdicts.changes(summary),
-            verdicts.conn_modes(summary),
-            [finding for finding in summary.findings if not finding.kind.fault],
-            [finding for finding in summary.findings if finding.kind.fault],
-            verdicts.ledger(summary),
-            ratios.within_hosts(summary),
-            ratios.across_runs(summary),
-            figures.per_bench(summary),
-            context.provenance(summary),
-            context.phases({run.title: context.phases_before_report(run) for run in summary.runs}),
+            verdicts.explanations(summary),
+            [section for bench in benches for section in bench.sections(summary)],
+            verdicts.evidence(summary),
+            [details.measurements(summary), details.provenance(summary)],
         )
-
-    @property
-    def title(self) -> str:
-        return "rrmatrix: " + " against ".join(run.title for run in self.summary.runs)
 
 
 def write_report(page: Page, out: Path) -> None:
+    """The same runs give the same bytes."""
     document = data.document(page.summary)
     files = {
         "summary.json": json.dumps(document, indent=1) + "\n",
-        "summary.md": render("summary.md.jinja", page=page),
+        "summary.md": _markdown(page, f"# {page.question}", page.summary.findings),
         "summary.html": html(page),
         "comment.md": comment(page),
         "reps.csv": data.as_csv(data.rows(document)),
@@ -78,18 +76,50 @@ def write_report(page: Page, out: Path) -> None:
         disk.write(out / name, content.encode(errors="replace"))
 
 
-def html(page: Page) -> str:
+def style_sheet() -> dict[str, Markup]:
+    """A page's policy allows this one style sheet, by its hash, and nothing else."""
     style = (shipped.TEMPLATES / "summary.css").read_text(encoding="utf-8")
-    # The page's policy allows this one style sheet, by its hash, and nothing else.
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
-    pools = [pool for run in page.summary.runs for pool in pool_timings(run.subjects)]
-    return render(
-        "summary.html.jinja",
-        page=page,
-        style=Markup(style),
-        style_hash=Markup(digest),
-        gallery=gallery(page.summary),
-        lanes=LANES,
-        scaling=scaling(pools),
-        spread=spread(pools),
-    )
+    return {"style": Markup(style), "style_hash": Markup(digest)}
+
+
+def html(page: Page) -> str:
+    timelines = timeline.timelines(page.summary)
+    drawing = {"timelines": timelines, "lanes": timeline.LANES, "charts": charts}
+    return render("summary.html.jinja", page=page, **style_sheet(), **drawing)
+
+
+def comment(page: Page) -> str:
+    """The least needed goes first, until it fits. The causes of differences go last."""
+    title, findings = f"## rrmatrix: {HEADLINES[page.summary.exit_code]}", page.summary.findings
+    page = dataclasses.replace(page, evidence=(), details=page.details[1:])
+    if len(body := _markdown(page, title, findings)) <= COMMENT_ROOM:
+        return body
+    one_line = [
+        dataclasses.replace(each, outcomes=(), comparison="", causes=each.causes if not n else ())
+        for n, each in enumerate(page.explanations)
+    ]
+    for change in (
+        {"details": (), "sections": ()},
+        {"tables": page.tables[:1]},
+        {"tables": ()},
+        {"explanations": one_line},
+        {"changes": Table("", [], [])},
+    ):
+        page = dataclasses.replace(page, **change)
+        if len(body := _markdown(page, title, cut=0)) <= COMMENT_ROOM:
+            return body
+
+    def first(count: int) -> str:
+        shorter = dataclasses.replace(page, explanations=one_line[:count])
+        return _markdown(shorter, title, cut=len(one_line) - count)
+
+    counts = range(1, len(one_line))
+    return first(bisect.bisect_right(counts, COMMENT_ROOM, key=lambda count: len(first(count))))
+
+
+def _markdown(
+    page: Page, title: str, findings: Sequence[object] = (), cut: int | None = None
+) -> str:
+    """`cut` says that detail is left out, and how many explanations with it."""
+    return render("summary.md.jinja", page=page, title=Markup(title), findings=findings, cut=cut)

@@ -4,14 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-Tone = Literal["good", "bad", "unsure", "absent"]
-_MARKS: Mapping[Tone, str] = {"good": "✓", "bad": "✗", "unsure": "?", "absent": "–"}
+Style = Literal["subject", "peer", "guide"]
+Tone = Literal["good", "bad", "neutral", "unsure", "absent"]
+_MARKS: Mapping[Tone, str] = {"good": "✓", "bad": "✗", "neutral": "•", "unsure": "?", "absent": "–"}
 
 
 @dataclass(frozen=True)
 class Entry:
     words: str
     tone: Tone | None = None
+    detail: str = ""
+    """Small print under the words."""
+    link: str = ""
+    """The id of the place on the page that holds its evidence."""
 
     def __str__(self) -> str:
         """With its mark, so that no status depends on colour."""
@@ -26,6 +31,7 @@ class Table:
     title: str
     header: Sequence[str]
     rows: Sequence[Cells]
+    """A row with one cell is a heading."""
     note: str = ""
 
     def __bool__(self) -> bool:
@@ -37,7 +43,7 @@ class Line:
     label: str
     points: Mapping[float, float]
     """The value at each x."""
-    style: Literal["subject", "peer", "guide"] = "subject"
+    style: Style = "subject"
     """A subject's marks are solid and a peer's hollow. A guide is a dashed line with none."""
 
 
@@ -54,7 +60,7 @@ class Chart:
 
 @dataclass(frozen=True)
 class Section:
-    """A bench's own part of a report. Only HTML draws the charts, so give their figures too."""
+    """A part of a report. Only HTML draws the charts, so give their figures in a table too."""
 
     title: str
     intro: str = ""
@@ -75,3 +81,5 @@ class Headline:
     """The opening takes the five of lowest rank. Failed gates have 10, and the tally 20."""
     covers: tuple[str, ...] = ()
     """The claims whose outcome it tells, so that the opening need not tell it again."""
+    follow_up: str = ""
+    """A second sentence, without which the first is not shown."""

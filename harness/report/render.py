@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 
 import jinja2
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from harness import shipped, text
 from harness.store.redact import redact
@@ -46,7 +46,14 @@ def _environment(html: bool) -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"listed": text.listed, "figure": text.figure}
+
+    def with_code(words: str) -> Markup:
+        """What stands between backticks is set as code, and is text like the rest."""
+        tick = "`" if html else r"\\`"
+        escaped = format(escape(_finalize(words, as_text, html)))  # A str, or `sub` escapes again.
+        return Markup(re.sub(f"{tick}(.+?){tick}", r"<code>\1</code>", escaped))
+
+    environment.filters |= {"listed": text.listed, "figure": text.figure, "with_code": with_code}
     return environment
 
 

@@ -1,17 +1,19 @@
-"""The geometry of one rep's timeline: a row for each pipe, and in it a lane for each OS thread."""
+"""Timelines of chosen reps: a row for each pipe, and in it a lane for each OS thread."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from harness import text
-from harness.model.markers import Marker
-from harness.model.trace import Trace
-from harness.report import axis
+from harness.judge.reps import Rep, Subject, by_trial
+from harness.judge.summary import Summary
+from harness.judge.topology import PipeSample
+from harness.report import charts, names
+from harness.report.parts import Entry
 
+MOST_TIMELINES = 12
 LANES = 5
 """Any later thread of a pipe shares the last lane."""
-MOST_PIPES, MOST_DOCUMENTS = 32, 400
 _LANE_PX, _PAD_PX, _GAP_PX = 11, 2, 3
 _NARROWEST = 1.8
 """Percent of the axis: about four pixels on a phone."""
@@ -23,93 +25,100 @@ class Bar:
     width: float
     y: float
     thread: int
-    """From 1, in the order in which the pipe first used its threads."""
     failed: bool
 
 
 @dataclass(frozen=True)
 class Row:
-    number: int
-    pid: int
+    pipe: PipeSample
     top: int
     height: int
     warm_up: Bar | None
     bars: Sequence[Bar]
-    threads: int
-    errors: int
-    crashed: bool
+
+
+@dataclass(frozen=True)
+class Drawing:
+    rows: Sequence[Row]
+    height: int
+    ticks: Sequence[charts.Tick]
+    notes: Sequence[str]
+    """Where it departs from the trace."""
 
 
 @dataclass(frozen=True)
 class Timeline:
-    rows: Sequence[Row]
-    height: int
-    ticks: Sequence[axis.Tick]
-    notes: Sequence[str]
-    """Where the drawing departs from the trace."""
+    where: str
+    rep: Rep
+    outcome: Entry
+    drawing: Drawing
 
 
-def timeline(trace: Trace, *, warmed: bool, timed: bool) -> Timeline:
+def timelines(summary: Summary) -> list[Timeline]:
+    """One rep of each trial. Subjects take turns, so a steady one stands by one that rotates."""
+    picks = [
+        (turn, subject, rep)
+        for run in summary.runs
+        for subject in run.subjects
+        for turn, rep in enumerate(_one_for_each_trial(subject))
+    ]
+    picks.sort(key=lambda pick: (pick[0], bool(pick[1].setup.reference), _most_telling(pick[2])))
+    return [_timeline(subject, rep, summary) for _, subject, rep in picks[:MOST_TIMELINES]]
+
+
+def _one_for_each_trial(subject: Subject) -> list[Rep]:
+    trials = by_trial([rep for rep in subject.engine_reps if rep.assessment.pipes])
+    return sorted((min(reps, key=_most_telling) for reps in trials.values()), key=_most_telling)
+
+
+def _most_telling(rep: Rep) -> tuple[bool, ...]:
+    """A sort key. A control is meant to fail, so its errors are no news."""
+    is_clean, is_steady = not rep.value("node_errors"), not rep.value("rotating_pipes")
+    return rep.role != "subject", is_clean, is_steady, rep.value("p50_ms") is None
+
+
+def _timeline(subject: Subject, rep: Rep, summary: Summary) -> Timeline:
+    rotating, pipes, errors = (
+        rep.value(name) or 0 for name in ("rotating_pipes", "marker_pids", "node_errors")
+    )
+    is_subject = rep.role == "subject"
+    words = f"{rotating} of {text.count(pipes, 'pipe')} changed thread"
+    words += f"{'' if is_subject else ' (by design)'}, {text.count(errors, 'error')}"
+    drawing = draw(rep.assessment.pipes, warmed=is_subject, timed=not subject.run.wine)
+    if len(drawing.rows) < pipes:
+        cut = f"{len(drawing.rows)} of {pipes} pipes are drawn, those that fail or change first."
+        drawing = dataclasses.replace(drawing, notes=[*drawing.notes, cut])
+    where = f"{names.machine(subject.run, summary)}, {subject.engine_title}"
+    return Timeline(where, rep, Entry(words, "bad" if is_subject and errors else None), drawing)
+
+
+def draw(pipes: Sequence[PipeSample], *, warmed: bool, timed: bool) -> Drawing:
     """If `warmed`, a pipe's first document is its warm-up. Unless `timed`, only order is drawn."""
-    pipes = list(trace.pipes.values())
-    if not timed:
-        pipes = [_evenly_spaced(pipe) for pipe in pipes]
-    by_interest = sorted(range(len(pipes)), key=lambda index: _dullness(pipes[index]))
-    shown = sorted(by_interest[:MOST_PIPES])
-    most = MOST_DOCUMENTS // max(1, len(shown))
-    measured = [marker for index in shown for marker in pipes[index][warmed:most]]
-    zero = min((marker.start for marker in measured), default=0)
-    time = axis.linear(max((m.start - zero + max(0, m.node_s) for m in measured), default=0))
-    crashed = {crash.pid for crash in trace.crashes}
-
+    times = [
+        list(zip(pipe.starts, pipe.seconds, strict=True))
+        if timed
+        else [(place, 0.8) for place in range(len(pipe.starts))]
+        for pipe in pipes
+    ]
+    measured = [each for own in times for each in own[warmed:]]
+    zero = min((start for start, _ in measured), default=0)
+    axis = charts.linear(max((start - zero + took for start, took in measured), default=0))
     rows, top = [], 0
-    for index in shown:
-        pipe = pipes[index]
-        tids = dict.fromkeys(marker.tid for marker in pipe)
-        lanes = {tid: min(number, LANES) for number, tid in enumerate(tids, 1)}
-        bars = [_bar(marker, lanes[marker.tid], top, zero, time) for marker in pipe[:most]]
-        row = Row(
-            number=index + 1,
-            pid=pipe[0].pid,
-            top=top,
-            height=_LANE_PX * max(lanes.values()) + 2 * _PAD_PX,
-            warm_up=bars[0] if warmed else None,
-            bars=bars[warmed:],
-            threads=len(tids),
-            errors=sum(marker.error is not None for marker in pipe),
-            crashed=pipe[0].pid in crashed,
-        )
-        rows.append(row)
-        top += row.height + _GAP_PX
-
-    notes = list(_of_scale(measured, time)) if timed else ["Order only: Wine's times are left out."]
-    if len(shown) < len(pipes):
-        notes.append(
-            f"{len(shown)} of {len(pipes)} pipes are drawn, those that fail or rotate first."
-        )
-    if any(len(pipes[index]) > most for index in shown):
-        notes.append(f"Only a pipe's first {most} documents are drawn. The counts are of all.")
-    return Timeline(rows, top, time.ticks if timed and measured else [], notes)
-
-
-def _bar(marker: Marker, thread: int, top: int, zero: float, time: axis.Axis) -> Bar:
-    width = max(_NARROWEST, time.at(marker.node_s))
-    x = round(min(time.at(marker.start - zero), 100 - width), 2)
-    y = top + _PAD_PX + _LANE_PX * (thread - 0.5)
-    return Bar(x, width, y, thread, marker.error is not None)
-
-
-def _evenly_spaced(pipe: Sequence[Marker]) -> list[Marker]:
-    return [dataclasses.replace(each, start=place, node_s=0.8) for place, each in enumerate(pipe)]
-
-
-def _dullness(pipe: Sequence[Marker]) -> tuple[bool, bool]:
-    return all(marker.error is None for marker in pipe), len({marker.tid for marker in pipe}) == 1
-
-
-def _of_scale(measured: Sequence[Marker], time: axis.Axis) -> Iterator[str]:
-    if widened := [marker.node_s for marker in measured if time.at(marker.node_s) < _NARROWEST]:
-        yield (
-            f"Widened to be seen: {len(widened)} of {text.count(len(measured), 'bar')}, which "
-            f"took at most {axis.label(1000 * max(0, *widened))} ms."
-        )
+    for pipe, own in zip(pipes, times, strict=True):
+        bars = []
+        for (start, took), thread, failed in zip(
+            own, pipe.thread_numbers, pipe.failed, strict=True
+        ):
+            width, lane = max(_NARROWEST, axis.at(took)), min(thread, LANES)
+            x = round(min(axis.at(start - zero), 100 - width), 2)
+            bars.append(Bar(x, width, top + _PAD_PX + _LANE_PX * (lane - 0.5), lane, bool(failed)))
+        height = _LANE_PX * min(pipe.threads, LANES) + 2 * _PAD_PX
+        rows.append(Row(pipe, top, height, bars[0] if warmed else None, bars[warmed:]))
+        top += height + _GAP_PX
+    notes = [] if timed else ["This shows only the order: Wine's times are left out."]
+    if timed and (short := [took for _, took in measured if axis.at(took) < _NARROWEST]):
+        longest = charts.label(1000 * max(0, *short))
+        notes.append(f"Documents that took up to {longest} ms are drawn longer than they were.")
+    if any(pipe.documents > len(pipe.starts) for pipe in pipes):
+        notes.append("Only each pipe's first documents are drawn. The counts are of all.")
+    return Drawing(rows, top, axis.ticks if timed and measured else [], notes)

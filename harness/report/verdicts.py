@@ -1,140 +1,230 @@
-"""The tables of verdicts: claims against runs, and conn modes against engines."""
+"""The verdicts: their table, the causes of those that differ or fail, and their evidence."""
 
+import dataclasses
+import statistics
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from harness import text
-from harness.benches.concurrent_processing.experiment import NAME as BENCH
-from harness.judge.claims import Ruling, Verdict
-from harness.judge.diff import Row, State
-from harness.judge.reps import Rep, values
+from harness.judge import checks, diff
+from harness.judge.claims import Ruling
+from harness.judge.finding import Finding
+from harness.judge.reps import Subject, by_trial, values
 from harness.judge.summary import Summary
 from harness.model.claim import Claim
-from harness.report.parts import Cells, Entry, Table, Tone
+from harness.report import names
+from harness.report.parts import Cells, Entry, Table
 
-_TONES: Mapping[Verdict | State, Tone] = {
-    "reproduced": "good",
-    "not_reproduced": "bad",
-    "inconclusive": "unsure",
-    "no_data": "absent",
-    "agree": "good",
-    "diverge": "bad",
-    "not_comparable": "unsure",
+_GROUPS = {
+    "node": "The node",
+    "published": "RocketRide's published results",
+    "langchain": "LangChain's side (“holds” means that the sentence is true, not that it did well)",
+    "support": "What the results rest on",
+    None: "Other claims",
 }
-_CONNS = ("module", "thread_local", "per_call", None)
-_GATES = "A claim marked * gates: its verdict sets the exit code."
+_MOST_COLUMNS = 6
+_NOTE = "A rep is one repetition of a test. A required claim sets the exit code."
 
 
 @dataclass(frozen=True)
-class LedgerLine:
+class Outcome:
+    """One verdict, for all the subjects that have the very same."""
+
     where: str
     verdict: Entry
     why: str
+    files: Sequence[str]
 
 
-def verdict(ruling: Ruling | None) -> Entry:
-    if ruling is None or not ruling.reps:
+@dataclass(frozen=True)
+class Account:
+    """What became of one claim."""
+
+    id: str
+    claim: Claim
+    anchor: str
+    outcomes: Sequence[Outcome]
+    comparison: str = ""
+    causes: Sequence[Finding] = ()
+    engines: str = ""
+    """Those that were compared, where the runs have several."""
+
+
+def tables(summary: Summary) -> list[Table]:
+    """Runs stand side by side for each engine that they share, and any other engines after them."""
+    lineups = diff.lineups(summary.runs) if len(summary.runs) > 1 else []
+    groups = [lineup for lineup in lineups if len(lineup) > 1]
+    featured = names.featured(summary)
+    groups.sort(key=lambda lineup: lineup[0] not in featured)
+    shared = {subject for lineup in groups for subject in lineup}
+    for run in summary.runs:
+        rest = [subject for subject in run.subjects if subject not in shared]
+        groups += [rest[at : at + _MOST_COLUMNS] for at in range(0, len(rest), _MOST_COLUMNS)]
+    found = {(ruling.id, ruling.subject): ruling for ruling in summary.rulings}
+    return list(filter(None, (_table(subjects, found, summary) for subjects in groups)))
+
+
+def verdict(ruling: Ruling, summary: Summary) -> Entry:
+    if not (ruling.reps or ruling.lacks_evidence):
         return Entry("not run", "absent")
-    return Entry(ruling.verdict.replace("_", " "), _TONES[ruling.verdict])
+    claim, link, detail = ruling.claim, _anchor(ruling.id, summary), _measured(ruling)
+    if ruling.rate and ruling.verdict == "inconclusive" and not ruling.lacks_evidence:
+        share = f"{ruling.rate.hits} of {text.count(ruling.rate.n, 'rep')}"
+        what = next(checks.says(result.check) for result in ruling.results if result.rate)
+        return Entry(f"{what} in {share}", "neutral", "A measured rate", link)
+    if ruling.verdict in {"inconclusive", "no_data"}:
+        words = ruling.verdict.replace("_", " ")
+        reason = ". ".join(filter(None, [_why_unsure(ruling), detail]))
+        return Entry(
+            words, "unsure" if ruling.verdict == "inconclusive" else "absent", reason, link
+        )
+    if claim.group == "node":
+        yes, no = "passes", "fails"
+    elif summary.is_published(ruling):
+        yes, no = "reproduced", "not reproduced"
+    else:
+        yes, no = "holds", "does not hold"
+    if ruling.verdict == "not_reproduced":
+        return Entry(no, "bad", detail, link)
+    # That something fails as it was said to is no praise.
+    return Entry(yes, "neutral" if claim.group == "langchain" else "good", detail, link)
 
 
-def comparison(row: Row) -> Entry:
-    return Entry(
-        row.state.replace("_", " ") + (f": {row.why}" if row.why else ""), _TONES[row.state]
-    )
-
-
-def claim_name(name: str, claim: Claim) -> str:
-    return name + " *" * claim.gates
-
-
-def grid(summary: Summary) -> Table:
-    """One run shows its engines side by side. Several show the diff, divergences first."""
-    if len(summary.runs) > 1:
-        return diff_table(summary, summary.diff)
-    run = summary.runs[0]
-    rows: list[Cells] = []
-    for name, claim in summary.claims.items():
-        rulings = [ruling for ruling in summary.rulings if ruling.id == name]
-        if any(ruling.reps for ruling in rulings):
-            rows.append([claim_name(name, claim), *map(verdict, rulings)])
-    header = ["Claim", *(subject.engine_title for subject in run.subjects)]
-    return Table(f"Verdicts: {run.title}", header, rows, _GATES)
-
-
-def diff_table(summary: Summary, rows: Sequence[Row]) -> Table:
-    lines: list[Cells] = [
-        [
-            claim_name(row.id, summary.claims[row.id]),
-            row.engine_title,
-            *(
-                verdict(next((r for r in row.rulings if r.run is run), None))
-                for run in summary.runs
-            ),
-            comparison(row),
-        ]
+def explanations(summary: Summary) -> list[Account]:
+    """Each claim on which subjects differ, and then each other that failed, with the causes."""
+    rows = [row for row in summary.diff if len(row.rulings) > 1]
+    rows = [row for row in rows if row.state == "diverge" or row.verdicts_differ]
+    several = any(len(run.subjects) > 1 for run in summary.runs)
+    accounts = [
+        dataclasses.replace(
+            _account(row.rulings, summary, _comparison(row)),
+            engines=row.engine_title if several else "",
+        )
         for row in rows
     ]
-    header = ["Claim", "Engine", *(run.title for run in summary.runs), "Comparison"]
-    return Table("Verdicts", header, lines, _GATES)
+    told = {ruling for row in rows for ruling in row.rulings}
+    failed = defaultdict(list)
+    for ruling in sorted(summary.rulings, key=lambda ruling: not ruling.claim.gates):
+        if ruling not in told and (ruling.verdict == "not_reproduced" or summary.causes(ruling)):
+            failed[ruling.id].append(ruling)
+    return [*accounts, *(_account(rulings, summary) for rulings in failed.values())]
+
+
+def evidence(summary: Summary) -> list[Account]:
+    rulings = defaultdict(list)
+    for ruling in summary.rulings:
+        if ruling.reps or ruling.lacks_evidence:
+            rulings[ruling.id].append(ruling)
+    notes = defaultdict(list)
+    for row in summary.diff:
+        if len(row.rulings) > 1 and row.why:
+            notes[row.id].append(_comparison(row))
+    return [
+        _account(each, summary, " ".join(dict.fromkeys(notes[name])))
+        for name, each in rulings.items()
+    ]
 
 
 def changes(summary: Summary) -> Table:
     rows: list[Cells] = [
         [
-            change.after.id,
-            change.after.run.title,
-            change.after.subject.engine_title,
-            verdict(change.before),
-            verdict(change.after),
-            text.listed(change.caveats),
+            Entry(change.after.claim.wording, detail=change.after.id),
+            change.after.subject.title,
+            verdict(change.before, summary),
+            verdict(change.after, summary),
+            text.listed(change.caveats) or "nothing that was recorded",
         ]
         for change in (summary.baseline.changes if summary.baseline else [])
     ]
-    header = ["Claim", "Run", "Engine", "Baseline", "Now", "Also changed"]
+    header = ["Claim", "Engine", "Baseline", "Now", "Also changed"]
     return Table("Changes against the baseline", header, rows)
 
 
-def ledger(summary: Summary) -> dict[str, list[LedgerLine]]:
-    """Each claim's sentences. Runs and engines with the very same one share a line."""
-    places: dict[str, dict[tuple[Entry, str], list[str]]] = defaultdict(lambda: defaultdict(list))
-    for ruling in (ruling for ruling in summary.rulings if ruling.reps):
-        engine = ruling.subject.engine_title
-        where = f"{ruling.run.title} on {engine}" if len(summary.runs) > 1 else engine
-        places[ruling.id][verdict(ruling), ruling.why].append(where)
-    return {
-        name: [LedgerLine(text.listed(wheres, 20), *said) for said, wheres in lines.items()]
-        for name, lines in places.items()
-    }
+def _table(
+    subjects: Sequence[Subject], found: Mapping[tuple[str, Subject], Ruling], summary: Summary
+) -> Table:
+    groups: dict[str | None, list[Cells]] = {group: [] for group in _GROUPS}
+    shown = {}
+    for name, claim in summary.claims.items():
+        rulings = [found[name, subject] for subject in subjects]
+        if any(ruling.reps or ruling.lacks_evidence for ruling in rulings):
+            shown[name] = claim, rulings
+    has_published = any(claim.published for claim, _ in shown.values())
+    for name, (claim, rulings) in shown.items():
+        title = Entry(claim.wording, detail=f"{name}, required" if claim.gates else name)
+        published = [claim.published or "–"] if has_published else []
+        entries = (verdict(ruling, summary) for ruling in rulings)
+        groups[claim.group if summary.is_shipped(name) else None].append(
+            [title, *published, *entries]
+        )
+    rows = [row for key, own in groups.items() if own for row in ([_GROUPS[key]], *own)]
+    header = ["Claim", *(["Published"] if has_published else [])]
+    header += [names.column(subject, subjects, summary) for subject in subjects]
+    if len({subject.run for subject in subjects}) == 1:
+        about = names.machine(subjects[0].run, summary)
+    else:
+        about = text.listed(subject.engine_title for subject in subjects)
+    return Table(f"Verdicts: {about}", header, rows, _NOTE)
 
 
-def conn_modes(summary: Summary) -> Table:
-    pools: dict[tuple[str, str], dict[str | None, list[Rep]]] = defaultdict(
-        lambda: defaultdict(list)
-    )
-    for run in summary.runs:
-        for rep in run.reps:
-            if (rep.trial.bench, rep.trial.variant) in {(BENCH, "engine"), (BENCH, "langchain")}:
-                side = (
-                    run.subject(rep.trial.engine).engine_title if rep.trial.engine else "LangChain"
-                )
-                pools[run.title, side][rep.trial.conn].append(rep)
-    conns = [conn for conn in _CONNS if any(conn in row for row in pools.values())]
-    first = 0 if len(summary.runs) > 1 else 1
-    rows: list[Cells] = [
-        [*key[first:], *(_errors(row[conn]) for conn in conns)] for key, row in pools.items()
+def _measured(ruling: Ruling) -> str:
+    """The figures of the failed checks, or else of the first and of those that only measure."""
+    results = [result for result in ruling.results if result.values]
+    failed = [result for result in results if result.outcome == "failed"]
+    shown = failed or [*results[:1], *(result for result in results[1:] if result.check.report)]
+    parts = dict.fromkeys(part for result in shown for part in _figures(result, ruling))
+    return ". ".join(list(parts)[:2])
+
+
+def _figures(result: checks.Result, ruling: Ruling) -> Iterator[str]:
+    check = result.check
+    where = ruling.claim.where.narrowed(check.where)
+    metric = checks.matching(ruling.subject.reps, where)[0].metric(check.metric)
+    if check.faster_than:
+        yield f"{text.span(result.values, 2)}× the time of {checks.says(check)}"
+        starts = (values(reps, "warm_s") for reps in by_trial(ruling.reps).values())
+        if medians := [statistics.median(each) for each in starts if each]:
+            yield f"Start-up adds {text.span(medians, 2)} s"
+    else:
+        label = text.sentence(check.says)[:-1] if check.report and check.says else metric.label
+        yield f"{label}: {names.value(result.values, metric)}"
+
+
+def _why_unsure(ruling: Ruling) -> str:
+    outcomes = {result.outcome for result in ruling.results}
+    if invalid := sum(not rep.valid for rep in ruling.reps):
+        return f"{invalid} of {text.count(len(ruling.reps), 'rep')} missing or invalid"
+    if ruling.is_timing and any(result.values for result in ruling.results):
+        return "Too few reps, or too close to call"
+    if ruling.lacks_evidence:
+        return "Not all that it needs was measured"
+    return "Only part of it was run" if "not_run" in outcomes else ""
+
+
+def _comparison(row: diff.Row) -> str:
+    start = {"diverge": "They differ", "agree": "They agree", "not_comparable": "Not comparable"}
+    return f"{start[row.state]}: {row.why}"
+
+
+def _account(rulings: Sequence[Ruling], summary: Summary, comparison: str = "") -> Account:
+    alike = defaultdict(list)
+    for ruling in rulings:
+        alike[verdict(ruling, summary), ruling.why].append(ruling)
+    outcomes = [
+        Outcome(
+            names.place((ruling.subject for ruling in same), summary),
+            entry,
+            why,
+            list(dict.fromkeys(rep.path for each in same for rep in each.failures or each.reps)),
+        )
+        for (entry, why), same in alike.items()
     ]
-    header = ["Run", "Engine", *(conn or "not recorded" for conn in conns)][first:]
-    return Table("Conn mode against engine", header, rows, f"Node errors in {BENCH}, over all M.")
+    causes = [cause for ruling in rulings for cause in summary.causes(ruling)]
+    name = rulings[0].id
+    return Account(name, rulings[0].claim, _anchor(name, summary), outcomes, comparison, causes)
 
 
-def _errors(reps: Sequence[Rep]) -> Entry:
-    valid = [rep for rep in reps if rep.valid]
-    gaps = f"; {len(reps) - len(valid)} missing" if len(valid) < len(reps) else ""
-    if not valid:
-        unavailable = any(rep.unavailable for rep in reps)
-        return Entry("unavailable" if unavailable else "no data" if reps else "not run", "absent")
-    if errors := [count for count in values(valid, "node_errors") if count]:
-        return Entry(f"fails {len(errors)}/{len(valid)} ({text.span(errors)} errors){gaps}", "bad")
-    return Entry(f"clean {len(valid)}/{len(valid)}{gaps}", "unsure" if gaps else "good")
+def _anchor(name: str, summary: Summary) -> str:
+    """By its number, since a claim's name is the user's text."""
+    return f"claim-{list(summary.claims).index(name) + 1}"

@@ -157,7 +157,7 @@ class Runner:
     ) -> tuple[Summary, Exit]:
         """`real_engine` is the command to suggest if only reference engines ran."""
         started, selection = time.monotonic() - spent_s, self.selection
-        from harness.report import context, terminal
+        from harness.report import details, terminal
         from harness.runner import reporting
 
         result = reporting.report_on_run(
@@ -166,7 +166,7 @@ class Runner:
         phases = self.folder.phases()
         phases["report"] = round(phases.get("report", 0) + time.monotonic() - started, 3)
         self.folder.write_phases(phases)
-        terminal.show_table(context.phases({"Time": phases}), console)
+        terminal.show_table(details.phases({"Time": phases}), console)
         console.print(f"\nThe report is in {self.page} and summary.md beside it.")
         engines = (selection.engines[trial.engine] for trial in selection.trials if trial.engine)
         if real_engine and all(engine.reference for engine in engines):

@@ -172,7 +172,7 @@ def arrive(tmp_path, os, folder="arrived", **pool):
 def test_fails_until_every_run_has_arrived(judge, tmp_path, capsys):
     arrive(tmp_path, "macos")
     page = judge(3)
-    assert page.startswith("# rrmatrix: macos\n")
+    assert "RocketRide 3.2.1 on macOS" in page
     assert "No run arrived for it on windows." in page
     assert main(["report", "arrived", "--check"]) == 0
     assert main(["report", "arrived", "--check", "--expect", "pr"]) == 3

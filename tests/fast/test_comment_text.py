@@ -8,8 +8,7 @@ from markdown_it import MarkdownIt
 
 from harness.github.comment import compose
 from harness.model.trial import Trial
-from harness.report.comment import ROOM, comment
-from harness.report.page import Page
+from harness.report.page import COMMENT_ROOM, Page, comment
 from harness.store.load import load_runs
 from tests.support.judged import summary_of
 from tests.support.runs import CLAIMS, MadeUpRun
@@ -32,24 +31,26 @@ def many_claims(agreeing, diverging):
 
 def written(runs, claims=CLAIMS, **more):
     body = comment(Page.of(summary_of(*runs, claims=claims, **more)))
-    assert len(body) <= ROOM
+    assert len(body) <= COMMENT_ROOM
     assert body.count("<details>") == body.count("</details>")
     assert all(line.endswith("|") for line in body.splitlines() if line.startswith("|"))
     return body
 
 
 def listed_divergences(body):
-    return re.findall(r"^- \*\*(apart-\d+)\*\* on", body, re.MULTILINE)
+    return re.findall(r"^\*\*.*\*\* <sub>(apart-\d+)", body, re.MULTILINE)
 
 
 def test_gives_the_verdict_the_table_and_each_divergence_with_its_cause(runs):
     body = written(runs)
     unfolded, _, folded = body.partition("<details>")
-    assert body.startswith("## rrmatrix: ✓ No gating claim failed\n")
-    assert "| Claim | Engine | macos | windows | Comparison |" in unfolded
-    assert "**one-thread-a-pipe** on v3.2.1: not reproduced on windows" in unfolded
-    assert "**thread-rotation** in windows" in unfolded
-    assert "Provenance" in folded
+    assert body.startswith("## rrmatrix: ✓ No required claim failed\n")
+    assert "| Claim | Published | macOS | Windows |" in unfolded
+    threads = unfolded.partition("<sub>one-thread-a-pipe</sub>\n")[2].partition("\n\n**")[0]
+    assert "✗ does not hold on Windows" in threads
+    assert "**Why:** On Windows, with v3.2.1, 8 of 8 pipes changed thread" in threads
+    assert "**What to do:** In your own" in threads
+    assert "Machines and versions" in folded
     assert "Some detail is left out" not in body
     assert MarkdownIt().enable("table").render(body).count("<table>") == body.count("\n| --- |")
     assert body == written(runs)
@@ -58,8 +59,8 @@ def test_gives_the_verdict_the_table_and_each_divergence_with_its_cause(runs):
 def test_says_why_a_gating_claim_failed(runs):
     gate = {"steady": CLAIMS["one-thread-a-pipe"].model_copy(update={"gates": True})}
     body = written(runs[1:], gate)
-    assert body.startswith("## rrmatrix: ✗ A gating claim failed\n")
-    assert "- **steady** in windows, on v3.2.1: " in body
+    assert body.startswith("## rrmatrix: ✗ A required claim failed\n")
+    assert "<sub>steady</sub>\n\n- ✗ does not hold on Windows. " in body
 
 
 def test_names_what_is_missing(runs):
@@ -71,7 +72,7 @@ def test_names_what_is_missing(runs):
 def test_shows_the_changes_against_a_baseline(runs, tmp_path):
     MadeUpRun(tmp_path, "windows").pool()
     body = written(runs, baseline=tmp_path)
-    assert "| one-thread-a-pipe | windows | v3.2.1 | ✓ reproduced | ✗ not reproduced |" in body
+    assert re.search(r"one-thread-a-pipe</sub> \| v3.2.1 in windows \| ✓ .* \| ✗ ", body)
 
 
 def test_a_runs_words_stay_text(runs):
@@ -83,23 +84,23 @@ def test_a_runs_words_stay_text(runs):
 
 def test_drops_rows_that_agree_before_any_divergence(runs):
     body = written(runs, many_claims(1_200, 20))
-    assert len(listed_divergences(body)) == body.count("\n| apart-") == 20
-    assert "20 of 1220 rows" in body
+    assert len(listed_divergences(body)) == 20
+    assert "same-" not in body
     assert "left out" in body
 
 
 def test_500_divergences_all_fit_with_their_cause(runs):
     body = written(runs, many_claims(0, 500))
     assert len(listed_divergences(body)) == 500
-    assert "**thread-rotation** in windows" in body
+    assert "8 of 8 pipes changed thread" in body
     assert body.strip() in compose(body, f"{'o' * 39}/{'r' * 100}", 10**18, "a" * 64)
 
 
 def test_counts_the_divergences_that_cannot_fit(runs, monkeypatch):
-    monkeypatch.setattr("harness.report.comment.ROOM", 8_000)
+    monkeypatch.setattr("harness.report.page.COMMENT_ROOM", 8_000)
     body = written(runs, many_claims(0, 240))
     assert 7_500 < len(body) <= 8_000
-    assert f"- And {240 - len(listed_divergences(body))} more." in body
+    assert f"{240 - len(listed_divergences(body))} more claims differ or fail." in body
 
 
 def test_500_cells_fit(tmp_path):
@@ -118,5 +119,5 @@ def test_500_cells_fit(tmp_path):
             for run in load_runs([tmp_path])
         ]
     )
-    assert all(f"**one-thread-a-pipe** on {engine}: " in body for engine in engines)
+    assert all(f"one-thread-a-pipe, on {engine}<" in body for engine in engines)
     assert "left out" in body

@@ -17,9 +17,9 @@ def cause(*runs):
 
 def test_thread_affinity_cites_its_control_and_points_at_both_traces(run):
     (finding,) = findings(judged(run.pool("per_call", rotates=True)), "thread-affinity")
-    assert "16 documents failed under module, exactly those" in finding["text"]
-    assert "per_call (8 of 8 pipes rotating)" in finding["text"]
-    assert "Option A (a connection per thread) is untested" in finding["text"]
+    assert "16 documents failed with one shared connection, exactly those" in finding["text"]
+    assert "a connection per document (8 of 8 pipes changed thread)" in finding["text"]
+    assert "Option A (the node keeps a connection per thread) is untested" in finding["text"]
     assert ["module" in finding["files"][0], "per_call" in finding["files"][1]] == [True, True]
     assert all((run.path / name).is_file() for name in finding["files"])
 
@@ -45,12 +45,10 @@ def test_errors_under_a_careful_mode_are_not_put_down_to_affinity(tmp_path):
 
 def test_options_a_and_c(run):
     run.pool("thread_local", rotates=True)
-    assert "Option A (a connection per thread) is supported" in cause(run)
-    assert "Option C (pin a thread to each pipe) is untested" in cause(run)
+    assert "Option A (the node keeps a connection per thread) is supported" in cause(run)
+    assert "Option C (the engine keeps each pipe on one thread) is untested" in cause(run)
     run.pool("module", engine="v3.2.1-pinned", dispatch="pinned")
-    assert "supported: module was clean in 2 of 2 reps on v3.2.1-pinned (forced pinned)" in cause(
-        run
-    )
+    assert "had no errors in 2 of 2 reps on v3.2.1-pinned (forced pinned)" in cause(run)
 
 
 @pytest.mark.parametrize(
@@ -58,9 +56,9 @@ def test_options_a_and_c(run):
 )
 def test_option_b_needs_a_second_os(run, tmp_path, rotates, words):
     run.pool("per_call", rotates=True)
-    assert "(scope the claim by OS) is untested" in cause(run)
+    assert "(claim the result only for some OSes) is untested" in cause(run)
     other = MadeUpRun(tmp_path / "linux").pool(rotates=rotates)
-    assert f"(scope the claim by OS) {words}" in cause(run, other)
+    assert f"(claim the result only for some OSes) {words}" in cause(run, other)
 
 
 def test_rotation_is_a_rate_over_reps_and_leaves_the_control_out(tmp_path):

@@ -50,7 +50,9 @@ def test_the_windows_failure_appears_on_demand_and_is_diagnosed(run):
     assert pick(pools["rotating", "per_call"], *counts) == [10, 2, 10, 0, 2]
     assert pick(pools["pinned", "module"], *counts) == [10, 2, 10, 0, 0]
     assert [rep["status"] for rep in reps(summary, variant="threads4")] == ["check"] * 2
-    assert "per_call (2 of 2 pipes rotating)" in findings(summary, "thread-affinity")[0]["text"]
+    assert (
+        "document (2 of 2 pipes changed thread)" in findings(summary, "thread-affinity")[0]["text"]
+    )
 
 
 def test_langchain_does_the_same_work_and_its_idioms_crash_or_serialise(run):

@@ -52,7 +52,7 @@ def browser():
 def runs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("runs")
     steady = MadeUpRun(folder / "steady", "macos", reps=6, cpu=HOSTILE)
-    steady.pool("module").pool("module", m=8, wall_s=0.3).serial()
+    steady.pool("module").pool("module", m=8, wall_s=0.3).idioms()
     rotating = MadeUpRun(folder / "rotating", "windows", reps=2)
     rotating.pool("module", rotates={2}, error=HOSTILE).pool("per_call", rotates=True).control()
     wine = MadeUpRun(folder / "wine", "windows", reps=2, wine=True)
@@ -104,11 +104,24 @@ def test_the_page_loads_nothing_and_breaks_no_rule_of_its_policy(opened, report)
     assert "unsafe" not in policy
 
 
-def test_the_answer_comes_first_and_every_link_leads_to_its_section(tab):
+def test_the_answer_comes_first_and_every_verdict_links_to_its_evidence(tab):
     assert tab.locator("h1 + #answer li").count() > 1
-    sections = tab.locator("section").evaluate_all("all => all.map(each => '#' + each.id)")
-    assert sections[0] == "#verdicts"
-    assert tab.locator("a").evaluate_all("all => all.map(each => each.hash)") == sections
+    assert tab.locator("section").first.get_attribute("id") == "verdicts"
+    links = set(tab.locator("a").evaluate_all("all => all.map(each => each.hash)"))
+    assert links == set(tab.locator("#claims .account").evaluate_all("a => a.map(e => '#' + e.id)"))
+
+
+def test_detail_folds_away_until_a_verdict_is_clicked(browser, report):
+    tab = browser.new_page()
+    tab.goto(report.as_uri())
+    assert not tab.locator("#claim-1").is_visible()
+    tab.locator("#verdicts a").first.click()
+    assert tab.locator("#claim-1").is_visible()
+
+
+def test_a_command_is_set_as_code(tab):
+    assert "`" not in tab.locator("body").inner_text()
+    assert "rrmatrix" in tab.locator("#advice code").first.inner_text()
 
 
 @pytest.mark.parametrize("width", [PHONE, 768, DESK])
@@ -129,18 +142,18 @@ def test_all_text_has_contrast(tab, scheme):
 
 
 def test_every_coloured_status_has_a_mark(tab):
-    statuses = tab.locator(".good, .bad, .unsure, .absent").all_text_contents()
-    assert {status[0] for status in statuses} == set("✓✗?–")
+    statuses = tab.locator(".good, .bad, .neutral, .unsure, .absent").all_text_contents()
+    assert {status[0] for status in statuses} == set("✓✗•?–")
 
 
 def test_hostile_words_stay_text(tab):
     assert tab.locator("script, img, [onerror]").count() == 0
-    for section in ("#verdicts", "#threads", "#claims", "#provenance"):
+    for section in ("#answer", "#verdicts", "#threads", "#claims"):
         assert HOSTILE in tab.locator(section).inner_text()
 
 
 def test_a_rotating_pipe_shows_two_threads_and_its_errors(tab):
-    figure = timeline(tab, "rotating (windows)", "module, M=4")
+    figure = timeline(tab, "Windows, v3.2.1", "module M=4")
     assert "rep 2" in figure.inner_text()
     assert len(bar_colours(figure)) == 2
     first, second = (figure.locator(f".bar.{t}:not(.warm)").first for t in ("t1", "t2"))
@@ -149,19 +162,19 @@ def test_a_rotating_pipe_shows_two_threads_and_its_errors(tab):
 
 
 def test_a_steady_pipe_shows_one_thread(tab):
-    figure = timeline(tab, "steady (macos)")
+    figure = timeline(tab, "macOS")
     assert len(bar_colours(figure)) == 1
     assert figure.locator(".cross").count() == 0
     assert figure.locator(".warm").count() == 4
 
 
 def test_wine_shows_its_threads_and_no_times(tab):
-    figure = timeline(tab, "Wine, not Windows", "(reference engine)")
+    figure = timeline(tab, "Wine", "(reference engine)")
     assert len(bar_colours(figure)) == 2
     assert figure.locator(".grid").count() == 0
-    for kind in ("scaling", "spread"):
+    for kind in ("chart", "spread"):
         captions = tab.locator(f"figure.{kind} figcaption").all_text_contents()
-        assert [caption.split()[0] for caption in captions] == ["steady", "rotating"]
+        assert [caption.split(",")[0] for caption in captions] == ["macOS", "Windows"]
 
 
 def test_each_rep_is_a_dot_and_only_six_have_an_interval(tab):

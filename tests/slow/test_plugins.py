@@ -146,7 +146,7 @@ def test_junit_has_a_case_for_each_verdict_and_fails_as_the_exit_code_does(home)
 
 def test_the_judge_and_the_report_name_no_bench_and_no_variant():
     names = {*BENCHES, *(name for bench in BENCHES.values() for name in bench.variants)}
-    quoted = "|".join(names - {"engine"})  # Which is also an axis.
+    quoted = "|".join(names - {"engine", "node", "langchain"})  # Which name other things too.
     for path in [*ROOT.glob("harness/judge/*.py"), *ROOT.glob("harness/report/*.py")]:
         source = path.read_text(encoding="utf-8")
         assert not re.search(f'"({quoted})"|variant [!=]= "', source), path

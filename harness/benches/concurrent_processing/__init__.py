@@ -2,6 +2,11 @@
 
 import dataclasses
 
-from harness.benches.concurrent_processing import diagnosis, experiment
+from harness.benches.concurrent_processing import experiment, speed, threads
 
-BENCH = dataclasses.replace(experiment.BENCH, diagnose=diagnosis.diagnose)
+BENCH = dataclasses.replace(
+    experiment.BENCH,
+    diagnose=lambda run, runs: [*threads.diagnose(run, runs), *speed.diagnose(run)],
+    sections=lambda summary: [*threads.sections(summary), *speed.sections(summary)],
+    headlines=lambda summary: [*threads.headlines(summary), *speed.headlines(summary)],
+)

@@ -215,5 +215,6 @@ BENCH = Bench(
         "extra_rows": Metric("Documents with a row too many", kind=list),
         "overlap": amount("Documents in the node at once"),
     },
+    title="concurrent work without errors",
     is_published=_is_published,
 )

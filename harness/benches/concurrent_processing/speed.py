@@ -1,0 +1,258 @@
+"""How fast the warm pool is, against others on the same machine. Wine's timings are left out."""
+
+import itertools
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from harness import text
+from harness.benches.concurrent_processing.experiment import NAME
+from harness.judge import diff, stats
+from harness.judge.finding import Finding, Kind
+from harness.judge.reps import JudgedRun, Rep, Subject, by_trial, on_same_host, values
+from harness.judge.summary import Summary
+from harness.model.trial import Trial
+from harness.report import names
+from harness.report.parts import Chart, Headline, Line, Section, Style, Table
+
+_SPEED_CLAIM = "warm-pool-speed"
+OUTSIDE = Kind("time-outside-node", "Most time was outside the node", explains=("wall_s",))
+INSIDE = Kind("time-inside-node", "Most time was inside the node")
+
+
+@dataclass(frozen=True)
+class PoolTiming:
+    """The wall times of one warm-pool trial, and of what it is measured against."""
+
+    subject: Subject
+    trial: Trial
+    reps: Sequence[Rep]
+    walls: Sequence[float]
+    ideal_s: float
+    """The waits alone, spread evenly over M pipes."""
+    serial: Sequence[float]
+    langchain: Sequence[float]
+    """Under the same conn mode and concurrency."""
+
+    @property
+    def starts(self) -> list[float]:
+        return values(self.reps, "warm_s")
+
+    @property
+    def title(self) -> str:
+        return ", ".join(filter(None, [text.count(self.trial.m or 1, "pipe"), self.trial.conn]))
+
+
+def pool_timings(subjects: Iterable[Subject]) -> Iterator[PoolTiming]:
+    for subject in subjects:
+        loops, chains = _timed(subject, "seq"), _timed(subject, "langchain")
+        for trial, reps in by_trial(_timed(subject, "engine")).items():
+            alike = [r for r in chains if (r.trial.conn, r.trial.m) == (trial.conn, trial.m)]
+            rounds = math.ceil((reps[0].value("docs") or 0) / (reps[0].value("m") or 1))
+            yield PoolTiming(
+                subject,
+                trial,
+                reps,
+                values(reps, "wall_s"),
+                rounds * (reps[0].value("io_s") or 0),
+                values(on_same_host(reps, loops), "wall_s"),
+                values(on_same_host(reps, alike), "wall_s"),
+            )
+
+
+def diagnose(run: JudgedRun) -> Iterator[Finding]:
+    for subject in run.subjects:
+        reps = [
+            rep
+            for rep in _timed(subject, "engine")
+            if (rep.value("p50_ms") or 0) > 0.001 and rep.value("node_ms") is not None
+        ]
+        if not reps:
+            continue
+        inside, whole = values(reps, "node_ms"), values(reps, "p50_ms")
+        outside = [round(100 * max(0, 1 - a / b)) for a, b in zip(inside, whole, strict=True)]
+        words = (
+            f"On {names.located(subject)}, {text.span(outside)}% of a document's time is outside "
+            "the node (the code that does the work), in the engine or on the way to it: "
+            f"{text.span(map(round, inside))} ms inside the node, of "
+            f"{text.span(map(round, whole))} ms, in {text.count(len(reps), 'traced rep')}."
+        )
+        advice = (
+            f"Before you count on the speed on {names.system(run)}, measure it on your own "
+            "machine, since one machine can't show whether the OS or that computer is to blame: "
+            "`rrmatrix run --profile published --reps 4`."
+        )
+        files = [rep.trace_path for rep in reps]
+        if statistics.median(outside) > 50:
+            yield Finding(OUTSIDE, subject, words, files, advice)
+        else:
+            yield Finding(INSIDE, subject, words, files)
+
+
+def headlines(summary: Summary) -> Iterator[Headline]:
+    """The stand-in's speed says nothing of RocketRide's, so it makes no headline."""
+    featured = [subject for subject in names.featured(summary) if not subject.setup.reference]
+    by_subject = defaultdict(list)
+    for pool in pool_timings(featured):
+        if pool.serial and pool.starts and pool.trial.conn != "module":
+            by_subject[pool.subject].append(pool)
+    if not by_subject:
+        return
+    shown = list(by_subject.items())[:3]
+    speeds, starts = [], []
+    for subject, pools in shown:
+        where = names.place([subject], summary, featured)
+        words = _how_fast([stats.ratio(pool.walls, pool.serial) or 1 for pool in pools])
+        is_outside = any(f.kind is OUTSIDE and f.about is subject for f in summary.findings)
+        if "slower" in words and is_outside:
+            where += ", where most of the time was spent outside the code that does the work"
+        speeds.append(("slower" in words, f"{words} on {where}"))
+        start_up = _seconds(pool.starts for pool in pools)
+        starts.append(f"{start_up} on {names.place([subject], summary, featured)}")
+    every = [pool for _, pools in shown for pool in pools]
+    few = " (from few reps)" if min(len(pool.walls) for pool in every) < 4 else ""
+    compared = text.listed(words for _, words in sorted(speeds, key=lambda speed: speed[0]))
+    loop = _seconds(pool.serial for pool in every)
+    yield Headline(
+        f"Against a plain LangChain loop{few}, RocketRide, once started, was {compared}.",
+        rank=30,
+        covers=(_SPEED_CLAIM,),
+        follow_up=(
+            f"Starting RocketRide took another {text.listed(starts)}, while LangChain's whole "
+            f"loop took {loop}."
+        ),
+    )
+    careful = [rep for subject, _ in shown for rep in subject.valid_reps(NAME, "langchain")]
+    is_clean = all(rep.status == "ok" for rep in careful if rep.trial.conn != "module")
+    if is_clean and (fair := [pool for pool in every if pool.langchain]):
+        words = _how_fast([stats.ratio(pool.langchain, pool.walls) or 1 for pool in fair])
+        yield Headline(
+            "LangChain code written with care had no errors, and on as many threads it was "
+            f"{words} {'as' if words.endswith('fast') else 'than'} RocketRide after its start-up.",
+            rank=45,
+        )
+
+
+def sections(summary: Summary) -> Iterator[Section]:
+    pools = list(pool_timings(subject for run in summary.runs for subject in run.subjects))
+    if not pools:
+        return
+    groups = defaultdict(list)
+    for pool in pools:
+        groups[_where(pool, summary), pool.trial.written_params].append(pool)
+    yield Section(
+        "Speed, with and without start-up",
+        "Lower is faster. Look at where the pool's marks lie against the dashed line of the plain "
+        "LangChain loop. Compare within one chart: two machines differ in more than their OS.",
+        charts=[_chart(where, group) for (where, _), group in groups.items()],
+        folded=all(pool.subject.setup.reference for pool in pools),
+    )
+    spreads: dict[str, dict[str, Sequence[float]]] = defaultdict(dict)
+    for pool in pools:
+        spreads[_where(pool, summary)] |= {
+            pool.title: pool.walls,
+            f"LangChain, as {pool.title}": pool.langchain,
+            "LangChain's loop": pool.serial,
+        }
+    yield Section(
+        "Speed in figures",
+        "Each dot is one rep's time, as a ratio to its median. Dots that lie far apart mean a "
+        "noisy machine. From 6 reps on, a band shows the median's 95% interval.",
+        [_table(pools, summary), _across_runs(summary)],
+        spreads=spreads,
+        folded=True,
+    )
+
+
+def _how_fast(ratios: Sequence[float]) -> str:
+    """From ratios of one side's time to the other's."""
+    if min(ratios) >= stats.MIN_EFFECT:
+        return f"{_factors(ratios)} times slower"
+    if max(ratios) <= 1 / stats.MIN_EFFECT:
+        return f"{_factors([1 / ratio for ratio in ratios])} times faster"
+    return f"{text.span([1 / ratio for ratio in ratios], 2)} times as fast"
+
+
+def _factors(factors: Sequence[float]) -> str:
+    return text.span(factors, 1 if min(factors) >= 3 else 2)
+
+
+def _seconds(samples: Iterable[Sequence[float]]) -> str:
+    return f"{text.span(map(statistics.median, samples), 2)} s"
+
+
+def _where(pool: PoolTiming, summary: Summary) -> str:
+    return f"{names.machine(pool.subject.run, summary)}, {pool.subject.engine_title}"
+
+
+def _chart(where: str, pools: Sequence[PoolTiming]) -> Chart:
+    """Conn modes differ little in speed, so each mark is the median over them."""
+
+    def line(label: str, style: Style, times: Callable[[PoolTiming], Sequence[float]]) -> Line:
+        by_m: dict[float, list[float]] = defaultdict(list)
+        for pool in pools:
+            by_m[float(pool.trial.m or 1)] += times(pool)
+        return Line(label, {m: statistics.median(own) for m, own in by_m.items() if own}, style)
+
+    def with_start_up(pool: PoolTiming) -> list[float]:
+        return [wall + start for wall, start in zip(pool.walls, pool.starts, strict=False)]
+
+    tool = "Stand-in" if pools[0].subject.setup.reference else "RocketRide"
+    lines = [
+        line(f"{tool}, once started", "subject", lambda pool: pool.walls),
+        line(f"{tool}, with its start-up", "subject", with_start_up),
+        line("LangChain on as many threads", "peer", lambda pool: pool.langchain),
+        line("LangChain's plain loop", "guide", lambda pool: pool.serial),
+        line("The waits alone", "guide", lambda pool: [pool.ideal_s]),
+    ]
+    docs, wait = (pools[0].reps[0].value(name) or 0 for name in ("docs", "io_s"))
+    note = f"Time for {docs:g} documents that each wait {1000 * wait:g} ms"
+    return Chart(where, "pipelines or threads at once", "s", [x for x in lines if x.points], note)
+
+
+def _table(pools: Sequence[PoolTiming], summary: Summary) -> Table:
+    columns: dict[str, Callable[[PoolTiming], str]] = {
+        "Reps": lambda pool: str(len(pool.walls)),
+        "Once started": lambda pool: _seconds([pool.walls]),
+        "Start-up": lambda pool: _seconds([pool.starts]) if pool.starts else "–",
+        "Against the loop": lambda pool: _ratio(pool.walls, pool.serial),
+        "Against LangChain on threads": lambda pool: _ratio(pool.walls, pool.langchain),
+        "Against the waits alone": lambda pool: _ratio(pool.walls, [pool.ideal_s]),
+    }
+    known = {name: read for name, read in columns.items() if set(map(read, pools)) != {"–"}}
+    rows = [
+        [f"{_where(pool, summary)}, {pool.title}", *(read(pool) for read in known.values())]
+        for pool in pools
+    ]
+    note = "Medians of the reps without errors. Ratios leave out start-up, and below 1× is faster."
+    return Table("On each machine", ["Pool", *known], rows, note)
+
+
+def _across_runs(summary: Summary) -> Table:
+    rows = []
+    for lineup in diff.lineups(summary.runs):
+        for base, pool in itertools.combinations(pool_timings(lineup), 2):
+            sides = {str(number): each.reps for number, each in enumerate((base, pool))}
+            if base.subject is not pool.subject and not diff.differences(sides):
+                runs = f"{_where(pool, summary)} against {_where(base, summary)}"
+                ratios = _ratio(pool.walls, base.walls), _ratio(pool.starts, base.starts)
+                test = stats.compare_times(pool.walls, base.walls)
+                rows.append([f"{runs}, {pool.title}", *ratios, str(test)])
+    note = (
+        "Seconds on different machines reflect the hardware as well as the OS. A difference counts "
+        f"at p<{stats.ALPHA} (Mann-Whitney) and a ratio past {stats.MIN_EFFECT}×."
+    )
+    return Table("Between runs", ["Pool", "Once started", "Start-up", "Its time is"], rows, note)
+
+
+def _ratio(first: Sequence[float], second: Sequence[float]) -> str:
+    ratio = stats.ratio(first, second)
+    return "–" if ratio is None else f"{text.figure(ratio, 3)}×"
+
+
+def _timed(subject: Subject, variant: str) -> list[Rep]:
+    """A failed document skips its wait, so only reps that did all their work are timed."""
+    reps = [] if subject.run.wine else subject.valid_reps(NAME, variant)
+    return [rep for rep in reps if rep.status == "ok" and rep.value("wall_s")]

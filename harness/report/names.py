@@ -1,0 +1,77 @@
+"""How a report names machines, engines and values, for a reader who knows none of our ids."""
+
+from collections.abc import Iterable, Sequence
+
+from harness import text
+from harness.judge.reps import JudgedRun, Subject
+from harness.judge.summary import Summary
+from harness.model.bench import Metric
+from harness.model.trial import OS_NAMES
+
+STAND_IN = "the stand-in engine"
+
+
+def system(run: JudgedRun) -> str:
+    return "Wine" if run.wine else OS_NAMES.get(str(run.run.os), "an unknown OS")
+
+
+def machine(run: JudgedRun, summary: Summary) -> str:
+    """Its OS, and its folder's name too where the OS alone would not tell."""
+    is_only = [system(each) for each in summary.runs].count(system(run)) == 1
+    return system(run) if is_only and run.sets_exit_code else f"{system(run)} ({run.name})"
+
+
+def located(subject: Subject) -> str:
+    return f"{system(subject.run)}, with {subject.engine_title}"
+
+
+def product(subject: Subject) -> str:
+    if subject.setup.reference:
+        return STAND_IN
+    releases = [build.release for build in subject.builds] or [subject.setup.release or ""]
+    return f"RocketRide {text.listed(releases)}".strip()
+
+
+def column(subject: Subject, among: Sequence[Subject], summary: Summary) -> str:
+    """What tells it from the others."""
+    if len({each.run for each in among}) == 1 and subject.engine:
+        return subject.engine_title
+    same_engine = len({each.engine_title for each in among}) == 1
+    place = machine(subject.run, summary)
+    return place if same_engine else f"{place}, {subject.engine_title}"
+
+
+def place(subjects: Iterable[Subject], summary: Summary, among: Sequence[Subject] = ()) -> str:
+    """`Windows and Linux`, with the engines too unless they are all those of `among` there."""
+    chosen, places = list(dict.fromkeys(subjects)), []
+    for run in dict.fromkeys(subject.run for subject in chosen):
+        here = [subject for subject in chosen if subject.run is run]
+        every = [subject for subject in among or run.subjects if subject.run is run]
+        engines = text.listed((subject.engine_title for subject in here), 3)
+        name = machine(run, summary)
+        places.append(name if len(here) >= len(every) else f"{name} with {engines}")
+    return text.listed(places, 4)
+
+
+def featured(summary: Summary) -> list[Subject]:
+    """What the opening is about: RocketRide as shipped, or else the nearest that was run."""
+
+    def distance(subject: Subject) -> tuple[bool, ...]:
+        setup = subject.setup
+        forced = not setup.reference and setup.dispatch != "shipped"
+        return not any(rep.valid for rep in subject.engine_reps), bool(setup.reference), forced
+
+    own = [subject for run in summary.runs if run.sets_exit_code for subject in run.subjects]
+    nearest = min(map(distance, own))
+    return [each for run in summary.runs for each in run.subjects if distance(each) == nearest]
+
+
+def value(numbers: Sequence[float], metric: Metric) -> str:
+    if metric.kind is bool:
+        return "yes" if all(numbers) else "not always" if any(numbers) else "no"
+    space = " " if metric.unit[:1].isalpha() else ""
+    return f"{text.span(numbers, 3)}{space}{metric.unit}"
+
+
+def quoted(wording: str) -> str:
+    return f"“{wording.strip().rstrip('.'):.200}”"
