@@ -12,6 +12,7 @@ ENGINE_GONE = "the connection to the engine was lost"
 class Exit(enum.IntEnum):
     OK = 0
     CLAIM_FAILED = 1
+    NO_CHANGE = 1  # Of a bisection, as when grep finds nothing.
     BAD_INPUT = 2
     NO_EVIDENCE = 3
     INTERRUPTED = 130

@@ -17,6 +17,10 @@ TRIALS = 5_000
 M = 256
 REPS = 1_000
 DOCS = 4_096
+BISECT_BUILDS = 1_000
+BISECT_REPS = 200
+"""Of one build, unless --reps asks for more."""
+HISTORY_RUNS = 1_000
 
 NODES = 100
 """Folders in one audit, and also what one folder's services and profiles multiply to."""

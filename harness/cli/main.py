@@ -120,6 +120,25 @@ def build_parser() -> argparse.ArgumentParser:
     )
     add_published_options(report)
 
+    bisect = add(
+        "changes:bisect",
+        "find the build in which a claim's verdict changed",
+        "one-thread-a-pipe 3.2.1 3.2.2 3.3.0 3.3.1 3.4.0",
+        "data-isolation builds/mon builds/tue builds/wed.tar.gz --out runs/why --json",
+    )
+    bisect.add_argument("claim", metavar="CLAIM", help="a claim's id")
+    bisect.add_argument(
+        "builds",
+        nargs="+",
+        metavar="ENGINE",
+        help="in order: names in the matrix file, release numbers, archives or folders",
+    )
+    add_selectors(bisect)
+    bisect.add_argument("--reps", type=int, metavar="N", help="the fewest that a build must pass")
+    bisect.add_argument(
+        "--out", type=Path, metavar="DIR", help="the run folder; naming it again resumes"
+    )
+
     comment = add("ci:comment", "create or update the one comment on a PR", "runs/report --pr 12")
     comment.description = f"{comment.description}\n\n{_COMMENT_READS}"
     comment.add_argument("folder", type=Path, metavar="DIR", help="a report folder")
@@ -138,7 +157,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     size = add("runs:size", "count a folder of builds", "builds --json")
     size.add_argument("folder", type=Path, metavar="DIR", help="holds rocketride/ and langchain/")
-    for command in (plan, trace, size):
+    for command in (plan, bisect, trace, size):
         command.add_argument("--json", action="store_true", help="print JSON")
 
     provision = add("provision", "get an engine ready", "v3.2.1")

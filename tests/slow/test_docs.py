@@ -74,7 +74,7 @@ def with_runs(words, workplace):
 def test_a_command_runs(words, workplace):
     words = [word.replace("linux-reference-", f"{host.OS}-reference-") for word in words]
     options = build_parser().parse_args(words)
-    if options.command in {"comment", "ci", "serve"} or "latency" in words:
+    if options.command in {"bisect", "comment", "ci", "serve"} or "latency" in words:
         pytest.skip("it parses, and running it needs the setting of a test of its own")
     if options.command == "report":
         with_runs(words, workplace)

@@ -1,0 +1,113 @@
+"""Run the reps that a bisection asks for, in an ordinary run folder."""
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from rich.console import Console
+
+from harness import text
+from harness.errors import BadInput
+from harness.judge import bisection, claims
+from harness.judge.claims import Ruling
+from harness.judge.reps import judge_run
+from harness.judge.stats import Rate
+from harness.plan import builds
+from harness.plan.matrix_file import claims_of
+from harness.plan.selection import Selection, select
+from harness.plan.selectors import Selectors
+from harness.report.bisection import Account
+from harness.runner.provenance import planned_setup
+from harness.runner.run import Runner, refuse_what_wont_fit
+from harness.store import disk
+from harness.store.load import load_selected
+from provision import host
+
+
+def bisect(
+    claim: str, engines: Sequence[str], selectors: Selectors, out: Path | None, console: Console
+) -> Account:
+    """After Ctrl-C it reports on the finished reps, and then raises `KeyboardInterrupt`."""
+    if "engine" in dict(selectors.filters):
+        raise BadInput("a bisection takes its builds as arguments. Leave --engine out.")
+    selection = select(selectors, only_os=host.OS)
+    name, definition = builds.claim_named(claim, selection.matrix)
+    specs = builds.builds_named(engines, selection.matrix)
+    plans = builds.for_builds(selection, definition, specs)
+    for plan in plans:
+        refuse_what_wont_fit(plan, host.memory_bytes())
+
+    runner = Runner(selectors, out, ["rrmatrix", "bisect", claim, *engines])
+    tried = _Builds(runner, name, engines, plans, console)
+    saved = runner.page.with_name("bisect.json")
+    with runner.folder.locked(), runner.reporting_if_stopped(console):
+        with disk.writing_to(saved.parent):
+            saved.unlink(missing_ok=True)  # An earlier answer must not outlive its evidence.
+        for line in plans[0].announcements():
+            console.print(line)
+        console.print(
+            f"Bisecting {len(plans)} builds for {name}, with "
+            f"{text.count(len(plans[0].trials), 'trial')} in each rep. "
+            f"They go to {runner.folder.path}."
+        )
+        found = bisection.search(len(plans), tried.measure, selection.reps)
+        runner.report(console)
+        account = Account(name, definition, engines, found, tried.rulings, runner.folder.path)
+        disk.write(saved, f"{json.dumps(account.document(), indent=2)}\n".encode())
+    return account
+
+
+class _Builds:
+    """One rep of a build is one rep of each of its trials. It fails if any of them does."""
+
+    def __init__(
+        self,
+        runner: Runner,
+        claim: str,
+        words: Sequence[str],
+        plans: Sequence[Selection],
+        console: Console,
+    ) -> None:
+        self._runner, self._claim, self._console = runner, claim, console
+        self._words, self._plans = words, plans
+        self.rulings: dict[int, Ruling] = {}
+        """The latest, by the build's index."""
+
+    def measure(self, build: int, wanted: int) -> Rate | None:
+        plan = self._plans[build]
+        self._run(plan, wanted)
+        ruling = self.rulings[build] = self._rule(plan)
+        rate = _rate(ruling)
+        said = f"the claim failed in {rate.hits} of {text.count(rate.n, 'rep')}" if rate else None
+        self._console.print(
+            text.printable(f"{self._words[build]}: {said or 'skipped'}"), style="bold"
+        )
+        return rate
+
+    def _run(self, plan: Selection, wanted: int) -> None:
+        runner, folder = self._runner, self._runner.folder
+        # A resumed search starts from the top, and must not expect less than it did before.
+        reps = max(wanted, *(folder.reps_begun(trial) for trial in plan.trials if trial.engine))
+        runner.selection = dataclasses.replace(plan, reps=reps)
+        setups = {
+            trial: planned_setup(plan.bench(trial), plan.engines.get(trial.engine or ""))
+            for trial in plan.trials
+        }
+        folder.declare(claims_of(plan.matrix), setups, reps)
+        runner.run_cells(plan.cells, self._console)
+
+    def _rule(self, plan: Selection) -> Ruling:
+        stored = load_selected(self._runner.folder.path, plan.trials)
+        (subject,) = judge_run(stored, plan.matrix.known_benches).subjects
+        return claims.rule(self._claim, claims_of(plan.matrix)[self._claim], subject)
+
+
+def _rate(ruling: Ruling) -> Rate | None:
+    """Only `reproduced` is passing. Beside a failure, an invalid rep counts as no rep."""
+    if ruling.verdict not in {"reproduced", "not_reproduced"}:
+        return None
+    failed = {rep.number for rep in ruling.failures}
+    reps = [rep for rep in ruling.reps if rep.trial.engine]
+    whole = {rep.number for rep in reps} - {rep.number for rep in reps if not rep.valid}
+    return Rate(len(failed), len(failed | whole))
