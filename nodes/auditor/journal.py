@@ -58,6 +58,8 @@ class Journal:
         if isinstance(error, SyntaxError) and error.filename:
             frames.append((error.filename, error.lineno or 0))
         message = str(error).replace(f"{self.home}{os.sep}", "")
+        if isinstance(error, SyntaxError):
+            message = error.msg
         return {
             "type": type(error).__name__,
             "message": message[:_MESSAGE_CHARACTERS].encode(errors="replace").decode(),

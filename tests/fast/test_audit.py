@@ -162,6 +162,7 @@ def test_what_varies_is_no_difference_and_hides_none(kind):
     ("control", "seen", "differs"),
     [
         ("connections=1", "connections=3", False),
+        ("by conn-1", "by conn-2", False),
         ("took 51 ms", "took 50 ms", False),
         ("chunks=1", "chunks=0", True),
         ("a b", "b a", True),

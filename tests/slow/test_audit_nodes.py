@@ -81,7 +81,7 @@ def test_a_sound_node_passes(recorded, name):
         ("fails_to_import", "fails", "No module named 'no_such_module' (__init__.py:7)"),
         ("raises_in_open", "fails", "raised KeyError: 'lost' (__init__.py:10)"),
         ("connects_at_the_start", "fails", "Before it, beginGlobal on thread"),
-        ("exits", "fails", "exited in writeText of doc01"),
+        ("exits", "fails", "exited during writeText of doc01"),
         ("hangs", "fails", f"after 3 s, at {line_of('hangs', 'Event().wait')}"),
         ("never_runs", "inconclusive", "The node never ran"),
     ],
@@ -169,3 +169,17 @@ def test_a_leak_shows_in_a_reply_too_large_to_keep(audit, tmp_path):
     )
     assert len(record.model_dump_json()) < 10**5
     assert list(verdicts(record).values()) == ["passes", "passes", "fails", "fails"]
+
+
+@pytest.mark.parametrize(
+    ("kept", "verdict"),
+    [
+        ("self.text.count('Hello') * 'Hello '", "fails"),
+        ("md5(self.text.encode()).hexdigest()", "inconclusive"),
+    ],
+)
+def test_a_memory_that_drops_the_tokens_is_no_pass(audit, tmp_path, kept, verdict):
+    code = SOURCES["state_never_reset"].read_text(encoding="utf-8").replace("self.text[::-1]", kept)
+    test = {"cases": [{"text": "Hello"}]}
+    record = audit(make_node(tmp_path / "a", f"from hashlib import md5\n{code}", test=test))
+    assert list(verdicts(record).values()) == ["passes", "passes", "passes", verdict]

@@ -16,7 +16,7 @@ Words = dict[str, list[str]]
 
 # Dates, times, decimals, UUIDs and base64 are one word each, however they come out.
 _WORD = re.compile(r"[\w+/-]+(?:(?<=\d)[.:](?=\d)[\w+/-]+)*|\S")
-_NUMBER = re.compile(r"(\d{1,18}(?:\.\d+)?)[a-zµ]{0,3}")
+_NUMBER = re.compile(r"(?:[A-Za-z][A-Za-z_-]*)?(\d{1,18}(?:\.\d+)?)[a-zµ]{0,3}")
 _DIGEST = re.compile(r"[0-9a-f]{8,}")
 _DURATION = re.compile(r"elapsed|took|duration|latency|(^|_)(ms|us|ns|secs?|seconds|millis)$")
 _OF_THE_ENGINE = {"objectId", "name", "path", "result_types", "error"}
@@ -136,8 +136,8 @@ class Baseline:
                 if x == y != z and not _is_gauge(x, z, variation, [path, *a[max(0, i - 3) : i + 2]])
             ]
             for i, (x, y, z) in enumerate(zip(a, b, c, strict=True)):
-                if x != y and z in ("None", "null") and z not in (x, y):
-                    return i  # An id may be any id, but not a missing one.
+                if x != y and _is_missing(z, x, y):
+                    return i
         # A word that varies may have come out the same in both controls by chance.
         return changed[0] if len(changed) > variation.words - varied else None
 
@@ -175,6 +175,13 @@ def _is_gauge(expected: str, seen: str, variation: _Variation, nearby: list[str]
     if expected in (variation.constants or ()) and float(after[1]) > float(before[1]):
         return True
     return any(_DURATION.search(word.lstrip("0123456789.").lower()) for word in nearby)
+
+
+def _is_missing(seen: str, *usual: str) -> bool:
+    """An id may be any id, but not a word that stands for none."""
+    if seen in ("None", "null"):
+        return seen not in usual
+    return seen.isalpha() and all(re.search(r"\d", x) and len(x) > len(seen) + 4 for x in usual)
 
 
 def _holds(some: list[str], token: str) -> bool:

@@ -27,6 +27,8 @@ class Document(_Part):
     digest: str
     """Of its content."""
     expect: dict[str, Any] | None = None
+    words: list[str] = []
+    """Of a case: the words of its text, unless they are too many to keep."""
 
 
 class Raised(_Part):

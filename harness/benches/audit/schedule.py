@@ -8,11 +8,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from harness.benches.audit.memory import words_of
 from harness.benches.audit.record import Condition, Document
 from harness.benches.audit.subjects import MEDIA_LANES, Case, as_structure
 
 WIDTH = 3
 """How many documents are open at once, and how many threads take turns."""
+_KEPT_WORDS = 2_000
 _TEXT_KEYS = {"text", "page_content", "answer"}
 
 Action = Literal["open", "write", "close"]
@@ -110,6 +112,8 @@ def _input(case: Case, number: int, marked: bool, cases: int) -> Input:
     plain = _encoded(case.content)
     chunks = [_encoded(part) for part in _marked(case, token, number)] if marked else [plain]
     first = number <= cases
+    has_text = first and not isinstance(case.content, bytes)
+    words = sorted(set(words_of(case.content))) if has_text else []
     document = Document(
         name=f"doc{number:02}-{token}.txt",
         case=case.name,
@@ -118,6 +122,7 @@ def _input(case: Case, number: int, marked: bool, cases: int) -> Input:
         lane=case.lane,
         digest=hashlib.sha256(b"".join(chunks)).hexdigest()[:16],
         expect=case.expect if first else None,
+        words=words if len(words) <= _KEPT_WORDS else [],
     )
     # The engine sends what it has no lane for as tags.
     by_lane = "application/octet-stream" if case.lane == "tags" else f"lane/{carrier(case.lane)}"

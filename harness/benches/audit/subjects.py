@@ -167,7 +167,8 @@ def _cases(
     if not lanes:
         return [], "generated"
     if samples:
-        return [_sample(path, lanes) for path in samples], "sample"
+        numbered_samples = ((n, _sample(path, lanes)) for n, path in enumerate(samples, 1))
+        return [replace(x, name=f"sample {n}, {x.name}") for n, x in numbered_samples], "sample"
     if block.cases:
         numbered = enumerate(block.cases, 1)
         return [_written(folder, service, *each) for each in numbered], "test block"
@@ -191,7 +192,7 @@ def _written(folder: Path, service: Service, number: int, case: dict[str, Any]) 
         )
     lanes = _input_lanes(service)
     lane, content = key if key in lanes else lanes[0], case[key]
-    name = str(case.get("name") or f"case {number}")
+    name = f"case {number}" + (f", {case['name']!s:.60}" if case.get("name") else "")
     file = content.get("file") if isinstance(content, dict) else None
     if isinstance(content, str) and key in (*MEDIA_LANES, "documents"):
         file = content

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from harness import text
-from harness.benches.audit import compare, expect, fixes
+from harness.benches.audit import compare, expect, fixes, memory
 from harness.benches.audit.fixes import Fix
 from harness.benches.audit.record import Call, Condition, Document, Pipe, Raised, Record
 
@@ -173,7 +173,7 @@ class _Audit:
         return Outcome("passes", f"{documents} gave the same results {how}, on {threads} threads.")
 
     def keeps_apart(self) -> Outcome:
-        leak = next(self._leaks(), None) or self._carried_over()
+        leak = next(self._leaks(), None) or self._carried_over() or self._carried_words()
         if self._record.remembers:
             seen = f" {leak.reason}" if leak else " No leak was seen."
             return Outcome("waived", f"The node remembers on purpose, says its author.{seen}")
@@ -192,6 +192,13 @@ class _Audit:
                 "inconclusive",
                 "All documents were alike, since the input has no place for a token or the node "
                 "refuses one. Give two different cases or samples.",
+            )
+        if (orders := self._orders()) and memory.depends_on_order(*orders):
+            return Outcome(
+                "inconclusive",
+                "Each result holds a hash or encoded text that changes with the documents before "
+                "it, and no token can be seen in that.",
+                fixes.NEVER_RESET,
             )
         results = sum(len(pipe.replies) for pipe in self._record.pipes.values())
         return self._doubt_about_silence() or Outcome(
@@ -269,6 +276,19 @@ class _Audit:
             reason = f"A case passes as the first document, but not after others. {unmet.reason}"
             return Outcome("fails", reason, unmet.fix)
         return None
+
+    def _carried_words(self) -> Outcome | None:
+        orders = self._orders()
+        reason = orders and next(memory.carried_words(self._sound, *orders), None)
+        return Outcome("fails", reason, fixes.NEVER_RESET) if reason else None
+
+    def _orders(self) -> tuple[memory.Results, memory.Results, memory.Results] | None:
+        """The results in one order, in that order again, and backwards."""
+        again = self._record.pipes.get("rotating")
+        if not (again and all(_worked(again, doc) for doc in self._sound)):
+            return None
+        repeated = {doc.name: again.replies[doc.name].body for doc in self._sound}
+        return self._baseline.first, repeated, self._baseline.second
 
     def _is_result_of(self, other: Document, doc: Document, body: compare.Body) -> bool:
         """For inputs such as images, which have no place for a token."""
@@ -364,15 +384,14 @@ def _cut_short(pipe: Pipe, fix_for_hang: Fix) -> Outcome | None:
         reason = f"{_who(call)} had not returned after {pipe.waited_s:g} s{where}."
         return Outcome("fails", reason + _other_thread(pipe, call), fix_for_hang)
     if pipe.ending == "exited" and pipe.calls:
-        when = f"in {_who(unfinished[-1])}" if unfinished else f"after {_who(pipe.calls[-1])}"
+        when = f"during {_who(unfinished[-1])}" if unfinished else f"after {_who(pipe.calls[-1])}"
         return Outcome("fails", f"The pipe's process exited {when}.", fixes.EXIT)
     return None
 
 
 def _who(call: Call) -> str:
-    hook = "Importing the node" if call.hook == "import" else call.hook
     of = f" of {call.doc}" if call.doc else ""
-    return f"{hook}{of} on thread {call.thread}"
+    return f"{call.hook}{of} on thread {call.thread}"
 
 
 def _other_thread(pipe: Pipe, call: Call) -> str:
