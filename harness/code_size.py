@@ -137,7 +137,7 @@ def _read(path: Path) -> str:
     try:
         content = path.read_bytes()
     except OSError as error:
-        raise BadInput(f"can't read {path}: {error.strerror}. Mend or remove it.") from error
+        raise BadInput(f"can't read {path}: {error.strerror}. Fix or remove it.") from error
     try:
         return text.decode(content)
     except UnicodeDecodeError:

@@ -18,12 +18,14 @@ from harness.plan.selectors import Selectors
 from harness.plan.variables import NAMES
 from harness.sessions import arguments
 from provision import host
-from tests.support import ROOT
+from tests.support import ROOT, plugin
 from tests.support.cli import rrmatrix, summary_in
 from tests.support.nodes import copy_node
 from tests.support.running import POOL
 
-PAGES = [ROOT / "README.md", ROOT / "runs" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "runs" / "README.md"]
+PAGES += sorted(ROOT.glob("docs/*.md"))
+VARIABLE_PAGES = ("engines", "earlier-harness")
 EXAMPLES = ROOT / "runs" / "examples"
 
 
@@ -74,7 +76,7 @@ def with_runs(words, workplace):
 def test_a_command_runs(words, workplace):
     words = [word.replace("linux-reference-", f"{host.OS}-reference-") for word in words]
     options = build_parser().parse_args(words)
-    if options.command in {"bisect", "comment", "ci", "serve"} or "latency" in words:
+    if options.command in {"bisect", "comment", "ci", "serve"}:
         pytest.skip("it parses, and running it needs the setting of a test of its own")
     if options.command == "report":
         with_runs(words, workplace)
@@ -99,6 +101,7 @@ def test_a_nox_command_names_a_session_and_work_for_it(words, workplace):
 
 @pytest.mark.parametrize("block", blocks("yaml"), ids=lambda block: block.split()[0])
 def test_a_matrix_file_loads(block, tmp_path):
+    plugin.write(tmp_path)
     (tmp_path / "matrix.yaml").write_text(block, encoding="utf-8")
     for folder in re.findall(r"nodes/\w+", block):
         copy_node("connection_per_thread", tmp_path / folder)
@@ -109,9 +112,8 @@ def test_a_bench_is_added_as_one_module(tmp_path):
     for name in ("harness", "provision", "nodes", "templates"):
         shutil.copytree(ROOT / name, tmp_path / name)
     shutil.copy(shipped.MATRIX, tmp_path)
-    (module,) = blocks("python", ["docs/architecture.md"])
-    (tmp_path / "harness" / "benches" / "latency.py").write_text(module, encoding="utf-8")
-    (words,) = (each.values[0] for each in commands("rrmatrix") if "latency" in each.id)
+    shutil.copy(ROOT / "tests/support/released_bench.py", tmp_path / "harness/benches/latency.py")
+    words = ["run", "--bench", "latency", "--engine", "reference-pinned"]
     command = [sys.executable, "-m", "harness", *words, "--out", "out"]
     subprocess.run(command, cwd=tmp_path, stdin=subprocess.DEVNULL, check=True)
     (rep,) = summary_in(tmp_path / "out" / "report")["reps"]
@@ -138,4 +140,13 @@ def test_the_tables_of_claims_and_variables_are_whole():
     rows = re.findall(r"(?m)^\| `([\w-]+)` \|.*\| (yes|no) \|$", text_of("docs/method.md"))
     claims = matrix_file.claims_of(matrix_file.load(shipped.MATRIX))
     assert dict(rows) == {name: "yes" if claim.gates else "no" for name, claim in claims.items()}
-    assert set(re.findall(r"(?m)^\| `(\w+)`", text_of("docs/earlier-harness.md"))) == set(NAMES)
+    tables = (text_of(f"docs/{page}.md").split("## Variables")[1] for page in VARIABLE_PAGES)
+    listed = re.findall(r"(?m)^\| `(\w+)`", "".join(each.split("\n## ")[0] for each in tables))
+    assert sorted(listed) == sorted(NAMES)
+
+
+def test_the_python_example_runs(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    names = {}
+    exec(blocks("python", ["docs/python-api.md"])[0], names)
+    assert names["failed"] == ["one-thread-a-pipe"]
