@@ -57,6 +57,11 @@ profiles:
     venv: [latest]
     m: [8]
     reps: 3
+  cost: # What a process for each pipe costs, with waiting and with CPU work.
+    engine: [v3.2.1, reference-pool]
+    m: [1, 2, 4, 8]
+    bench: [cost]
+    reps: 3
 
 claims:
   # The five published results.

@@ -21,6 +21,11 @@ BISECT_BUILDS = 1_000
 BISECT_REPS = 200
 """Of one build, unless --reps asks for more."""
 HISTORY_RUNS = 1_000
+COST_SIZES = 16
+"""Values in each list of the cost bench's settings."""
+COST_LOOPS = 1_000_000_000
+WORK_BYTES = _MIB
+"""Of the file that holds a user's function."""
 
 NODES = 100
 """Folders in one audit, and also what one folder's services and profiles multiply to."""

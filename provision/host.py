@@ -13,10 +13,14 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 from harness.model.trial import Os
 
+if TYPE_CHECKING:
+    import psutil
+
+_T = TypeVar("_T")
 _Output = IO[bytes] | int | None  # None shares our own streams.
 
 OS: Os = "windows" if sys.platform == "win32" else "macos" if sys.platform == "darwin" else "linux"
@@ -316,14 +320,49 @@ def engine_temp_root() -> str:
     return folder if OS == "windows" or folder.isascii() else "/tmp"
 
 
-def process_age_s() -> float:
+def process_age_s(pid: int | None = None) -> float:
+    """By default, our own."""
     import psutil
 
-    born = psutil.Process().create_time()
+    born = psutil.Process(pid).create_time()
     if sys.platform == "linux":
         # There psutil counts from a boot time that it knows only to the second.
         return time.clock_gettime(time.CLOCK_BOOTTIME) - (born - psutil.boot_time())
     return max(0.0, time.time() - born)
+
+
+def tree_cpu_s(pid: int) -> float:
+    """The CPU time of a process and its descendants. Wine gives the caller's for each of them.
+
+    Only Linux adds that of descendants which have ended.
+    """
+    times = _of_tree(pid, lambda process: process.cpu_times())
+    return sum(t.user + t.system + t.children_user + t.children_system for t in times)
+
+
+def tree_memory(pid: int) -> tuple[int, str]:
+    """The bytes that a process and its descendants hold, and the name of the measure."""
+    import psutil
+
+    try:
+        sizes: list[Any] = _of_tree(pid, lambda process: process.memory_full_info())
+    except psutil.AccessDenied:  # macOS shows another process's pages only to root.
+        return sum(_of_tree(pid, lambda process: process.memory_info().rss)), "RSS"
+    if OS == "linux":
+        return sum(size.pss for size in sizes), "PSS"
+    # The processes run one program, so the largest shared part stands for that of them all.
+    shared = max((size.rss - size.uss for size in sizes), default=0)
+    return sum(size.uss for size in sizes) + shared, "USS"
+
+
+def _of_tree(pid: int, read: Callable[["psutil.Process"], _T]) -> list[_T]:
+    import psutil
+
+    root, found = psutil.Process(pid), []
+    for process in (root, *root.children(recursive=True)):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            found.append(read(process))
+    return found
 
 
 def missing_engine_libraries() -> list[str]:

@@ -1,0 +1,74 @@
+"""Which side finishes a job of n documents first, when its start is included?"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from harness.judge.stats import MIN_EFFECT
+
+
+@dataclass(frozen=True)
+class Pace:
+    """n documents take `start_s` and n times `each_s`."""
+
+    start_s: float
+    rates: Sequence[float]
+    """Documents a second, in each rep."""
+
+    @property
+    def each_s(self) -> float:
+        return 1 / median(self.rates)
+
+    def total_s(self, docs: int) -> float:
+        return self.start_s + docs * self.each_s
+
+    def clearly_faster(self, other: "Pace") -> bool:
+        """Two nearly parallel lines cross wherever noise puts the crossing."""
+        return other.each_s >= MIN_EFFECT * self.each_s and min(self.rates) > max(other.rates)
+
+    def overtakes(self, other: "Pace") -> int | None:
+        """From how many documents on it finishes before `other`, if it is clearly the faster."""
+        if not self.clearly_faster(other):
+            return None
+        behind_s, gain_s = self.start_s - other.start_s, other.each_s - self.each_s
+        return max(1, math.floor(round(behind_s / gain_s, 9)) + 1)
+
+
+@dataclass(frozen=True)
+class Lead:
+    first: int
+    last: int | None
+    """`None` if no other side overtakes it."""
+
+
+def leads(paces: Mapping[str, Pace]) -> dict[str, Lead]:
+    """The sides that finish first for some number of documents, from the smallest job on."""
+    found: dict[str, Lead] = {}
+    leader, first = min(paces, key=lambda side: paces[side].total_s(1)), 1
+    while True:
+        passing = [
+            (max(docs, first), pace.total_s(max(docs, first)), side)
+            for side, pace in paces.items()
+            if (docs := pace.overtakes(paces[leader]))
+        ]
+        if not passing:
+            return found | {leader: Lead(first, None)}
+        docs, _, side = min(passing)
+        if docs > first:
+            found[leader] = Lead(first, docs - 1)
+        leader, first = side, docs
+
+
+def too_close(paces: Mapping[str, Pace]) -> list[str]:
+    """The sides with no lead whose medians would give them one, but by less than the noise."""
+    found = leads(paces)
+
+    def is_ever_ahead(pace: Pace) -> bool:
+        return any(
+            pace.total_s(lead.first) < paces[side].total_s(lead.first)
+            or (lead.last is None and pace.each_s < paces[side].each_s)
+            for side, lead in found.items()
+        )
+
+    return [side for side, pace in paces.items() if side not in found and is_ever_ahead(pace)]

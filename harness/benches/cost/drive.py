@@ -1,0 +1,256 @@
+"""Run one rep of a side. All four are measured by the same steps, from outside their processes."""
+
+import asyncio
+import contextlib
+import functools
+import json
+import math
+import os
+import subprocess
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+from harness import shipped
+from harness.benches.cost.settings import SIDES, file_of
+from harness.drive.capture import until
+from harness.drive.pipes import Pipes, Refused, call, open_pipes
+from harness.drive.rig import Rig, warm_up_doc
+from harness.errors import Fault
+from provision import host, pipelines
+from provision.child import child
+
+_CHAINS = Path(__file__).with_name("chains.py")
+_FIRST_CALL = "from langchain_core.runnables import RunnableLambda as R; R(bool).invoke(0)"
+_AT_ONCE = 2 * (os.cpu_count() or 1)
+"""How many pipes start together, as in the other benches."""
+_WARM_UP_TRIES = 5
+_POLL_S = 0.02
+_EXIT_S = 5
+
+
+class _Unfinished(Exception):
+    """The work hung or ended its process. That is a result, so the rep is not tried again."""
+
+
+class _Pool(Protocol):
+    markers: list[str]
+
+    async def warm(self) -> None:
+        """Returns once every worker has loaded the work and answered an empty document."""
+
+    async def feed(self) -> float:
+        """Returns the seconds that the documents took."""
+
+
+async def _measure(rig: Rig, pid: int, pool: _Pool) -> None:
+    """`pid` is the side's first process. Nothing is sampled while the documents run."""
+    try:
+        await pool.warm()
+        if any(marker.startswith("RRBENCH_ERR") for marker in pool.markers):
+            return
+        if host.under_wine():  # Its times are not Windows', and it reports no memory or CPU time.
+            rig.metrics["under_wine"] = True
+            await pool.feed()
+            return
+        cold_start_s, ready_cpu_s = host.process_age_s(pid), host.tree_cpu_s(pid)
+        rig.clock.enter("measured")
+        wall_s = await pool.feed()
+        rig.clock.enter("teardown")
+        cpu_s = host.tree_cpu_s(pid) - ready_cpu_s
+        memory_bytes, measure = host.tree_memory(pid)
+        rig.metrics |= {
+            "cold_start_s": round(cold_start_s, 2),
+            "start_cpu_s": round(ready_cpu_s, 2),
+            "wall_s": round(wall_s, 6),
+            "cpu_s": round(max(cpu_s, 0), 2),
+            "memory_mib": round(memory_bytes / 2**20, 1),
+            "memory_measure": measure,
+        }
+    except _Unfinished as why:
+        rig.metrics["unfinished"] = str(why)
+    finally:
+        for marker in pool.markers:
+            rig.capture.keep({"type": "event", "event": "output", "body": {"output": marker}})
+
+
+def _config(rig: Rig) -> dict[str, object]:
+    config: dict[str, object] = dict(rig.trial.params)
+    if "work_hash" in config:
+        config["function"] = str(config["work"]).rpartition(":")[2]
+        config["file"] = os.fsencode(file_of(rig.trial)).hex()
+    return config
+
+
+def _no_answer(deadline_s: float, setting: str) -> _Unfinished:
+    return _Unfinished(
+        f"a document had no answer within {deadline_s:g} s. The work may hang, or have ended its "
+        f"process. If it is only slow, raise `{setting}` under `deadlines` and start a new run"
+    )
+
+
+async def on_engine(rig: Rig) -> None:
+    if not (rig.server and rig.server.pid):
+        raise Fault("the cost bench must start the engine that it measures. Unset ROCKETRIDE_URI.")
+    async with open_pipes(rig) as pipes:
+        await _measure(rig, rig.server.pid, _EnginePool(rig, pipes))
+
+
+class _EnginePool:
+    """M lanes, each with one document at a time. They have a pipe each, or share one."""
+
+    def __init__(self, rig: Rig, pipes: Pipes) -> None:
+        self.markers: list[str] = []
+        self._rig = rig
+        self._pipes = pipes
+        self._lanes: list[str] = []
+
+    async def warm(self) -> None:
+        m = self._rig.trial.m or 1
+        count, threads = (m, 1) if SIDES[self._rig.trial.variant].processes else (1, m)
+        dispatch = os.fsencode(shipped.NODE / "dispatch.py").hex()
+        node = self._rig.provider, {**_config(self._rig), "dispatch_file": dispatch}
+        slots = asyncio.Semaphore(_AT_ONCE)
+
+        async def start(number: int) -> None:
+            async with slots:
+                pipe = await self._pipes.start(pipelines.webhook(node), threads=threads)
+            lanes = range(number * threads, (number + 1) * threads)
+            await asyncio.gather(*(self._first_send(pipe, warm_up_doc(lane)) for lane in lanes))
+            self._lanes += [pipe] * threads
+
+        await asyncio.gather(*map(start, range(count)))
+
+    async def feed(self) -> float:
+        waiting = iter(self._rig.docs)  # A free lane takes the next, as in LangChain's pools.
+
+        async def lane(pipe: str) -> None:
+            for name in waiting:
+                await self._send(pipe, name)
+
+        started = time.perf_counter()
+        await asyncio.gather(*map(lane, self._lanes))
+        return time.perf_counter() - started
+
+    async def _first_send(self, pipe: str, name: str) -> None:
+        """A pipe says that it runs up to a second before it listens."""
+        for _ in range(_WARM_UP_TRIES):
+            if await self._send(pipe, name):
+                return
+        raise Fault(f"the node did not take {name} in {_WARM_UP_TRIES} tries")
+
+    async def _send(self, pipe: str, name: str) -> bool:
+        client, deadline_s = self._pipes.client, self._rig.deadlines.document
+        try:
+            async with asyncio.timeout(deadline_s):
+                sent = client.send(pipe, f"text of {name}", objinfo={"name": name})
+                reply: Any = await call(f"sending {name}", sent, None)
+        except TimeoutError:
+            raise _no_answer(deadline_s, "document") from None
+        except Refused as refusal:
+            if not client.is_connected():
+                raise
+            self._rig.log(str(refusal))
+            return False
+        if "marker" in reply:
+            self.markers.append(str(reply["marker"]))
+        return "marker" in reply
+
+
+async def on_langchain(rig: Rig) -> None:
+    """In a new Python. The driver's own children have imported LangChain ahead of time."""
+    rig.children.close()  # An idle one would take a share of the libraries' pages.
+    python, needed = host.python_command()
+    tracing = ("LANGCHAIN_", "LANGSMITH_")  # They would send traces off the machine.
+    env = {name: value for name, value in os.environ.items() if not name.startswith(tracing)}
+    env |= needed
+    rig.clock.enter("provision")
+    _first_start(python, tuple(env.items()), rig.deadlines.first_start)
+    rig.clock.enter("warm_up")
+    m = rig.trial.m or 1
+    request = {
+        "config": _config(rig),
+        "m": m,
+        "processes": SIDES[rig.trial.variant].processes,
+        "stages": [[warm_up_doc(lane) for lane in range(m)], rig.docs],
+    }
+    (rig.scratch / "request.json").write_text(json.dumps(request), encoding="utf-8")
+    (rig.scratch / "results.jsonl").touch()
+    command, log = [python, "-X", "utf8", "-P", str(_CHAINS)], rig.logs / "langchain.log"
+    with child(command, cwd=rig.scratch, env=env, log=log) as process:
+        pool = _LangChainPool(rig, process, log)
+        await _measure(rig, process.pid, pool)
+        if not rig.metrics.get("unfinished"):
+            await pool.close()
+
+
+@functools.cache
+def _first_start(python: str, env: Sequence[tuple[str, str]], deadline_s: float) -> None:
+    """A new venv compiles LangChain at its first import. An engine's first start is not timed."""
+    command = [python, "-P", "-c", _FIRST_CALL]
+    subprocess.run(command, env=dict(env), capture_output=True, timeout=deadline_s, check=False)
+
+
+class _LangChainPool:
+    def __init__(self, rig: Rig, process: "subprocess.Popen[bytes]", log: Path) -> None:
+        assert process.stdin
+        self.markers: list[str] = []
+        self._rig = rig
+        self._process = process
+        self._input = process.stdin
+        self._log = log
+        self._results = rig.scratch / "results.jsonl"
+        self._read = 0
+
+    async def warm(self) -> None:
+        # No worker answers before all have started, and their starts are bound by the CPU.
+        workers = self._rig.trial.m or 1 if SIDES[self._rig.trial.variant].processes else 1
+        await self._stage(self._rig.deadlines.start * math.ceil(workers / _AT_ONCE), "start")
+
+    async def feed(self) -> float:
+        with contextlib.suppress(OSError):  # It has died, which the wait will find.
+            os.write(self._input.fileno(), b"\n")
+        return await self._stage(self._rig.deadlines.document, "document")
+
+    async def close(self) -> None:
+        """Let it end by itself: a killed process pool leaves its semaphores behind."""
+        self._input.close()
+        self._process.stdin = None  # Or `communicate` would flush the closed file.
+        await until(lambda: self._process.poll() is not None, _EXIT_S)
+
+    async def _stage(self, deadline_s: float, setting: str) -> float:
+        """Wait for the stage's time. The deadline starts again whenever a document ends."""
+
+        def has_news() -> bool:
+            return self._results.stat().st_size > self._read or self._process.poll() is not None
+
+        while await until(has_news, deadline_s, _POLL_S):
+            ended = self._process.poll() is not None
+            for result in self._new_results():
+                if "seconds" in result:
+                    return float(result["seconds"])
+                if "marker" in result:
+                    self.markers.append(result["marker"])
+                else:
+                    self._rig.metrics |= result
+            if ended:
+                raise self._why_it_ended()
+            await asyncio.sleep(_POLL_S)
+        if "lc_version" not in self._rig.metrics:
+            raise Fault(f"LangChain did not start within {deadline_s:g} s")
+        raise _no_answer(deadline_s, setting)
+
+    def _new_results(self) -> list[dict[str, Any]]:
+        with self._results.open("rb") as file:
+            file.seek(self._read)
+            lines = [line for line in file if line.endswith(b"\n")]
+        self._read += sum(map(len, lines))
+        return [json.loads(line) for line in lines]
+
+    def _why_it_ended(self) -> Exception:
+        output = self._log.read_text(encoding="utf-8", errors="replace").strip()
+        last = output.rpartition("\n")[2][:200]
+        words = f"LangChain's process exited with {self._process.returncode}"
+        kind = _Unfinished if "lc_version" in self._rig.metrics else Fault
+        return kind(f"{words} ({last})" if last else words)
