@@ -183,6 +183,6 @@ BENCH = Bench(
         "lost_updates": amount("Updates lost"),
         "lost_percent": amount("Updates lost", "%"),
     },
-    title="data isolation",
+    title="keeping documents apart",
     is_published=lambda trial: (trial.params.get("docs"), trial.m) == (256, 32),
 )

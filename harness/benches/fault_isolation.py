@@ -211,8 +211,8 @@ def _diagnose(run: JudgedRun, _: object) -> Iterator[Finding]:
             "other pipe held a document during the crash, and the crash was not confirmed."
         )
         advice = (
-            "The earlier scripts did not fully test crash isolation. "
-            "`rrmatrix run --profile published` does."
+            "RocketRide's own scripts only partly test surviving a crash. For the full test, "
+            "make a new run with `rrmatrix run --profile published`."
         )
         yield Finding(MISSING, run, words, paths(untested), advice)
 
@@ -251,7 +251,7 @@ BENCH = Bench(
         "process_exit_code": Metric("The caller's exit code"),
         "error_type": Metric("Error", kind=str),
     },
-    title="crash isolation",
+    title="surviving a crash",
     is_published=lambda _: True,
     diagnose=_diagnose,
 )

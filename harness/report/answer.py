@@ -13,6 +13,7 @@ from harness.report.parts import Headline
 
 _MOST_SENTENCES = 5
 _MOST_ADVICE = 3
+_GAPS = {"inconclusive": "too little evidence", "no_data": "no result"}
 _TALLY = 20
 """The tally's rank. What comes before it is never left out."""
 
@@ -20,7 +21,7 @@ _TALLY = 20
 def question(summary: Summary) -> str:
     if _is_about_nodes(summary):
         return "Does the node survive RocketRide's threads?"
-    return "Do RocketRide's published results against LangChain reproduce?"
+    return "Do the published results of the RocketRide pipeline engine against LangChain hold?"
 
 
 def sentences(summary: Summary) -> list[str]:
@@ -73,7 +74,11 @@ def _tested(summary: Summary) -> str:
     versions = text.listed(sorted(filter(None, (rep.series.setup.langchain for rep in peers))))
     what = " against ".join(filter(None, [products, versions and f"LangChain {versions}"]))
     machines = text.listed((_machine(run, summary) for run in summary.runs), 4)
-    return f"This tests {what} on {machines}." if what else f"No test finished on {machines}."
+    if not what:
+        return f"No test finished on {machines}."
+    if all(rep.imported for run in summary.runs for rep in run.reps):
+        return f"This judges runs of RocketRide's own test scripts: {what} on {machines}."
+    return f"This tests {what} on {machines}."
 
 
 def _product(subject: Subject) -> str:
@@ -85,7 +90,10 @@ def _product(subject: Subject) -> str:
 
 def _machine(run: JudgedRun, summary: Summary) -> str:
     facts = ["Wine is not Windows, so its times are left out"] if run.wine else []
-    facts += [host.cpu for host in run.hosts[:1] if host.cpu]
+    for host in run.hosts[:1]:
+        # Windows may name a processor only by its family and stepping.
+        is_named = host.cpu and "Stepping" not in host.cpu
+        facts += [str(host.cpu)] if is_named else [f"{host.cores} cores"] if host.cores else []
     facts += [f"{date.day} {date:%B %Y}" for date in run.dates[:1]]
     name = names.machine(run, summary)
     opening = f"{name[:-1]}, " if name.endswith(")") else f"{name} ("
@@ -174,11 +182,14 @@ def _tally(summary: Summary) -> Iterator[Headline]:
     every = [*published, *others]
     if failed := [ruling for ruling in every if ruling.verdict == "not_reproduced"]:
         clauses.append(f"{_topics(failed, summary, featured)} failed")
-    if unsure := [ruling for ruling in every if ruling.verdict in {"inconclusive", "no_data"}]:
-        start = "none failed, but " if clauses and not failed else ""
-        clauses.append(
-            f"{start}the evidence is incomplete for {_topics(unsure, summary, featured)}"
-        )
+    gaps = [
+        f"{words} for {_topics(own, summary, featured)}"
+        for verdict, words in _GAPS.items()
+        if (own := [ruling for ruling in every if ruling.verdict == verdict])
+    ]
+    if gaps:
+        start = "none was contradicted, but " if clauses and not failed else ""
+        clauses.append(f"{start}there is {', and '.join(gaps)}")
     if clauses:
         yield Headline(text.sentence("; ".join(clauses)), _TALLY)
 
@@ -204,7 +215,10 @@ def _topics(rulings: Sequence[Ruling], summary: Summary, featured: Sequence[Subj
         tested = [r for r in summary.rulings if r.id == name and r.reps and r.subject in featured]
         where = names.place((ruling.subject for ruling in own), summary, featured)
         topic = _topic(own[0], summary)
-        topics.append(topic if len(own) == len(tested) else f"{topic} on {where}")
+        is_everywhere = len(own) == len(tested)
+        topics.append(
+            topic if is_everywhere and own[0].verdict != "inconclusive" else f"{topic} on {where}"
+        )
     return text.listed(sorted(topics, key=lambda topic: " on " in topic))
 
 

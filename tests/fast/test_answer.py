@@ -31,8 +31,8 @@ def test_it_says_what_was_tested_what_differs_and_why(two):
     assert tested.startswith("This tests RocketRide 3.2.1 against LangChain 0.3.86 on macOS (A CPU")
     assert "1 January 2026" in tested
     said = " ".join(answer)
-    assert "4 times faster on macOS and 6 times slower on Windows, where most of the time" in said
-    assert "Starting RocketRide took another 2 s" in said
+    assert "4 times faster on macOS, but 6 times slower on Windows, where most of the time" in said
+    assert "Starting RocketRide took 2 s" in said
     assert "thread to another on Windows (we saw none move on macOS)" in said
 
 

@@ -80,9 +80,9 @@ def diagnose(run: JudgedRun) -> Iterator[Finding]:
             f"{text.span(map(round, whole))} ms, in {text.count(len(reps), 'traced rep')}."
         )
         advice = (
-            f"Before you count on the speed on {names.system(run)}, measure it on your own "
-            "machine, since one machine can't show whether the OS or that computer is to blame: "
-            "`rrmatrix run --profile published --reps 4`."
+            f"Before you count on RocketRide's speed on {names.system(run)}, measure it on your "
+            "own machine with `rrmatrix run --profile published --reps 4`, because one machine "
+            "can't show whether the OS or that computer is to blame."
         )
         files = [rep.trace_path for rep in reps]
         if statistics.median(outside) > 50:
@@ -106,23 +106,25 @@ def headlines(summary: Summary) -> Iterator[Headline]:
         where = names.place([subject], summary, featured)
         words = _how_fast([stats.ratio(pool.walls, pool.serial) or 1 for pool in pools])
         is_outside = any(f.kind is OUTSIDE and f.about is subject for f in summary.findings)
-        if "slower" in words and is_outside:
-            where += ", where most of the time was spent outside the code that does the work"
-        speeds.append(("slower" in words, f"{words} on {where}"))
-        start_up = _seconds(pool.starts for pool in pools)
-        starts.append(f"{start_up} on {names.place([subject], summary, featured)}")
+        speeds.append(("slower" in words, is_outside, f"{words} on {where}"))
+        starts.append(f"{_seconds(pool.starts for pool in pools)} on {where}")
     every = [pool for _, pools in shown for pool in pools]
-    few = " (from few reps)" if min(len(pool.walls) for pool in every) < 4 else ""
-    compared = text.listed(words for _, words in sorted(speeds, key=lambda speed: speed[0]))
-    loop = _seconds(pool.serial for pool in every)
+    faster, slower = (
+        [words for slow, _, words in speeds if slow is side] for side in (False, True)
+    )
+    compared = ", but ".join(filter(None, map(text.listed, (faster, slower))))
+    if slower and all(is_outside for slow, is_outside, _ in speeds if slow):
+        compared += ", where most of the time went to the engine's overhead and not to the work"
+    few = ", from few reps" if min(len(pool.walls) for pool in every) < 4 else ""
+    loop = f"LangChain's whole loop took {_seconds(pool.serial for pool in every)}"
+    if all(statistics.median(pool.starts) > statistics.median(pool.serial) for pool in every):
+        loop += ", so from a cold start the loop finished first"
     yield Headline(
-        f"Against a plain LangChain loop{few}, RocketRide, once started, was {compared}.",
+        f"Speed is judged apart{few}: against a LangChain loop that takes one document at a time, "
+        f"a RocketRide that is already running was {compared}.",
         rank=30,
         covers=(_SPEED_CLAIM,),
-        follow_up=(
-            f"Starting RocketRide took another {text.listed(starts)}, while LangChain's whole "
-            f"loop took {loop}."
-        ),
+        follow_up=f"Starting RocketRide took {text.listed(starts)}, while {loop}.",
     )
     careful = [rep for subject, _ in shown for rep in subject.valid_reps(NAME, "langchain")]
     is_clean = all(rep.status == "ok" for rep in careful if rep.trial.conn != "module")

@@ -27,8 +27,8 @@ _MODES = {
     "per_call": "a connection per document",
 }
 _ADVICE = (
-    "In your own RocketRide code, never share a database connection or any other thread-bound "
-    "object between documents: keep one per thread. `rrmatrix audit YOUR_NODE` checks this."
+    "If you write a node (a step of a RocketRide pipeline), give each thread its own database "
+    "connection. `rrmatrix audit NODE_FOLDER` shows whether your node survives a change of thread."
 )
 
 
@@ -64,7 +64,13 @@ def headlines(summary: Summary) -> Iterator[Headline]:
     if moved[0].setup.reference:
         words = "The stand-in engine moved pipelines between threads, as it is built to"
     else:
-        words = "RocketRide moved some running pipelines from one thread to another on "
+        share = _pipes([rep for subject in moved for rep in traced[subject]], "pipeline")
+        cause = (
+            "A race in RocketRide"
+            if moved[0].setup.dispatch == "shipped"
+            else "Our forced dispatch"
+        )
+        words = f"{cause} moved {share} from one thread to another on "
         words += names.place(moved, summary, featured)
         if steady := [subject for subject in traced if subject not in moved]:
             words += f" (we saw none move on {names.place(steady, summary, featured)})"
@@ -80,7 +86,7 @@ def headlines(summary: Summary) -> Iterator[Headline]:
     else:
         words += ", which can break code that shares a database connection"
         if pools and not errors:
-            words += ", though no document failed here"
+            words += ", though it caused no error here"
     yield Headline(f"{words}.", rank=35, covers=("one-thread-a-pipe", "naive-connection"))
 
 
@@ -142,9 +148,9 @@ def _rotated(reps: Sequence[Rep]) -> list[Rep]:
     return [rep for rep in reps if rep.topology and rep.topology.rotating_pipes]
 
 
-def _pipes(reps: Sequence[Rep]) -> str:
+def _pipes(reps: Sequence[Rep], noun: str = "pipe") -> str:
     rotating, pipes = (sum(values(reps, name)) for name in ("rotating_pipes", "marker_pids"))
-    return f"{rotating} of {text.count(pipes, 'pipe')}"
+    return f"{rotating} of {text.count(pipes, noun)}"
 
 
 def _rotation(subject: Subject, traced: Sequence[Rep]) -> Finding:
