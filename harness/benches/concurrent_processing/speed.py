@@ -114,7 +114,7 @@ def headlines(summary: Summary) -> Iterator[Headline]:
     )
     compared = ", but ".join(filter(None, map(text.listed, (faster, slower))))
     if slower and all(is_outside for slow, is_outside, _ in speeds if slow):
-        compared += ", where most of the time went to the engine's overhead and not to the work"
+        compared += ", where most of the time was overhead outside the work itself"
     few = ", from few reps" if min(len(pool.walls) for pool in every) < 4 else ""
     loop = f"LangChain's whole loop took {_seconds(pool.serial for pool in every)}"
     if all(statistics.median(pool.starts) > statistics.median(pool.serial) for pool in every):
