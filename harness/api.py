@@ -47,7 +47,7 @@ class Plan:
 
 @dataclass(frozen=True)
 class Claim:
-    """One claim's verdict for one engine in one run."""
+    """One claim's verdict for one engine, with one venv, in one run."""
 
     id: str
     run: str
@@ -57,6 +57,7 @@ class Claim:
     gates: bool
     wording: str
     published: str | None
+    venv: str | None = None
 
 
 @dataclass(frozen=True)
@@ -127,6 +128,7 @@ def report(
     out: StrPath | None = None,
     matrix: StrPath | None = None,
     baseline: StrPath | None = None,
+    fail_on_change: bool = False,
 ) -> Summary:
     """Judge run folders or zips. It writes files only if `out` is given."""
     from harness.report.page import Page, write_report
@@ -135,7 +137,12 @@ def report(
     every = [folders] if isinstance(folders, str | os.PathLike) else folders
     if not every:
         raise BadInput("there is nothing to report on. Give at least one run folder.")
-    judged = judge_folders(list(map(Path, every)), matrix=_path(matrix), baseline=_path(baseline))
+    judged = judge_folders(
+        list(map(Path, every)),
+        matrix=_path(matrix),
+        baseline=_path(baseline),
+        fail_on_change=fail_on_change,
+    )
     if out is not None:
         write_report(Page.of(judged), Path(out))
     return _summary(judged)

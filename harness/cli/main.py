@@ -106,6 +106,11 @@ def build_parser() -> argparse.ArgumentParser:
         help="also say which verdicts differ from this one's",
     )
     report.add_argument(
+        "--fail-on-change",
+        action="store_true",
+        help="exit with 1 if a claim that held in the baseline fails, or 3 if that can't be told",
+    )
+    report.add_argument(
         "--pair",
         type=_pair,
         action="append",

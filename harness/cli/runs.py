@@ -57,10 +57,11 @@ def report(options: argparse.Namespace) -> Exit:
         expect=options.expect,
         pairs=options.pair or (),
         published=published,
+        fail_on_change=options.fail_on_change,
     )
     reporting.publish(summary, out, console)
     console.print(f"\nThe report is in {out / 'summary.html'} and summary.md beside it.")
-    return summary.exit_code if options.check else Exit.OK
+    return summary.exit_code if options.check else summary.change_code
 
 
 def size(options: argparse.Namespace) -> Exit:

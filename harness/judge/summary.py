@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from harness import text
 from harness.errors import Exit
 from harness.judge import claims, diff, faults, finding
+from harness.judge.baseline import Baseline, against_baseline
 from harness.judge.claims import Ruling, rule_on
-from harness.judge.diff import Baseline
 from harness.judge.finding import Finding
 from harness.judge.reps import JudgedRun, judge_run
 from harness.model.bench import Benches
@@ -39,11 +39,22 @@ class Summary:
     baseline: Baseline | None
     absent: Sequence[str]
     """What should have been among the runs and is not."""
+    fail_on_change: bool = False
 
     @property
     def exit_code(self) -> Exit:
+        """A failure comes before missing evidence."""
         code = claims.exit_code(ruling for ruling in self.rulings if ruling.run.sets_exit_code)
-        return code or (Exit.NO_EVIDENCE if self.gaps else Exit.OK)
+        codes = code, Exit.NO_EVIDENCE if self.gaps else Exit.OK, self.change_code
+        return min(filter(None, codes), default=Exit.OK)
+
+    @property
+    def change_code(self) -> Exit:
+        """The part of the exit code that `--fail-on-change` sets."""
+        if not self.fail_on_change:
+            return Exit.OK
+        code = self.baseline.exit_code if self.baseline else Exit.NO_EVIDENCE
+        return code or (Exit.NO_EVIDENCE if self.absent else Exit.OK)
 
     @property
     def gaps(self) -> list[str]:
@@ -98,6 +109,7 @@ def summarise(
     pairs: Sequence[tuple[str, str]] = (),
     expected: Sequence[Trial] = (),
     published: Sequence[Run] = (),
+    fail_on_change: bool = False,
 ) -> Summary:
     """`published` runs join the diff, and set no exit code."""
     benches = standard.benches
@@ -115,9 +127,11 @@ def summarise(
     compared = None
     if baseline:
         before = rule_on([judge_run(run, benches) for run in baseline], declared)
-        compared = diff.against_baseline(before, [r for r in rulings if r.run in own], pairs)
+        compared = against_baseline(before, [r for r in rulings if r.run in own], pairs)
     rows = diff.diff(judged, rulings)
-    return Summary(standard, judged, declared, rulings, rows, findings, compared, absent)
+    return Summary(
+        standard, judged, declared, rulings, rows, findings, compared, absent, fail_on_change
+    )
 
 
 def _claims_for(runs: Sequence[Run], standard: Standard) -> tuple[dict[str, Claim], list[Finding]]:

@@ -52,7 +52,10 @@ def judge_folders(
     expect: str | None = None,
     pairs: Sequence[tuple[str, str]] = (),
     published: Path | None = None,
+    fail_on_change: bool = False,
 ) -> Summary:
+    if fail_on_change and not baseline:
+        raise BadInput("--fail-on-change compares with a baseline. Give --baseline too.")
     if pairs and not baseline:
         raise BadInput("--pair names an engine of the baseline. Give --baseline too.")
     return summarise(
@@ -62,6 +65,7 @@ def judge_folders(
         pairs=pairs,
         expected=expected_trials(select(Selectors(matrix, expect))) if expect else [],
         published=load_runs([published] if published else []),
+        fail_on_change=fail_on_change,
     )
 
 
