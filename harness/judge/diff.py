@@ -57,7 +57,8 @@ class Row:
 
     @property
     def engine_title(self) -> str:
-        return " / ".join(dict.fromkeys(each.subject.engine_title for each in self.rulings))
+        titles = list(dict.fromkeys(each.subject.engine_title for each in self.rulings))
+        return " / ".join(titles if len(titles) <= 4 else [*titles[:3], "…"])
 
     @property
     def verdicts_differ(self) -> bool:

@@ -202,9 +202,10 @@ class Subject:
 
     @property
     def engine_title(self) -> str:
-        labels = ", ".join(self.labels)
-        engine = f"{self.engine} ({labels})" if labels else self.engine or "no engine"
-        return f"{engine} with venv {self.venv}" if self.venv else engine
+        """With its labels and its venv."""
+        labels = ", ".join([*self.labels, f"venv {self.venv}"] if self.venv else self.labels)
+        engine = self.engine or "no engine"
+        return f"{engine} ({labels})" if labels else engine
 
     @property
     def title(self) -> str:

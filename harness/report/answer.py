@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from harness import text
 from harness.judge import faults, finding
 from harness.judge.claims import Ruling
+from harness.judge.diff import Row
 from harness.judge.reps import JudgedRun, Subject
 from harness.judge.summary import Summary
 from harness.report import names
@@ -125,6 +126,8 @@ def _baseline(summary: Summary) -> Iterator[Headline]:
         words = f"No verdict changed against the baseline, of the {baseline.compared} compared"
     else:
         words = "Nothing could be compared with the baseline"
+    if summary.fail_on_change and baseline.gaps and (baseline.changes or baseline.compared):
+        words += f"; but {'; '.join(baseline.gaps[:2])}"
     if baseline.unpaired:
         words += f"; there was no counterpart for {text.listed(baseline.unpaired, 4)}"
     yield Headline(f"{words}.", 11)
@@ -238,13 +241,36 @@ def _differences(summary: Summary, told: set[str]) -> Iterator[Headline]:
         if untold[1:]:
             words += f", and {len(untold) - 1} more differ too"
         yield Headline(f"{words}.", 25)
-    elif not differing and (rows or len(summary.runs) > 1):
-        if agreeing := sum(row.state == "agree" for row in rows):
-            words = f"They agree on the {text.count(agreeing, 'verdict')} that can be compared."
+    if differing:
+        yield from _cause([row for row in differing if row.state == "diverge"])
+    elif agreeing := [row for row in rows if row.state == "agree"]:
+        verdicts = f"on the {text.count(len(agreeing), 'verdict')} that can be compared"
+        found = [each for row in agreeing for each in row.differences if each.bears]
+        if {each.axis for each in found} - {"OS"}:
+            yield Headline(
+                f"The tests differ in {names.versions(found)}, and agree {verdicts}.", 25
+            )
         else:
-            cause = "no work in common that gave a verdict" if rows else "no engine in common"
-            words = f"The runs have {cause}, so nothing is compared between them."
-        yield Headline(words, 55 if agreeing else 25)
+            yield Headline(f"They agree {verdicts}.", 55)
+    elif rows or len(summary.runs) > 1:
+        cause = "no work in common that gave a verdict" if rows else "no engine in common"
+        sides = "runs" if len(summary.runs) > 1 else "tests"
+        yield Headline(f"The {sides} have {cause}, so nothing is compared between them.", 25)
+
+
+def _cause(diverging: Sequence[Row]) -> Iterator[Headline]:
+    """Other sentences say on which OS a claim fails, so the OS alone needs no more words."""
+    clear = [each for row in diverging for each in row.differences if each.axis in row.about]
+    unclear = [each for row in diverging if not row.about for each in row.differences if each.bears]
+    clauses = []
+    if {each.axis for each in clear} - {"OS"}:
+        clauses.append(f"the verdict changes with {names.versions(clear)}")
+    if unclear:
+        others = "for other claims " if clauses else ""
+        differ = f"the tests differ in {names.versions(unclear)}"
+        clauses.append(f"{others}{differ}, so the cause can't be assigned")
+    if clauses:
+        yield Headline(text.sentence("; ".join(clauses)), 26)
 
 
 def _otherwise(summary: Summary) -> str:

@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 from xml.etree import ElementTree
 
+from harness.judge.baseline import Baseline, Change
 from harness.judge.claims import Ruling
+from harness.judge.diff import Row
 from harness.judge.finding import Finding
 from harness.judge.reps import JudgedRun, Rep
 from harness.judge.summary import Summary
@@ -32,6 +34,7 @@ _KEYS = (
     "status",
     "reason",
     "file",
+    "venv",
 )
 
 
@@ -46,22 +49,14 @@ def document(summary: Summary) -> dict[str, Any]:
         "exit_code": summary.exit_code,
         "runs": [_run(run) for run in runs],
         "claims": [_claim(ruling) for ruling in summary.rulings],
-        "diff": [
-            {
-                "id": row.id,
-                "engines": {each.run.name: each.subject.engine for each in row.rulings},
-                "state": row.state,
-                "why": row.why,
-            }
-            for row in (summary.diff if len(runs) > 1 else [])
-        ],
-        "changes": baseline
-        and [_claim(each.after) | {"baseline": each.before.verdict} for each in baseline.changes],
+        "diff": [_row(row) for row in summary.diff],
+        "changes": baseline and [_change(each) for each in baseline.changes],
         "baseline": baseline
         and {
             "pairs": [{"baseline": old.title, "now": new.title} for old, new in baseline.pairs],
             "unpaired": baseline.unpaired,
             "compared": baseline.compared,
+            "gaps": baseline.gaps,
         },
         "findings": [_finding(finding) for finding in summary.findings],
         "reps": [_rep(run, rep) for run, rep, is_begun in begun if is_begun],
@@ -117,6 +112,8 @@ def as_junit(summary: Summary) -> str:
             words = plain(f"{ruling.verdict}: {ruling.why}")
             attributes = {} if outcome == "system-out" else {"message": words}
             ElementTree.SubElement(case, outcome, attributes).text = words
+    if summary.baseline and summary.fail_on_change:
+        _add_changes(ElementTree.SubElement(root, "testsuite", name="baseline"), summary.baseline)
     if summary.gaps:
         suite = ElementTree.SubElement(root, "testsuite", name="evidence")
         for gap in map(plain, summary.gaps):
@@ -132,6 +129,18 @@ def as_junit(summary: Summary) -> str:
         group.attrib |= {key: str(len(list(group.iter(tag)))) for key, tag in counts.items()}
     ElementTree.indent(root)
     return ElementTree.tostring(root, encoding="unicode") + "\n"
+
+
+def _add_changes(suite: ElementTree.Element, baseline: Baseline) -> None:
+    outcomes = {"regressed": "failure", "unproven": "error", "none": "skipped"}
+    cases = [(gap, "error", gap) for gap in baseline.gaps]
+    for change in baseline.changes:
+        was, now = change.before, change.after
+        words = f"was {was.verdict}, and is now {now.verdict}: {now.why}"
+        cases.append((f"{now.id} on {now.subject.title}", outcomes[change.effect], words))
+    for name, outcome, words in cases:
+        case = ElementTree.SubElement(suite, "testcase", classname="baseline", name=plain(name))
+        ElementTree.SubElement(case, outcome, message=plain(words))
 
 
 def _run(run: JudgedRun) -> dict[str, Any]:
@@ -157,12 +166,30 @@ def _claim(ruling: Ruling) -> dict[str, Any]:
         "id": ruling.id,
         "run": ruling.run.name,
         "engine": ruling.subject.engine,
+        "venv": ruling.subject.venv,
         "verdict": ruling.verdict,
         "why": ruling.why,
         "gates": ruling.claim.gates,
         "wording": ruling.claim.wording,
         "published": ruling.claim.published,
     }
+
+
+def _row(row: Row) -> dict[str, Any]:
+    subjects = [ruling.subject for ruling in row.rulings]
+    return {
+        "id": row.id,
+        "engines": {each.run.name: each.engine for each in subjects},
+        "subjects": [{"run": s.run.name, "engine": s.engine, "venv": s.venv} for s in subjects],
+        "state": row.state,
+        "why": row.why,
+        "differences": [vars(each) for each in row.differences],
+        "about": row.about,
+    }
+
+
+def _change(change: Change) -> dict[str, Any]:
+    return _claim(change.after) | {"baseline": change.before.verdict, "effect": change.effect}
 
 
 def _finding(finding: Finding) -> dict[str, Any]:

@@ -44,7 +44,7 @@ _OF_BUILD: Mapping[str, Callable[[Build], object]] = {
 
 def measurements(summary: Summary) -> Section:
     """Trials share a row only if their conn mode, M and parameters are the same."""
-    by_name = len(diff.lineups(summary.runs)) > 1
+    by_name = any(len(diff.by_engine(run)) > 1 for run in summary.runs)
     trials: dict[Trial, _Sides] = defaultdict(dict)
     for run in summary.runs:
         for trial, reps in by_trial(run.reps).items():
@@ -111,7 +111,8 @@ def _rows(trial: Trial, sides: _Sides, runs: Sequence[JudgedRun]) -> Iterator[li
         s.engine_title for run, r in sides.items() for s in run.subjects if s.covers(r[0].trial)
     )
     engine = trial.engine and " / ".join(dict.fromkeys(titles))
-    title = dataclasses.replace(trial, bench="", engine=engine).title
+    venv = None if engine else trial.venv  # An engine's title names it.
+    title = dataclasses.replace(trial, bench="", engine=engine, venv=venv).title
     if trial.params:
         title += f", with {trial.written_params}"
     if unlike := diff.differences({run.name: reps for run, reps in sides.items()}):

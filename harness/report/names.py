@@ -1,8 +1,10 @@
 """How a report names machines, engines and values, for a reader who knows none of our ids."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from harness import text
+from harness.judge.axes import Difference
 from harness.judge.reps import JudgedRun, Subject
 from harness.judge.summary import Summary
 from harness.model.bench import Metric
@@ -34,7 +36,7 @@ def product(subject: Subject) -> str:
 
 def column(subject: Subject, among: Sequence[Subject], summary: Summary) -> str:
     """What tells it from the others."""
-    if len({each.run for each in among}) == 1 and subject.engine:
+    if len({each.run for each in among}) == 1 and (subject.engine or subject.venv):
         return subject.engine_title
     same_engine = len({each.engine_title for each in among}) == 1
     place = machine(subject.run, summary)
@@ -47,10 +49,40 @@ def place(subjects: Iterable[Subject], summary: Summary, among: Sequence[Subject
     for run in dict.fromkeys(subject.run for subject in chosen):
         here = [subject for subject in chosen if subject.run is run]
         every = [subject for subject in among or run.subjects if subject.run is run]
-        engines = text.listed((subject.engine_title for subject in here), 3)
+        venvs = {subject.venv for subject in here}
+        titles = [subject.engine_title for subject in here]
+        if None not in venvs and all(each in here for each in every if each.venv in venvs):
+            titles = [f"the venv {subject.venv}" for subject in here]
         name = machine(run, summary)
-        places.append(name if len(here) >= len(every) else f"{name} with {engines}")
+        places.append(name if len(here) >= len(every) else f"{name} with {text.listed(titles, 3)}")
     return text.listed(places, 4)
+
+
+def venvs(subjects: Iterable[Subject]) -> list[str]:
+    """A sentence on what each named venv held."""
+    reps = defaultdict(list)
+    for subject in subjects:
+        if subject.venv:
+            reps[subject.venv] += [rep for rep in subject.reps if rep.valid]
+    sentences = []
+    for name, own in reps.items():
+        setups = {rep.series.setup for rep in own}
+        held = [
+            f"{package} {text.listed(sorted(known))}"
+            for package, key in (("LangChain", "langchain"), ("SDK", "sdk"), ("Python", "python"))
+            if (known := {getattr(setup, key) for setup in setups} - {None})
+        ]
+        if held:
+            sentences.append(f"The venv {name} had {text.listed(held)}.")
+    return sentences
+
+
+def versions(differences: Iterable[Difference]) -> str:
+    """`LangChain (0.3.86 and 1.9.6) and Python (3.11.7 and 3.13.0)`"""
+    seen: dict[str, list[str]] = defaultdict(list)
+    for each in differences:
+        seen[each.axis] += each.values.values()
+    return text.listed(f"{axis} ({text.listed(sorted(known), 4)})" for axis, known in seen.items())
 
 
 def featured(summary: Summary) -> list[Subject]:

@@ -61,6 +61,13 @@ class Page:
         )
 
 
+def headline(summary: Summary) -> Entry:
+    """What the exit code stands for."""
+    if summary.change_code == Exit.CLAIM_FAILED:
+        return Entry("A claim that held in the baseline now fails", "bad")
+    return HEADLINES[summary.exit_code]
+
+
 def write_report(page: Page, out: Path) -> None:
     """The same runs give the same bytes."""
     document = data.document(page.summary)
@@ -91,7 +98,7 @@ def html(page: Page) -> str:
 
 def comment(page: Page) -> str:
     """The least needed goes first, until it fits. The causes of differences go last."""
-    title, findings = f"## rrmatrix: {HEADLINES[page.summary.exit_code]}", page.summary.findings
+    title, findings = f"## rrmatrix: {headline(page.summary)}", page.summary.findings
     page = dataclasses.replace(page, evidence=(), details=page.details[1:])
     if len(body := _markdown(page, title, findings)) <= COMMENT_ROOM:
         return body

@@ -23,6 +23,11 @@ _GROUPS = {
     "support": "What the results rest on",
     None: "Other claims",
 }
+_EFFECTS = {
+    "regressed": Entry("a regression", "bad"),
+    "unproven": Entry("evidence is missing", "unsure"),
+    "none": Entry("only listed", "absent"),
+}
 _MOST_COLUMNS = 6
 _NOTE = "A rep is one repetition of a test. A required claim sets the exit code."
 
@@ -134,10 +139,13 @@ def changes(summary: Summary) -> Table:
             verdict(change.before, summary),
             verdict(change.after, summary),
             text.listed(change.caveats) or "nothing that was recorded",
+            *([_EFFECTS[change.effect]] if summary.fail_on_change else []),
         ]
         for change in (summary.baseline.changes if summary.baseline else [])
     ]
     header = ["Claim", "Engine", "Baseline", "Now", "Also changed"]
+    if summary.fail_on_change:
+        header.append("For --fail-on-change")
     return Table("Changes against the baseline", header, rows)
 
 
@@ -165,7 +173,7 @@ def _table(
         about = names.machine(subjects[0].run, summary)
     else:
         about = text.listed(subject.engine_title for subject in subjects)
-    return Table(f"Verdicts: {about}", header, rows, _NOTE)
+    return Table(f"Verdicts: {about}", header, rows, " ".join([_NOTE, *names.venvs(subjects)]))
 
 
 def _measured(ruling: Ruling) -> str:
@@ -203,7 +211,11 @@ def _why_unsure(ruling: Ruling) -> str:
 
 
 def _comparison(row: diff.Row) -> str:
-    start = {"diverge": "They differ", "agree": "They agree", "not_comparable": "Not comparable"}
+    start = {
+        "diverge": "The verdicts differ",
+        "agree": "The verdicts agree",
+        "not_comparable": "Not comparable",
+    }
     return f"{start[row.state]}: {row.why}"
 
 

@@ -27,7 +27,10 @@ def test_os_against_os_puts_divergences_first(make):
     summary = judged(mac, windows)
     states = [each["state"] for each in summary["diff"]]
     assert states == ["diverge", "diverge", "not_comparable", *["agree"] * 3]
-    assert row(summary, "one-thread-a-pipe") == ("diverge", "not reproduced on windows.")
+    assert row(summary, "one-thread-a-pipe") == (
+        "diverge",
+        "not reproduced on windows; they differ only in OS (macOS and Windows).",
+    )
     assert "lower on macos than on windows (p=0.03)" in row(summary, "naive-connection")[1]
     assert "Only the SHA-256 differs" in findings(summary, "same-build")[0]["text"]
 
@@ -45,8 +48,7 @@ def test_rates_from_three_reps_are_not_compared(make):
     [
         ({}, {"conn": "per_call"}, "conn mode (macos: thread_local; windows: per_call)"),
         ({}, {"m": 8}, "M (macos: 4; windows: 8)"),
-        ({"sdk": "1.5.0"}, {}, "SDK (macos: 1.2.0; windows: 1.5.0)"),
-        ({"langchain": "1.9.6"}, {}, "LangChain ("),
+        ({"own_node": "mine"}, {}, "node (macos: 0123456789ab; windows: mine)"),
         ({}, {"dispatch": "pinned"}, "dispatch (macos: shipped; windows: pinned)"),
         ({}, {"engine": "reference-pool"}, "kind of engine (macos: real; windows: reference)"),
     ],
@@ -63,13 +65,13 @@ def test_build_against_build_on_one_os(make):
     new = make("new", "linux", version="3.4.0.1").pool(engine="v3.4.0", rotates=True)
     summary = judged(old, new)
     assert row(summary, POOL)[0] == "agree"
-    assert row(summary, "one-thread-a-pipe") == ("diverge", "not reproduced on new.")
+    assert row(summary, "one-thread-a-pipe")[1].startswith("not reproduced on new; ")
     assert "new ran 3.4.0.1" in findings(summary, "build-mismatch")[0]["text"]
 
 
 def test_another_build_on_another_os_proves_nothing_about_either(make):
     summary = judged(make("macos").pool(), make("windows", version="3.4.0.1").pool())
-    assert row(summary, POOL) == ("not_comparable", "they differ in both OS and engine build.")
+    assert row(summary, POOL)[1].endswith("so the cause of any change can't be assigned.")
     assert not findings(summary, "same-build")
 
 

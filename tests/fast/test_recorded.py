@@ -75,6 +75,12 @@ def test_verdicts(summary):
     assert {name: [verdicts(summary, run=run)[name] for run in RUNS] for name in right} == right
 
 
+def test_the_diff_of_threads_is_about_the_os(summary):
+    (row,) = [each for each in summary["diff"] if each["id"] == "one-thread-a-pipe"]
+    assert (row["state"], row["about"]) == ("diverge", ["OS"])
+    assert "can't be assigned" not in row["why"]
+
+
 def test_leftover_rows_are_a_fault_of_the_harness(summary):
     sixteen = reps(summary, run="windows", m=16, **POOL)
     assert [(rep["status"], rep["recorded_status"]) for rep in sixteen] == [("ok", "check")] * 10

@@ -47,8 +47,10 @@ def pipe_events(pid, tids, conn, error=AFFINITY, *, docs=None, every_s=0.11, sin
 class MadeUpRun:
     """Each method adds one trial and returns the run. `setup` overrides fields of `Setup`."""
 
-    def __init__(self, path, os="linux", *, reps=1, version="3.2.1.30", cpu="A CPU", **setup):
-        self.path, self.os, self.reps = path, os, reps
+    def __init__(
+        self, path, os="linux", *, reps=1, version="3.2.1.30", cpu="A CPU", venv=None, **setup
+    ):
+        self.path, self.os, self.reps, self.venv = path, os, reps, venv
         self.folder = RunFolder(path)
         self.claims = CLAIMS
         self.build = Build("release", version, "114509c6", "2026-05-29", "engine", os * 9, True)
@@ -105,7 +107,8 @@ class MadeUpRun:
         return self.serial().serial(variant="abatch_blocking")
 
     def trial(self, variant, make_rep, *, engine=None, dispatch="shipped", conn=None, m=None):
-        trial = Trial(BENCH, variant, self.os, engine, conn, m, None, {"docs": DOCS, "io_s": IO_S})
+        params = {"docs": DOCS, "io_s": IO_S}
+        trial = Trial(BENCH, variant, self.os, engine, conn, m, None, params, self.venv)
         of_engine = Setup(
             build=self.build.identity, reference="reference" in str(engine), dispatch=dispatch
         )

@@ -237,7 +237,7 @@ def _across_runs(summary: Summary) -> Table:
     for lineup in diff.lineups(summary.runs):
         for base, pool in itertools.combinations(pool_timings(lineup), 2):
             sides = {str(number): each.reps for number, each in enumerate((base, pool))}
-            if base.subject is not pool.subject and not diff.differences(sides):
+            if base.subject is not pool.subject and not diff.differences(sides, diff.WORK):
                 runs = f"{_where(pool, summary)} against {_where(base, summary)}"
                 ratios = _ratio(pool.walls, base.walls), _ratio(pool.starts, base.starts)
                 test = stats.compare_times(pool.walls, base.walls)
@@ -246,7 +246,9 @@ def _across_runs(summary: Summary) -> Table:
         "Seconds on different machines reflect the hardware as well as the OS. A difference counts "
         f"at p<{stats.ALPHA} (Mann-Whitney) and a ratio past {stats.MIN_EFFECT}×."
     )
-    return Table("Between runs", ["Pool", "Once started", "Start-up", "Its time is"], rows, note)
+    return Table(
+        "Between runs and venvs", ["Pool", "Once started", "Start-up", "Its time is"], rows, note
+    )
 
 
 def _ratio(first: Sequence[float], second: Sequence[float]) -> str:
