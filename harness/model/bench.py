@@ -91,6 +91,8 @@ class Variant:
     role: Role | None = None
     """The `subject` is under test, a `control` must fail, and a `peer` is there to compare with.
     By default a variant named `engine` is the subject, and any other a peer."""
+    deterministic: bool = False
+    """No race can change what it finds, so `--until-settled` takes one rep of it as enough."""
 
 
 @dataclass(frozen=True)

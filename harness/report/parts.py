@@ -70,6 +70,8 @@ class Section:
     spreads: Mapping[str, Mapping[str, Sequence[float]]] = field(default_factory=dict)
     """Seconds in each rep, by machine and trial."""
     folded: bool = False
+    on_terminal: Sequence[str] = ()
+    """Lines for the terminal, which shows them and the first table only if there are some."""
 
 
 @dataclass(frozen=True)

@@ -25,11 +25,18 @@ def show(page: Page, console: Console, next_command: str = "") -> None:
     console.print(f"\n{page.question}", style="bold")
     for sentence in page.answer:
         console.print(plain(sentence))
-    for advice in page.advice:
+    sections = [section for section in page.sections if section.on_terminal]
+    # Their lines tell an audited node's failures, each with its fix.
+    told = " ".join(line.strip() for section in sections for line in section.on_terminal)
+    for advice in (each for each in page.advice if each not in told):
         console.print(f"What to do: {plain(advice)}")
     for table in (*page.tables, page.changes):
         show_table(table, console)
-    gating = (each for each in page.summary.rulings if each.claim.gates)
+    for section in sections:
+        show_table(section.tables[0], console)
+        for line in section.on_terminal:
+            console.print(plain(line))
+    gating = (x for x in page.summary.rulings if x.claim.gates and x.claim.group != "node")
     for ruling in [each for each in gating if each.verdict == "not_reproduced"][:_MOST_FAILURES]:
         words = f"{ruling.id} failed on {ruling.subject.title}. {ruling.why}"
         console.print(plain(words), style="red")

@@ -170,10 +170,8 @@ class Runner:
         console.print(f"\nThe report is in {self.page} and summary.md beside it.")
         engines = (selection.engines[trial.engine] for trial in selection.trials if trial.engine)
         if real_engine and all(engine.reference for engine in engines):
-            real_engine = "--engine v3.2.1" if self.audits else real_engine
-            console.print(
-                f"To run the real engine: `{real_engine}`, or set ENGINE_DIR to a bundle."
-            )
+            how = "add `--engine v3.2.1`" if self.audits else f"`{real_engine}`"
+            console.print(f"To run the real engine: {how}, or set ENGINE_DIR to a bundle.")
         if self._left_out:
             console.print(self._how_to_run_the_rest(self.arguments), style="yellow")
         return result

@@ -153,7 +153,9 @@ BENCH = Bench(
     axes=("engine",),
     settings=Audit,
     plan=_plan,
-    variants=dict.fromkeys(("node", "remembering"), Variant(_run, _assess, role="subject")),
+    variants=dict.fromkeys(
+        ("node", "remembering"), Variant(_run, _assess, role="subject", deterministic=True)
+    ),
     figures=("documents",),
     metrics=dict(_metrics()),
     diagnose=telling.diagnose,

@@ -61,6 +61,10 @@ class _Audited:
         return [claim for claim in CLAIMS if self.told(claim).verdict == verdict]
 
     @property
+    def notes(self) -> list[str]:
+        return list(dict.fromkeys(note for rep in self.reps for note in _texts(rep, "notes")))
+
+    @property
     def explained(self) -> Iterator[tuple[str, _Told]]:
         """What did not pass, without the claims that only repeat the control or each other."""
         reasons = set()
@@ -86,11 +90,7 @@ def sections(summary: "Summary") -> Iterator[Section]:
         [node.name, _where(node, summary), *(_entry(node.told(claim)) for claim in CLAIMS)]
         for node in nodes
     ]
-    notes = [
-        [node.name, _where(node, summary), note]
-        for node in nodes
-        for note in dict.fromkeys(x for rep in node.reps for x in _texts(rep, "notes"))
-    ]
+    notes = [[node.name, _where(node, summary), note] for node in nodes for note in node.notes]
     if nodes:
         yield Section(
             "Audited nodes",
@@ -99,20 +99,23 @@ def sections(summary: "Summary") -> Iterator[Section]:
                 Table("Each node's verdicts", ["Node", "Engine", *CLAIMS], verdicts),
                 Table("What the audit did not see", ["Node", "Engine", "Note"], notes),
             ],
+            on_terminal=["", *(line for node in nodes for line in _lines(node, summary))],
         )
 
 
 def headlines(summary: "Summary") -> Iterator[Headline]:
     nodes = list(_audited(summary.runs))
-    for claim, words in _FAILS.items():
-        if names := [node.name for node in nodes if claim in node.claims("fails")]:
-            subject = "The node" if len(set(names)) == 1 else "Each of the nodes"
-            yield Headline(f"{subject} {text.listed(names)} {words}.", 5, (claim,))
+    if failed := [node for node in nodes if node.claims("fails")]:
+        first, *others = dict.fromkeys(node.name for node in failed)
+        claims = (claim for node in failed if node.name == first for claim in node.claims("fails"))
+        words = f"{first} fails the audit: it {text.listed(_FAILS[claim] for claim in claims)}"
+        if others:
+            words += f". {text.listed(others)} {'fail' if others[1:] else 'fails'} it too"
+        yield Headline(f"{words}.", 5, CLAIMS)
     undecided = [node for node in nodes if node.claims("inconclusive") and not node.claims("fails")]
     if undecided:
-        first = undecided[0]
-        names_, why = text.listed(x.name for x in undecided), next(first.explained)[1].reason
-        yield Headline(f"The audit of {names_} is inconclusive. {why}", 6, CLAIMS)
+        words = f"The audit of {text.listed(node.name for node in undecided)} is inconclusive."
+        yield Headline(words, 6, CLAIMS, _why_undecided(undecided[0]))
     troubled = {node.name for node in nodes if node.claims("fails") or node.claims("inconclusive")}
     if sound := [node.name for node in nodes if node.name not in troubled]:
         verb = "passes" if len(set(sound)) == 1 else "pass"
@@ -122,6 +125,23 @@ def headlines(summary: "Summary") -> Iterator[Headline]:
             f"Keeping documents apart is waived for {text.listed(waived)}: it is meant to remember."
         )
         yield Headline(words, 7)
+
+
+def _why_undecided(node: _Audited) -> str:
+    return node.told(node.claims("inconclusive")[0]).reason
+
+
+def _lines(node: _Audited, summary: "Summary") -> Iterator[str]:
+    several = len(summary.runs) > 1 or len(node.subject.run.subjects) > 1
+    name = f"{node.name} on {_where(node, summary)}" if several else node.name
+    for claim, told in node.explained:
+        yield f"{name}, {claim}: {_entry(told)}. {told.reason}"
+        if told.fix:
+            yield "To fix it:"
+            yield from told.fix
+        yield ""
+    for note in node.notes:
+        yield f"Note on {name}: {note}"
 
 
 def _audited(runs: Sequence[JudgedRun]) -> Iterator[_Audited]:
