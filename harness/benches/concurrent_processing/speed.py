@@ -120,7 +120,7 @@ def headlines(summary: Summary) -> Iterator[Headline]:
     if all(statistics.median(pool.starts) > statistics.median(pool.serial) for pool in every):
         loop += ", so from a cold start the loop finished first"
     yield Headline(
-        f"Speed is judged apart{few}: against a LangChain loop that takes one document at a time, "
+        f"Speed is a separate claim{few}: against a LangChain loop of one document at a time, "
         f"a RocketRide that is already running was {compared}.",
         rank=30,
         covers=(_SPEED_CLAIM,),
