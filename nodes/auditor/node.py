@@ -35,7 +35,8 @@ class IGlobal(IGlobalBase):
         self.module = journal.call("import", None, lambda: loading.load(plan, code))
         # Its absence is the node's failure, as it is in an engine.
         instance = journal.call("import", None, lambda: self.module.IInstance)
-        journal.write(defines=[hook for hook in _HOOKS if _overrides(instance, hook)])
+        defines = [hook for hook in _HOOKS if _overrides(instance, hook)]
+        journal.write(defines=defines, misspelt=_misspelt(instance, defines))
 
         def begin() -> None:
             self.inner = getattr(self.module, "IGlobal", IGlobalBase)()
@@ -112,6 +113,14 @@ def _answer(text: str) -> Any:
 
 def _overrides(instance: type, hook: str) -> bool:
     return getattr(instance, hook, None) not in (None, getattr(IInstanceBase, hook, None))
+
+
+def _misspelt(instance: type, defines: list[str]) -> dict[str, str]:
+    """The hook that each method is named like, of those that the class leaves out."""
+    absent = {hook.lower(): hook for hook in _HOOKS if hook not in defines}
+    public = (name for name in dir(instance) if name not in _HOOKS and not name.startswith("_"))
+    plain = {name: name.lower().replace("_", "") for name in public}
+    return {name: absent[key] for name, key in plain.items() if key in absent}
 
 
 def _nothing(*arguments: object) -> None: ...

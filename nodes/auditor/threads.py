@@ -49,12 +49,11 @@ class Threads:
             with lockstep.joined():
                 sys.settrace(tracer)
                 try:
-                    result = call()
+                    return call()
                 finally:
                     sys.settrace(None)
-            if tracer.caught:
-                self._journal.write(caught=self._journal.describe(tracer.caught), doc=doc)
-            return result
+                    if tracer.caught and tracer.caught is not sys.exception():
+                        self._journal.write(caught=self._journal.describe(tracer.caught), doc=doc)
 
         return worker.submit(self._journal.call, hook, doc, traced).result()
 

@@ -9,7 +9,7 @@ import pytest
 
 from harness.benches.audit import schedule, subjects
 from harness.benches.audit.compare import Baseline
-from harness.benches.audit.expect import unmet
+from harness.benches.audit.expect import unknown, unmet
 from provision.node_folder import BadNode
 from tests.support.nodes import make_node
 
@@ -49,6 +49,11 @@ REPLY = {
 def test_matchers(lane, met, not_met):
     assert unmet({lane: met}, REPLY) == []
     assert len(unmet({lane: not_met}, REPLY)) == 1
+
+
+def test_a_misspelt_matcher_is_named():
+    expect = {"text": {"contain": "a", "property": [{"path": "[0]", "minlength": 1}]}}
+    assert list(unknown(expect)) == ["contain", "minlength"]
 
 
 def test_each_service_block_and_profile_is_a_subject(tmp_path):
@@ -164,12 +169,20 @@ def test_what_varies_is_no_difference_and_hides_none(kind):
         ("connections=1", "connections=3", False),
         ("by conn-1", "by conn-2", False),
         ("took 51 ms", "took 50 ms", False),
+        ("code 200", "code 500", True),
+        ("errors: 0", "errors: 1", True),
         ("chunks=1", "chunks=0", True),
         ("a b", "b a", True),
         ("a b", "", True),
     ],
 )
-def test_a_number_that_no_document_changes_may_only_rise(control, seen, differs):
+def test_a_number_that_no_document_changes_may_rise_a_little(control, seen, differs):
     results = {"a": {"text": [control]}, "b": {"text": [control]}}
     baseline = Baseline(results, results, {"a": "zqaqz", "b": "zqbqz"})
     assert bool(baseline.difference("a", {"text": [seen]})) == differs
+
+
+def test_a_duration_that_follows_the_document_is_compared():
+    results = {doc: {"text": [f"duration: {len(doc)}.5 s"]} for doc in ("a", "bb", "ccc")}
+    baseline = Baseline(results, results, dict.fromkeys(results, "zqaqz"))
+    assert baseline.difference("a", results["bb"])

@@ -83,7 +83,7 @@ def test_a_sound_node_passes(recorded, name):
         ("connects_at_the_start", "fails", "Before it, beginGlobal on thread"),
         ("exits", "fails", "exited during writeText of doc01"),
         ("hangs", "fails", f"after 3 s, at {line_of('hangs', 'Event().wait')}"),
-        ("never_runs", "inconclusive", "The node never ran"),
+        ("never_runs", "inconclusive", "its writetext: the engine calls writeText"),
     ],
 )
 def test_a_failed_control_leaves_the_other_claims_open(recorded, name, verdict, said):
@@ -103,6 +103,20 @@ def test_a_node_that_needs_a_real_engine_is_told_so(recorded):
     outcome = judge(record).outcomes[RUNS]
     assert outcome.verdict == ("inconclusive" if record.reference else "passes")
     assert ("ENGINE_DIR" in outcome.reason) == record.reference
+
+
+def test_a_node_with_no_hook_for_its_lane_never_ran(audit, tmp_path):
+    code = SOURCES["state_never_reset"].read_text(encoding="utf-8")
+    outcome = judge(audit(make_node(tmp_path / "a", code, lanes={"tags": []}))).outcomes[RUNS]
+    assert outcome.verdict == "inconclusive"
+    assert "it was sent tags" in outcome.reason
+
+
+def test_a_thread_error_is_never_blamed_on_the_token(audit, tmp_path):
+    code = SOURCES["connects_at_the_start"].read_text(encoding="utf-8")
+    code = code.replace("self.IGlobal.db.execute", "len(text) > 1 and self.IGlobal.db.execute")
+    record = audit(make_node(tmp_path / "a", code, test={"cases": [{"text": "x"}]}))
+    assert verdicts(record)[RUNS] == "fails"
 
 
 def test_no_output_is_not_the_same_output(recorded):
@@ -174,6 +188,7 @@ def test_a_leak_shows_in_a_reply_too_large_to_keep(audit, tmp_path):
 @pytest.mark.parametrize(
     ("kept", "verdict"),
     [
+        ("self.text[:10]", "fails"),
         ("self.text.count('Hello') * 'Hello '", "fails"),
         ("md5(self.text.encode()).hexdigest()", "inconclusive"),
     ],
@@ -182,4 +197,15 @@ def test_a_memory_that_drops_the_tokens_is_no_pass(audit, tmp_path, kept, verdic
     code = SOURCES["state_never_reset"].read_text(encoding="utf-8").replace("self.text[::-1]", kept)
     test = {"cases": [{"text": "Hello"}]}
     record = audit(make_node(tmp_path / "a", f"from hashlib import md5\n{code}", test=test))
-    assert list(verdicts(record).values()) == ["passes", "passes", "passes", verdict]
+    assert (verdicts(record)[RUNS], verdicts(record)[APART]) == ("passes", verdict)
+
+
+@pytest.mark.parametrize(
+    ("hook", "claim", "verdict"), [("open", ROTATION, "inconclusive"), ("", RUNS, "fails")]
+)
+def test_a_swallowed_thread_error_is_no_pass(audit, tmp_path, hook, claim, verdict):
+    code = SOURCES["swallowed_error"].read_text(encoding="utf-8").replace("{length}", "some")
+    if not hook:  # It connects on import, and so on a thread that never runs a document.
+        code = code.replace("def open(self, obj):\n        self.db", "db")
+    outcome = judge(audit(make_node(tmp_path / "a", code))).outcomes[claim]
+    assert (outcome.verdict, outcome.fix) == (verdict, fixes.CONNECTION)

@@ -20,7 +20,10 @@ _NUMBER = re.compile(r"(?:[A-Za-z][A-Za-z_-]*)?(\d{1,18}(?:\.\d+)?)[a-zµ]{0,3}"
 _DIGEST = re.compile(r"[0-9a-f]{8,}")
 _DURATION = re.compile(r"elapsed|took|duration|latency|(^|_)(ms|us|ns|secs?|seconds|millis)$")
 _OF_THE_ENGINE = {"objectId", "name", "path", "result_types", "error"}
+_ERRORS = re.compile(r"err|fail|status|lost|drop")
 _CONTEXT = 4
+_GAUGE_RISE = 3
+"""There are no more threads, instances or open documents than this."""
 
 
 class _Word(str):
@@ -44,6 +47,10 @@ class _Variation:
     length: bool = False
     constants: set[str] | None = None
     """The numbers that it held in every result. They say nothing about a document."""
+    durations: set[str] = field(default_factory=set)
+    """Its numbers that are labelled as durations."""
+    timed: bool = False
+    """Whether any of those differed between the controls."""
 
 
 @dataclass
@@ -63,7 +70,7 @@ class Baseline:
             self._keys_vary |= first.keys() != second.keys()
             others = [token for name, token in self.tokens.items() if name != doc]
             for path in first.keys() | second.keys():
-                self._learn(self._paths[path], first.get(path, []), second.get(path, []), others)
+                self._learn(path, first.get(path, []), second.get(path, []), others)
 
     @property
     def varying(self) -> list[str]:
@@ -75,15 +82,23 @@ class Baseline:
         """The paths that varied so much that only the document's own token was looked for."""
         return sorted(path for path, each in self._paths.items() if each.length)
 
-    def difference(self, doc: str, body: Body) -> str | None:
-        """The first difference that the controls don't explain, in words."""
+    @property
+    def compares_anything(self) -> bool:
+        return any(
+            not self._paths[path].length or _holds(some, self.tokens[doc])
+            for doc, (first, _) in self._words.items()
+            for path, some in first.items()
+        )
+
+    def difference(self, doc: str, body: Body, *, strict: bool = False) -> str | None:
+        """The first difference that the controls don't explain. `strict` allows no gauge."""
         (first, second), seen = self._words[doc], words(body)
         for path in sorted(first.keys() | seen.keys()):
             a, b, c = first.get(path, []), second.get(path, []), seen.get(path, [])
             if path not in self._paths:
                 position = None if self._keys_vary else 0
             else:
-                position = self._unexplained(path, self.tokens[doc], a, b, c)
+                position = self._unexplained(path, self.tokens[doc], a, b, c, strict=strict)
             if position is not None:
                 return f"{path} is {_excerpt(c, position)}, not {_excerpt(a, position)}"
         return None
@@ -100,8 +115,8 @@ class Baseline:
                     return True
         return False
 
-    @staticmethod
-    def _learn(variation: _Variation, a: list[str], b: list[str], others: list[str]) -> None:
+    def _learn(self, path: str, a: list[str], b: list[str], others: list[str]) -> None:
+        variation = self._paths[path]
         numbers = {word for word in set(a) & set(b) if _NUMBER.fullmatch(word)}
         known = variation.constants
         variation.constants = numbers if known is None else known & numbers
@@ -109,6 +124,10 @@ class Baseline:
         if len(a) != len(b) or any(_holds([*a, *b], token) for token in others):
             variation.length = True
             return
+        for i, (x, y) in enumerate(zip(a, b, strict=True)):
+            if _NUMBER.fullmatch(x) and any(map(_DURATION.search, _label(path, a, i))):
+                variation.timed |= x != y
+                variation.durations.add(x)
         moved = [x for x, y in zip(a, b, strict=True) if x != y and x in b and not x[0].isdigit()]
         variation.order |= len(moved) > 1
         changed = (
@@ -117,7 +136,7 @@ class Baseline:
         variation.words = max(variation.words, len(changed))
 
     def _unexplained(
-        self, path: str, token: str, a: list[str], b: list[str], c: list[str]
+        self, path: str, token: str, a: list[str], b: list[str], c: list[str], *, strict: bool
     ) -> int | None:
         variation = self._paths[path]
         if variation.length:
@@ -133,7 +152,7 @@ class Baseline:
             changed = [
                 i
                 for i, (x, y, z) in enumerate(zip(a, b, c, strict=True))
-                if x == y != z and not _is_gauge(x, z, variation, [path, *a[max(0, i - 3) : i + 2]])
+                if x == y != z and not _is_gauge(x, z, variation, _label(path, a, i), strict=strict)
             ]
             for i, (x, y, z) in enumerate(zip(a, b, c, strict=True)):
                 if x != y and _is_missing(z, x, y):
@@ -167,14 +186,26 @@ def _leaves(path: str, value: Any) -> Iterator[tuple[str, Any]]:
         yield path, value
 
 
-def _is_gauge(expected: str, seen: str, variation: _Variation, nearby: list[str]) -> bool:
-    """A duration, or a count of connections or open documents: still under the control alone."""
+def _label(path: str, some: list[str], position: int) -> list[str]:
+    """The words that may say what a number is, with its own unit."""
+    nearby = [path.rpartition(".")[2], *some[max(0, position - 3) : position + 2]]
+    return [word.lstrip("0123456789.").lower() for word in nearby]
+
+
+def _is_gauge(
+    expected: str, seen: str, variation: _Variation, label: list[str], *, strict: bool
+) -> bool:
+    """A time taken, or a count of connections or open documents: still under the control alone."""
     before, after = _NUMBER.fullmatch(expected), _NUMBER.fullmatch(seen)
     if not (before and after):
         return False
-    if expected in (variation.constants or ()) and float(after[1]) > float(before[1]):
-        return True
-    return any(_DURATION.search(word.lstrip("0123456789.").lower()) for word in nearby)
+    if any(map(_DURATION.search, label)):  # One that follows the document is a recording's length.
+        return variation.timed or len(variation.durations) <= 2
+    rise = float(after[1]) - float(before[1])
+    is_constant = expected in (variation.constants or ())
+    return (
+        is_constant and 0 < rise <= _GAUGE_RISE and not (strict or any(map(_ERRORS.match, label)))
+    )
 
 
 def _is_missing(seen: str, *usual: str) -> bool:

@@ -21,6 +21,7 @@ _TYPES = {
     list: "array",
     dict: "object",
 }
+_NESTING = {"property", "each", "any"}
 _ABSENT = object()
 _SHOWN_CHARACTERS = 160
 
@@ -50,6 +51,17 @@ def unmet(expect: Mapping[str, Any] | None, reply: Mapping[str, Any]) -> list[st
         except (AttributeError, TypeError, re.error) as error:
             found.append(f"the `expect` of {lane} is malformed ({error})")
     return found
+
+
+def unknown(expect: Mapping[str, Any] | None) -> Iterator[str]:
+    """The keys that look like matchers and check nothing."""
+    pending = list((expect or {}).values())
+    for matchers in pending:
+        if isinstance(matchers, list):
+            pending += matchers
+        elif isinstance(matchers, dict):
+            pending += [matchers[key] for key in matchers.keys() & _NESTING]
+            yield from sorted(matchers.keys() - {*_TESTS, *_NESTING, "noError", "path"})
 
 
 def shown(value: object) -> str:

@@ -54,6 +54,11 @@ _BY_MESSAGE = {
 }
 
 
+def is_of_threads(error: Raised) -> bool:
+    """Not an event loop's, since catching those is the usual way to find or make one."""
+    return for_error(error, CASE) in (CONNECTION, LOCK)
+
+
 def for_error(error: Raised, otherwise: Fix) -> Fix:
     for pattern, fix in _BY_MESSAGE.items():
         if re.search(pattern, error.message, re.IGNORECASE):

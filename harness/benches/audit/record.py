@@ -69,6 +69,8 @@ class Pipe(_Part):
     """The deadline that a hung pipe missed."""
     defines: list[str] = []
     """The hooks that the node overrides."""
+    misspelt: dict[str, str] = {}
+    """Its methods that are named almost like a hook that it lacks."""
     calls: list[Call] = Field([], max_length=10 * _DOCUMENTS)
     caught: dict[str, Raised] = {}
     """By document, the last exception that the node handled itself."""

@@ -108,7 +108,7 @@ def _overlapping(group: Group) -> Iterator[Step]:
 
 
 def _input(case: Case, number: int, marked: bool, cases: int) -> Input:
-    token = _token()
+    token = _token(number)
     plain = _encoded(case.content)
     chunks = [_encoded(part) for part in _marked(case, token, number)] if marked else [plain]
     first = number <= cases
@@ -129,9 +129,11 @@ def _input(case: Case, number: int, marked: bool, cases: int) -> Input:
     return Input(document, case.mime_type or by_lane, chunks)
 
 
-def _token() -> str:
+def _token(number: int) -> str:
     """Letters alone and a palindrome, so that it survives redaction of digits and reversal."""
-    half = "zq" + "".join(random.choices("bcdfghjkmnpstvwx", k=5))
+    letters = "bcdfghjkmnpstvwx"
+    digits = f"{random.getrandbits(8):02x}{number:03x}"  # No two of one audit start alike.
+    half = "zq" + "".join(letters[int(digit, 16)] for digit in digits)
     return half + half[-2::-1]
 
 
@@ -144,10 +146,11 @@ def _marked(case: Case, token: str, number: int) -> list[Any]:
         return [_mark_inside(content, token, number, case.lane in ("text", "tags", "table"))]
     if (structure := as_structure(content)) is not None:
         return [_mark_inside(structure, token, number, anywhere=True)]
-    # Some nodes read only the start of a text, and some can't take a word there.
+    # Some nodes read only the start of a text, and some can't take a word there. The last
+    # document, with which the second control begins, has the first form.
     return [
-        [f"{content} {token}"],
         [f"{token} {content}\n{content} {token}"],
+        [f"{content} {token}"],
         [f"{content} {token}\n", f"{token} {content} {token} {token}"],
     ][number % WIDTH]
 

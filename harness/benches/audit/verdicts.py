@@ -88,7 +88,19 @@ def _control(record: Record) -> Outcome:
             )
         if unmet := _unmet(pipe, doc, fixes.CASE):
             return unmet
-    hooks = {call.hook for call in pipe.calls if call.doc} & set(pipe.defines)
+    if failed := next((x for x in pipe.calls if x.error and fixes.is_of_threads(x.error)), None):
+        return _raised(pipe, failed, fixes.CASE)  # No token is to blame for that.
+    swallowed = [error for error in pipe.caught.values() if fixes.is_of_threads(error)]
+    if len(swallowed) > len(record.documents) / 2:
+        words = f"Even on one thread, the node caught this for {len(swallowed)} documents:"
+        return Outcome(
+            "fails", f"{words} {swallowed[0]}.", fixes.for_error(swallowed[0], fixes.CASE)
+        )
+    called = {call.hook for call in pipe.calls if call.doc}
+    for name in (name for name, hook in pipe.misspelt.items() if hook in called):
+        words = f"The node never ran its {name}: the engine calls {pipe.misspelt[name]}. Rename it."
+        return Outcome("inconclusive", words)
+    hooks = called & set(pipe.defines)
     writes = {hook for hook in pipe.defines if hook.startswith("write")}
     if not hooks or (writes and not writes & hooks):
         lanes = text.listed(doc.lane for doc in record.documents)
@@ -167,6 +179,8 @@ class _Audit:
             return Outcome("fails", found.reason + tally, found.fix)
         if doubt := self._doubt_about(condition, pipe) or self._doubt_about_silence():
             return doubt
+        if doubt := self._doubt_about_catching(pipe) or self._doubt_about_comparing():
+            return doubt
         threads = len({call.thread for call in pipe.calls if call.doc})
         documents = text.count(len(self._sound), "document")
         how = _CONDITIONS[condition]
@@ -212,10 +226,13 @@ class _Audit:
         if idle := set(first.defines) - {call.hook for call in first.calls}:
             yield f"No input reached {text.listed(sorted(idle))}."
         if skipped := len(record.documents) - len(self._sound):
+            errors = (call.error for call in (*first.calls, *self._second.calls) if call.error)
             yield (
-                f"{skipped} of {len(record.documents)} documents failed in a control, and were "
-                "left out. A token in the text can spoil an input's format."
+                f"{skipped} of {len(record.documents)} documents failed in a control and were left "
+                f"out, as when a token spoils a format. The first error: {next(errors, 'none')}"
             )
+        if unknown := [key for doc in record.documents for key in expect.unknown(doc.expect)]:
+            yield f"As RocketRide does, it ignored what is no matcher: {text.listed(unknown)}."
         if not self._has_results():
             yield "The node gave no result, so only exceptions, hangs and exits could show."
         if paths := self._baseline.uncompared:
@@ -237,11 +254,15 @@ class _Audit:
         # A case may rely on the one before it, and then the reversed control does not meet it.
         if not _unmet(self._second, doc, fix) and (unmet := _unmet(pipe, doc, fix)):
             return unmet
-        difference = self._baseline.difference(doc.name, pipe.replies[doc.name].body)
+        caught, usual = pipe.caught.get(doc.name), self._first.caught.values()
+        # A number that rises beside a new exception is a status or a count of errors.
+        strict = bool(caught) and not any(caught and x.place == caught.place for x in usual)
+        body = pipe.replies[doc.name].body
+        difference = self._baseline.difference(doc.name, body, strict=strict)
         if difference is None:
             return None
         reason = f"The result of {doc.name} changed: {difference}. {_route(pipe, doc.name)}"
-        if caught := pipe.caught.get(doc.name):
+        if caught:
             return Outcome("fails", f"{reason} It caught {caught}.", fixes.for_error(caught, fix))
         return Outcome("fails", reason, fix)
 
@@ -253,9 +274,12 @@ class _Audit:
             for doc in (doc for doc in documents if doc.name in pipe.replies):
                 body = pipe.replies[doc.name].body
                 written = json.dumps(compare.result(body)).casefold()
+                starts = re.findall(r"(?:\b|(?<=\\n))zq[a-z]{5,}\b", written)
                 for other in (other for other in documents if other is not doc):
                     if other.token in written:
                         what = f"holds {other.token}, the token of {other.name}"
+                    elif cut := next(filter(other.token.startswith, starts), None):
+                        what = f"holds {cut}, the start of the token of {other.name}"
                     elif self._is_result_of(other, doc, body):
                         what = f"is that of {other.name}"
                     else:
@@ -339,6 +363,27 @@ class _Audit:
                 "block, or give --sample with an input that it acts on.",
             )
         return None
+
+    def _doubt_about_catching(self, pipe: Pipe) -> Outcome | None:
+        """The node may have reconnected, or it may have dropped a write that no result shows."""
+        swallowed = [(doc, x) for doc, x in pipe.caught.items() if fixes.is_of_threads(x)]
+        if len(swallowed) <= sum(map(fixes.is_of_threads, self._first.caught.values())):
+            return None
+        doc, error = swallowed[-1]
+        words = f"The results were the same, but for {doc} the node caught {error}."
+        return Outcome("inconclusive", words, fixes.for_error(error, fixes.THREAD_BOUND))
+
+    def _doubt_about_comparing(self) -> Outcome | None:
+        has_expect = any(
+            doc.expect and not _unmet(self._second, doc, fixes.CASE) for doc in self._sound
+        )
+        if has_expect or not self._has_results() or self._baseline.compares_anything:
+            return None
+        return Outcome(
+            "inconclusive",
+            "The results vary in length by themselves and hold no token, so nothing was "
+            "compared. Give the node's cases an `expect`.",
+        )
 
     def _has_results(self) -> bool:
         return any(map(compare.words, self._baseline.first.values()))
