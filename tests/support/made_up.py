@@ -16,12 +16,12 @@ NODE = "0123456789ab"
 SETUP = Setup(NODE, reference=False, dispatch="shipped")
 
 
-def marker(doc, pid=1, *, tid=1, at=1000.0, took=0.1, task=None, error=None, **fields):
+def marker(doc, pid=1, *, tid=1, at=1000.0, took=0.1, task=None, error=None, mode="mode", **fields):
     """The output of one document, as a pair of its task and its lines."""
     fields = {"tid": tid, "pid": pid, "node": NODE, "doc": doc, **fields}
     written = "".join(f"\t{key}={value}" for key, value in fields.items())
     failure = f"RRBENCH_ERR\t{error}\n" if error else ""
-    return task or f"task{pid}", f"{failure}RRBENCH\tlabel\tmode\t{at}\t{at + took}{written}"
+    return task or f"task{pid}", f"{failure}RRBENCH\tlabel\t{mode}\t{at}\t{at + took}{written}"
 
 
 def line(kind, pid, **fields):
@@ -68,7 +68,7 @@ def is_(assessment, status, *words):
 
 def mentions(text, *words):
     assert [each for each in words if each not in text] == [], text
-    assert "None" not in text
+    assert "None" not in text.removeprefix("None of")
 
 
 def _assess_toy(evidence):

@@ -47,6 +47,7 @@ def test_a_pipe_is_known_by_its_warm_up_or_else_by_most_of_its_documents():
     sent = {W0: 0, W1: 1, D0: 0, D1: 1, D2: 0, D3: 1}
     assert delivery.audit([[W0, D1, D3]], sent).leaked == {D1, D3}
     assert delivery.audit([[D0, D1, D3]], sent).leaked == {D0}
+    assert delivery.audit([[D1, D0, D2]], sent).leaked == {D1}
     assert delivery.audit([["stranger"], []], sent).leaked == {"stranger"}
 
 
@@ -69,6 +70,8 @@ def times_fit(docs, metrics, pipes=1):
         (4, {"wall_s": 3.33, "p99_ms": 500}, False),
         (4, {"wall_s": 4.21, "p99_ms": 500}, True),  # 0.25 s in, and 0.25 s out.
         (4, {"wall_s": 4.211, "p99_ms": 500}, False),
+        (1, {"wall_s": 0.45, "p99_ms": 500}, True),
+        (1, {"wall_s": 0.55, "p99_ms": 500}, True),
         (1, {"wall_s": 0.46, "p99_ms": 500}, True),  # And always by 0.05 s.
         (1, {"wall_s": 0.44, "p99_ms": 500}, False),
         (4, {"wall_s": 7.7, "pipes_reporting": 2}, True),  # With no latencies, half may be unseen.
@@ -107,6 +110,7 @@ def test_a_sound_pool():
 
 def test_any_of_langchains_threads_may_take_any_document():
     is_(pool([[W0, W1, D3, D0, D1, D2]], variant="langchain"), "ok")
+    has(pool([[W0, W1, D3, D0, D1, D2, "x"]], variant="langchain").metrics, leaked=["x"])
 
 
 def test_a_document_that_ran_twice():
@@ -319,7 +323,7 @@ def test_the_shared_counter(variant):
         return assessed(trial("data-isolation", variant, docs=docs, gap=7), [], metrics)
 
     is_(found := counter(200), "ok")
-    has(found.metrics, lost_updates=0, lost_percent=0, gap_iters=7)
+    has(found.metrics, lost_updates=0, lost_percent=0, gap_iters=7, observed_counter=200)
     is_(found := counter(50), "check", "150 of 200")
     has(found.metrics, lost_updates=150, lost_percent=75)
     is_(counter(201), "invalid", "above")

@@ -1,0 +1,172 @@
+"""What changed against a baseline, and what that means to `--fail-on-change`."""
+
+import pytest
+
+from harness.errors import BadInput, Exit
+from harness.judge.baseline import against_baseline
+from harness.judge.claims import rule_on
+from harness.model.provenance import Setup
+from tests.support.made_up import BAD, GOOD, claim, judged_run, mentions, series, setup, toy
+
+NO_ERRORS = {"metric": "errors", "equals": 0}
+QUICK = {"metric": "wall_s", "at_most": 2}
+RATE = {"metric": "errors", "report": "rate"}
+FAST, SLOW = {"wall_s": 1}, {"wall_s": 3}
+
+
+def compared(before, after, named=(), os="linux", **declared):
+    old, new = judged_run(*before, name="a"), judged_run(*after, name="b", os=os)
+    declared = declared or {"works": claim()}
+    return against_baseline(rule_on([old], declared), rule_on([new], declared), named)
+
+
+def engines(names, rep=GOOD, dispatch=None):
+    return [series(rep, trial=toy(engine=name), setup=Setup(dispatch=dispatch)) for name in names]
+
+
+def paired(found, key="engine"):
+    return [(getattr(was, key), getattr(now, key)) for was, now in found.pairs]
+
+
+def effects(found):
+    return [change.effect for change in found.changes]
+
+
+def test_a_verdict_that_flips_between_releases_is_a_regression():
+    found = compared(engines("x", GOOD, "shipped"), engines("y", BAD, "shipped"))
+    assert (paired(found), found.unpaired, found.compared, found.gaps) == ([("x", "y")], [], 1, [])
+    (change,) = found.changes
+    assert (change.before.verdict, change.after.verdict) == ("reproduced", "not_reproduced")
+    assert (change.caveats, found.exit_code) == ([], Exit.CLAIM_FAILED)
+
+
+def test_a_change_says_what_else_differs():
+    before, after = (
+        [series(rep, trial=toy(m=m), setup=setup(sdk=str(m)))] for rep, m in [(GOOD, 8), (BAD, 16)]
+    )
+    (change,) = compared(before, after).changes
+    assert change.caveats == ["M (baseline: 8; now: 16)", "SDK (baseline: 8; now: 16)"]
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "expected", "code"),
+    [
+        ([GOOD], [GOOD], [], Exit.OK),
+        ([BAD], [BAD], [], Exit.OK),
+        ([BAD], [GOOD], ["none"], Exit.OK),
+        ([GOOD], [BAD], ["regressed"], Exit.CLAIM_FAILED),
+        ([GOOD], [{}], ["unproven"], Exit.NO_EVIDENCE),
+        ([GOOD], [None], ["unproven"], Exit.NO_EVIDENCE),
+        ([GOOD], [], ["unproven"], Exit.NO_EVIDENCE),
+        ([{}], [BAD], ["unproven"], Exit.NO_EVIDENCE),
+        ([None], [BAD], ["unproven"], Exit.NO_EVIDENCE),
+        ([None], [{}], ["none"], Exit.OK),
+        ([None], [GOOD], ["none"], Exit.OK),
+        ([{}], [{}], [], Exit.OK),
+        ([], [BAD], [], Exit.OK),
+    ],
+)
+def test_the_effect_of_each_change_beside_a_claim_that_holds(was, now, expected, code):
+    control = series(GOOD, trial=toy("control"))
+    declared = {"works": claim(), "steady": claim(where={"variant": "control"})}
+    found = compared([series(*was), control], [series(*now), control], **declared)
+    assert (effects(found), found.exit_code, found.gaps) == (expected, code, [])
+    assert found.compared == 1 + all(side in ([GOOD], [BAD]) for side in (was, now))
+
+
+@pytest.mark.parametrize(
+    ("checks", "was", "now", "expected", "code"),
+    [
+        ([NO_ERRORS, QUICK], GOOD | FAST, GOOD | SLOW, ["none"], Exit.OK),
+        ([NO_ERRORS, QUICK], GOOD | SLOW, BAD | SLOW, ["regressed"], Exit.CLAIM_FAILED),
+        ([NO_ERRORS, QUICK], BAD | SLOW, GOOD | SLOW, [], Exit.OK),
+        ([NO_ERRORS, QUICK], GOOD | FAST, GOOD | FAST, [], Exit.OK),
+        ([NO_ERRORS, RATE], GOOD, BAD, ["regressed"], Exit.CLAIM_FAILED),
+        ([QUICK], FAST, SLOW, ["none"], Exit.NO_EVIDENCE),
+        ([QUICK], FAST, FAST, [], Exit.NO_EVIDENCE),
+        ([RATE], GOOD, BAD, [], Exit.NO_EVIDENCE),
+    ],
+)
+def test_times_and_rates_neither_make_nor_hide_a_regression(checks, was, now, expected, code):
+    found = compared([series(was)], [series(now)], works=claim(*checks))
+    assert (effects(found), found.exit_code) == (expected, code)
+    assert all(change.before.id == change.after.id == "works" for change in found.changes)
+
+
+def test_a_change_is_shown_with_all_its_checks_unless_a_timing_hides_it():
+    timed = claim(NO_ERRORS, QUICK)
+    (change,) = compared([series(GOOD | FAST)], [series({"errors": 1} | FAST)], works=timed).changes
+    assert change.after.claim == timed
+    (change,) = compared([series(GOOD | SLOW)], [series({"errors": 1} | SLOW)], works=timed).changes
+    assert (change.before.verdict, change.effect) == ("reproduced", "regressed")
+
+
+def test_a_claim_that_is_only_a_rate_on_this_engine_has_no_effect():
+    by_dispatch = claim(NO_ERRORS | {"where": {"dispatch": "pinned"}}, RATE)
+    pinned = [series(GOOD, setup=setup(dispatch="pinned"))]
+    assert effects(compared(pinned, [series(BAD)], works=by_dispatch)) == ["none"]
+    assert effects(compared(pinned, [series()], works=by_dispatch)) == ["unproven"]
+
+
+@pytest.mark.parametrize(
+    ("now", "why"),
+    [
+        ([series(GOOD, trial=toy(m=8), setup=setup(reference=True))], "reference engine"),
+        ([series(GOOD, trial=toy(m=16))], "none of the baseline's trials"),
+    ],
+)
+def test_a_pass_on_other_work_rules_out_no_regression(now, why):
+    found = compared([series(GOOD, trial=toy(m=8))], now)
+    assert (found.compared, found.changes, found.exit_code) == (0, [], Exit.NO_EVIDENCE)
+    mentions(found.gaps[0], "works", why)
+    mentions(found.gaps[1], "no verdict could")
+
+
+def test_one_shared_trial_on_the_same_or_a_better_kind_of_engine_is_enough():
+    reference = series(GOOD, trial=toy(m=8), setup=setup(reference=True))
+    for now in [reference], [series(GOOD, trial=toy(m=8)), series(GOOD, trial=toy(m=16))]:
+        assert compared([reference], now).exit_code == Exit.OK
+    failing = [series(BAD, trial=toy(m=8)), series(None, trial=toy(m=16))]
+    found = compared(failing, [series(BAD, trial=toy(m=16))])
+    assert (found.compared, len(found.gaps)) == (0, 1)
+
+
+def test_langchains_verdicts_do_not_stand_in_for_an_engine_that_never_ran():
+    declared = {"works": claim(where={}), "rival": claim(where={"variant": "rival"})}
+    rival = series(GOOD, trial=toy("rival"))
+    found = compared([series(None), rival], [series(None), rival], **declared)
+    assert (found.compared, found.exit_code) == (1, Exit.NO_EVIDENCE)
+    mentions(*found.gaps, "no verdict on v1")
+    assert compared([rival], [rival], **declared).exit_code == Exit.OK
+
+
+def test_what_has_no_partner_is_named():
+    found = compared(engines("xy"), engines("yz"))
+    assert paired(found) == [("y", "y")]
+    assert found.unpaired == ["x in a (linux) of the baseline", "z in b (linux)"]
+    assert paired(compared(engines("x"), engines("x"), os="macos")) == []
+
+
+def test_the_user_may_pair_engines():
+    old, new = engines("wxy"), engines("wxyz")
+    assert paired(compared(old, new, [("x", "z"), ("w", "y")])) == [("w", "y"), ("x", "z")]
+    assert paired(compared(old, new, [("x", "z")])) == [("x", "z"), ("w", "w"), ("y", "y")]
+    with pytest.raises(BadInput, match=r"'new1'.*old1"):
+        compared(engines(["old1"]), engines(["new1"]), [("new1", "new1")])
+    with pytest.raises(BadInput, match="'q'"):
+        compared(old, new, [("x", "q")])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "pairs"),
+    [
+        ("ab", "ab", ["aa", "bb"]),
+        ("a", "ab", ["aa", "ab"]),
+        ("ab", "ac", ["aa", "bc"]),
+        ("ab", "abc", ["aa", "bb"]),
+        ("ab", "c", []),
+    ],
+)
+def test_venvs_pair_by_name_or_else_with_the_only_candidate(old, new, pairs):
+    sides = ([series(GOOD, trial=toy(venv=name)) for name in names] for names in (old, new))
+    assert list(map("".join, paired(compared(*sides), "venv"))) == pairs

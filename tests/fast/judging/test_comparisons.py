@@ -1,0 +1,440 @@
+"""Subjects set against each other."""
+
+import dataclasses
+import string
+
+import pytest
+
+from harness.judge import axes, diff, finding
+from harness.judge.claims import rule_on
+from harness.model.provenance import Build, Setup
+from tests.support.made_up import (
+    BAD,
+    BROKEN,
+    GOOD,
+    claim,
+    judged_run,
+    mentions,
+    series,
+    setup,
+    toy,
+)
+
+AGREE, DIVERGE, UNLIKE = "agree", "diverge", "not_comparable"
+BUILD = Build(version="3.2.1.30", hash="abc", stamp="May", sha256="1")
+OTHER_BUILD = Build(version="3.3.0.1", hash="def", stamp="June", sha256="2")
+
+
+def runs_of(*sides, oses=("linux",) * 20):
+    """They are named a, b, c and so on. A side is one series or a list of them."""
+    return [
+        judged_run(*(side if isinstance(side, list) else [side]), name=name, os=os)
+        for side, name, os in zip(sides, string.ascii_lowercase, oses, strict=False)
+    ]
+
+
+def row_of(*sides, claimed=None, **options):
+    runs = runs_of(*sides, **options)
+    (row,) = diff.diff(runs, rule_on(runs, {"works": claimed or claim()}))
+    return row
+
+
+def expect(row, state, *words):
+    assert row.state == state, row.why
+    mentions(row.why, *words)
+
+
+@pytest.mark.parametrize(
+    ("reps", "state", "why"),
+    [
+        ([GOOD, GOOD], AGREE, ""),
+        ([BAD, BAD], AGREE, ""),
+        ([GOOD, BAD], DIVERGE, "not reproduced on b."),
+        ([BAD, GOOD, BAD], DIVERGE, "not reproduced on a and c."),
+        ([GOOD, {}], UNLIKE, "b is inconclusive."),
+        ([{}, {}], UNLIKE, "a is inconclusive; b is inconclusive."),
+        ([GOOD, GOOD, {}], UNLIKE, "c is inconclusive."),
+        ([GOOD, BAD, {}], DIVERGE, "not reproduced on b."),
+        ([GOOD, BROKEN], UNLIKE, "b has no data."),
+        ([GOOD, GOOD, BROKEN], UNLIKE, "c has no data; the others agree."),
+        ([GOOD, BAD, BROKEN], DIVERGE, "not reproduced on b; c has no data."),
+    ],
+)
+def test_a_row_takes_the_gravest_state_of_its_pairs(reps, state, why):
+    row = row_of(*map(series, reps))
+    assert (row.id, row.state, row.verdicts_differ) == ("works", state, state == DIVERGE)
+    mentions(row.why, *why.rstrip(".").split("; "))
+    assert ("inconclusive" in row.why) == ("inconclusive" in why)
+    assert bool(row.why) == bool(why)
+
+
+def test_divergences_come_first_and_claims_that_nobody_ran_are_left_out():
+    declared = {
+        "same": claim({"metric": "errors", "at_most": 5}),
+        "unknown": claim({"metric": "other", "equals": 0}),
+        "unused": claim(where={"variant": "rival"}),
+        "half": claim(where={"variant": "control"}),
+        "works": claim(),
+    }
+    runs = runs_of([series(GOOD), series(GOOD, trial=toy("control"))], series(BAD))
+    rows = diff.diff(runs, rule_on(runs, declared))
+    assert [row.id for row in rows] == ["works", "unknown", "half", "same"]
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "words"),
+    [
+        ({}, {"reference": True}, "kind of engine (a: real; b: reference)"),
+        ({}, {"dispatch": "pool"}, "dispatch (a: shipped; b: pool)"),
+        ({"own_node": "x"}, {"own_node": "y"}, "node (a: x; b: y)"),
+        ({"node_hash": "x"}, {"node_hash": "y"}, "node (a: x; b: y)"),
+    ],
+)
+def test_other_conditions_are_not_comparable(one, other, words):
+    row = row_of(series(GOOD, setup=setup(**one)), series(BAD, setup=setup(**other)))
+    expect(row, UNLIKE, words)
+    assert row.verdicts_differ
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "words"),
+    [
+        ({"conn": "module"}, {"conn": "per_call"}, "conn mode (a: module; b: per_call)"),
+        ({"m": 8}, {"m": 16}, "in M (a: 8; b: 16)"),
+        ({"case": "x"}, {"case": "y"}, "case (a: x; b: y)"),
+        ({"params": {"n": 1}}, {"params": {"n": 2}}, "parameters (a: n=1; b: n=2)"),
+        ({"case": "x"}, {}, "the trials"),
+    ],
+)
+def test_other_work_is_not_comparable(one, other, words):
+    expect(row_of(series(GOOD, trial=toy(**one)), series(BAD, trial=toy(**other))), UNLIKE, words)
+
+
+def test_what_one_side_did_not_record_is_said_and_is_no_bar():
+    row = row_of(series(GOOD, setup=setup(sdk="1")), series(BAD))
+    expect(row, DIVERGE, "SDK is not recorded in b")
+    assert row.why.count("not recorded") == 1
+    expect(row_of(series(GOOD), series(GOOD, setup=Setup())), AGREE, "kind of engine is not")
+    partly = [series(GOOD, setup=setup(sdk="1")), series(GOOD, trial=toy(m=2))]
+    assert row_of(partly, partly).why == ""
+    assert "SDK" not in row_of(partly, series(GOOD, setup=setup(sdk="1"))).why
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_runs_are_compared_on_the_trials_that_they_share(order):
+    def row(shared, extra, theirs):
+        wide = [series(shared, trial=toy(m=8)), series(extra, trial=toy(m=32))]
+        return row_of(*[wide, series(theirs, trial=toy(m=8))][::order])
+
+    wide = "ab"[::order][0]
+    expect(row(GOOD, GOOD, BAD), DIVERGE, f"only {wide} has it: toy engine v1 M=32.")
+    expect(row(GOOD, GOOD, GOOD), AGREE, "M=32")
+    expect(row(GOOD, BAD, GOOD), UNLIKE, f"trials that {wide} alone ran", "M=32")
+    expect(row(GOOD, BAD, BAD), DIVERGE)
+    expect(row(GOOD, BROKEN, GOOD), UNLIKE, f"{wide} is inconclusive")
+    expect(row({}, BAD, BAD), UNLIKE, f"{wide} is inconclusive")
+
+
+def test_a_trial_with_no_valid_rep_on_the_other_side_is_not_shared():
+    one = [series(GOOD, trial=toy(m=8)), series(BAD, trial=toy(m=32))]
+    other = [series(BROKEN, trial=toy(m=8)), series(GOOD, trial=toy(m=16))]
+    expect(row_of(one, other), UNLIKE, "they differ in M")
+
+
+def test_a_failure_that_is_lost_also_spoils_the_shared_trials():
+    wide = [series(GOOD, trial=toy(m=8), failures={"works": "gone"}), series(GOOD, trial=toy(m=32))]
+    expect(row_of(wide, series(BAD, trial=toy(m=8))), UNLIKE, "a is inconclusive")
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "state", "words"),
+    [
+        ([GOOD] * 4, [BAD] * 4, DIVERGE, "lower on a than on b (p=0.03)"),
+        ([BAD] * 4, [GOOD] * 4, DIVERGE, "higher on a"),
+        ([GOOD] * 4, [GOOD] * 4, UNLIKE, "no clear difference"),
+        ([GOOD] * 3, [BAD] * 3, UNLIKE, "too few reps"),
+        ([GOOD] * 4, [{}] * 4, UNLIKE, "inconclusive"),
+    ],
+)
+def test_rates_diverge_only_by_a_test(one, other, state, words):
+    rate = claim({"metric": "errors", "report": "rate"})
+    expect(row_of(series(*one), series(*other), claimed=rate), state, words)
+
+
+def test_only_timings_are_left_out_under_wine():
+    faster = claim({"metric": "wall_s", "faster_than": {"variant": "rival"}})
+    sides = [
+        [
+            series(GOOD | {"wall_s": 1}, setup=setup(wine=wine)),
+            series({"wall_s": 2}, trial=toy("rival")),
+        ]
+        for wine in (False, True)
+    ]
+    expect(row := row_of(*sides, claimed=faster), UNLIKE, "b ran under Wine")
+    assert "a ran" not in row.why
+    expect(row_of(*sides), AGREE)
+
+
+def engines(*names, rep=GOOD):
+    """`name:dispatch`, and a name that starts with `ref` is a reference engine's."""
+    return [
+        series(
+            rep, trial=toy(engine=name), setup=Setup(reference="ref" in name, dispatch=how or None)
+        )
+        for name, _, how in (each.partition(":") for each in names)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "expected"),
+    [
+        (["x:pool"], ["y:shipped"], ["ax by"]),
+        (["x:pool", "y:pool"], ["y:pool", "z:pool"], ["ax", "ay by", "bz"]),
+        (["y:shipped", "p:pool"], ["x:shipped", "q:pool"], ["ap bq", "ay bx"]),
+        (["a:shipped", "m:pool"], ["z:shipped"], ["aa bz", "am"]),
+        (["x:pool", "y:pool"], ["z:pool"], ["ax ay", "bz"]),
+        (["x:pool", "y:pool"], ["v:pool", "w:pool"], ["bv bw", "ax ay"]),
+        (["w", "x"], ["y", "z"], ["aw", "ax", "by", "bz"]),
+        (["x", "y:pool"], ["z"], ["ax", "ay", "bz"]),
+        (["ref:pool", "y:shipped"], ["z:pool"], ["aref", "ay", "bz"]),
+        (["x:pool", "y:shipped"], ["y:pool"], ["ax", "ay by"]),
+    ],
+)
+def test_engines_correspond_by_name_or_else_by_dispatch(one, other, expected):
+    found = diff.lineups(runs_of(engines(*one), engines(*other)))
+    assert [" ".join(each.run.name + each.engine for each in line) for line in found] == expected
+
+
+def test_a_row_names_each_of_its_engines_once():
+    assert row_of(engines("x"), engines("y"), engines("x")).engine_title == "x / y"
+    assert row_of(*map(engines, "wxyz")).engine_title == "w / x / y / z"
+    assert row_of(*map(engines, "vwxyz")).engine_title == "v / w / x / …"
+
+
+def found_in(*sides, **options):
+    return list(diff.findings(runs_of(*sides, **options)))
+
+
+def only(findings, kind, *words):
+    (found,) = findings
+    assert found.kind == kind
+    mentions(found.text, *words)
+    return found
+
+
+def test_builds_are_compared():
+    def builds(other, os="linux"):
+        sides = series(GOOD, GOOD, build=BUILD), series(GOOD, build=other)
+        return found_in(*sides, oses=("linux", os))
+
+    repacked = Build(version="3.2.1.30", hash="abc", stamp="May", sha256="9")
+    for found in (
+        only(builds(OTHER_BUILD), finding.BUILD_MISMATCH, "a ran 3.2.1.30", "May; b ran 3.3.0.1"),
+        only(builds(repacked), finding.BUILD_MISMATCH, "3.2.1.30", "SHA-256"),
+        only(builds(repacked, "macos"), finding.SAME_BUILD, "a and b", "3.2.1.30", "SHA-256"),
+    ):
+        assert found.files == [f"{name}/{toy().folder}/1.1" for name in "ab"]
+        assert found.run is None
+    assert "SHA" not in only(builds(BUILD), finding.SAME_BUILD).text
+    assert builds(None) == []
+
+
+def test_the_subjects_work_is_compared():
+    def side(m, variant="engine", rep=GOOD, **fields):
+        return series(rep, trial=toy(variant, m=m, **fields))
+
+    only(found_in(side(8), side(16)), finding.NOT_COMPARABLE, "toy on v1", "M (a: 8; b: 16)")
+    only(found_in(side(8, engine=None), side(16, engine=None)), finding.NOT_COMPARABLE, "no engine")
+    assert found_in(side(8), side(16, rep=BROKEN)) == []
+    assert found_in(side(8, "control"), side(16, "control")) == []
+
+
+def test_pythons_are_compared_by_their_minor_version():
+    def pythons(*versions):
+        return found_in(*(series(GOOD, setup=setup(python=each)) for each in versions))
+
+    only(pythons("3.11.9", "3.12.1"), finding.PYTHON_DIFFERS, "(a: 3.11; b: 3.12)")
+    assert pythons("3.11.9", "3.11.2", None) == []
+
+
+def test_copies_are_known_by_their_times():
+    def copy(fingerprint=1, metrics=GOOD, **fields):
+        return series(metrics, None, each={"fingerprint": fingerprint, **fields})
+
+    only(found_in(copy(seconds=1), copy(2, seconds=1), copy(seconds=1)), finding.COPIES, "a and c")
+    only(found_in(*[copy(metrics={"wall_s": 1})] * 2), finding.COPIES, "a and b")
+    assert found_in(copy(), copy()) == []
+
+
+@pytest.mark.parametrize(
+    "other", [{"setup": setup(node_hash="x")}, {"trial": toy(params={"n": 1})}]
+)
+def test_a_run_that_merges_unlike_folders_says_so(other):
+    found = only(found_in([series(GOOD), series(GOOD, **other)]), finding.NOT_COMPARABLE, "merges")
+    assert (found.run.name, found.files) == ("a", [toy().folder] * 2)
+    assert found_in([series(GOOD), series(GOOD, setup=setup(sdk="1"))]) == []
+
+
+def test_one_run_is_compared_only_within_itself():
+    def rows(*sides, claimed=None):
+        runs = runs_of(*sides)
+        return diff.diff(runs, rule_on(runs, {"works": claimed or claim()}))
+
+    assert rows(series(GOOD)) == []
+    two = [*engines("x:pool"), *engines("y:pool", rep=BAD), series(GOOD, trial=toy("rival"))]
+    expect(*rows(two), DIVERGE, "not reproduced on y")
+    assert rows(two, claimed=claim(where={"variant": "rival"})) == []
+    expect(rows(engines("x", "y"), engines("x"))[0], UNLIKE, "only a has this engine")
+    venvs = [series(GOOD), series(BAD, trial=toy(venv="new"))]
+    expect(*rows(venvs), DIVERGE, "on venv new", "the default venv and venv new")
+    states = [row.state for row in rows(two, series(GOOD, trial=toy("rival")))]
+    assert states == [DIVERGE]
+
+
+def test_subjects_that_did_not_run_a_claim_are_each_named():
+    control = series(GOOD, trial=toy("control"))
+    expect(row_of(series(GOOD), control, control), UNLIKE, "b has no data", "c has no data")
+
+
+def test_with_many_subjects_each_is_compared_with_the_next():
+    for count, state in (12, DIVERGE), (13, UNLIKE):
+        assert row_of(series(BAD), series({}), *[series(GOOD)] * (count - 2)).state == state
+
+
+def test_short_names_hold_only_what_tells_subjects_apart():
+    trials = toy(), toy(engine="v2"), toy("rival", venv="new")
+    one, other = runs_of([series(GOOD, trial=each) for each in trials], series(GOOD))
+    names = axes.short_names([*one.subjects[:2], *other.subjects])
+    assert list(names.values()) == [
+        "a with no engine with venv new",
+        "a with v1 with the default venv",
+        "b",
+    ]
+    assert list(axes.short_names(one.subjects[1:]).values()) == ["v1", "v2"]
+
+
+def side(rep=GOOD, build=BUILD, **versions):
+    made_with = setup(**{"sdk": "1", "langchain": "1", "python": "3.11.1", **versions})
+    rep = rep | {"wall_s": 1}
+    return [
+        series(rep, build=build, setup=made_with),
+        series(rep, trial=toy("rival"), setup=made_with),
+    ]
+
+
+ON_RIVAL = claim(where={"variant": "rival"})
+ON_BOTH = claim(where={})
+FASTER = claim({"metric": "wall_s", "faster_than": {"variant": "rival"}})
+QUICK = claim({"metric": "wall_s", "at_most": 5}, {"metric": "errors", "equals": 0})
+SHOWN = claim({"metric": "wall_s", "report": "range"})
+
+
+@pytest.mark.parametrize(
+    ("change", "said", "bears_on", "not_on"),
+    [
+        (
+            {"build": OTHER_BUILD},
+            "engine (a: 3.2.1.30; b: 3.3.0.1)",
+            [claim(), ON_BOTH],
+            [ON_RIVAL],
+        ),
+        ({"sdk": "2"}, "SDK (a: 1; b: 2)", [claim(), ON_BOTH], [ON_RIVAL]),
+        ({"langchain": "2"}, "LangChain (a: 1; b: 2)", [ON_RIVAL, FASTER], [claim()]),
+        ({"python": "3.11.2"}, "Python (a: 3.11.1; b: 3.11.2)", [ON_BOTH, QUICK], [claim(), SHOWN]),
+    ],
+)
+def test_an_axis_bears_only_on_the_claims_whose_reps_use_it(change, said, bears_on, not_on):
+    for claimed in *bears_on, *not_on:
+        (found,) = row_of(side(), side(**change), claimed=claimed).differences
+        assert (str(found), found.bears) == (said, claimed in bears_on)
+
+
+def test_our_python_runs_the_reference_engine_and_langchain_does_not_run_a_subject():
+    row = row_of(side(reference=True), side(reference=True, python="3.12.0"))
+    assert row.about == ["Python"]
+    alone = [series(GOOD, trial=toy(engine=None), setup=setup(langchain=x)) for x in "12"]
+    assert [each.bears for each in row_of(*alone).differences] == [False]
+    control = [series(GOOD, trial=toy("control"), setup=setup(langchain=x)) for x in "12"]
+    assert [each.bears for each in row_of(*control, claimed=ON_BOTH).differences] == [False]
+
+
+def test_a_version_is_that_of_the_claims_own_reps_if_they_recorded_one():
+    def ran(own, others):
+        control = series(GOOD, trial=toy("control"), setup=setup(sdk=others))
+        rival = series(GOOD, trial=toy("rival"), setup=setup(sdk="unused"))
+        return [series(GOOD, setup=setup(sdk=own)), control, rival]
+
+    assert row_of(ran("1", "8"), ran("1", "9")).differences == []
+    (found,) = row_of(ran("1", "8"), ran(None, "9"), ran(None, None)).differences
+    assert found.values == {"a": "1", "b": "9"}
+
+
+@pytest.mark.parametrize(("python", "bearing"), [("3.11.2", ["OS"]), ("3.12.1", ["OS", "Python"])])
+def test_across_oses_only_pythons_minor_version_bears(python, bearing):
+    sides = side(), side(python=python), side(python=None)
+    row = row_of(*sides, claimed=ON_RIVAL, oses=("linux", "macos", None))
+    assert [each.axis for each in row.differences if each.bears] == bearing
+    assert str(row.differences[0]) == "OS (Linux and macOS)"
+    assert str(row_of(side(), side(wine=True)).differences[0]) == "OS (Linux and Wine)"
+
+
+@pytest.mark.parametrize(
+    ("fields", "os", "values"),
+    [
+        ({"hash": "def"}, "macos", ["3.2.1.30, hash abc", "3.2.1.30, hash def"]),
+        ({"sha256": "2"}, "linux", ["3.2.1.30, SHA-256 1", "3.2.1.30, SHA-256 2"]),
+        ({"sha256": "2"}, "macos", []),
+        ({"hash": None, "sha256": None}, "linux", []),
+        ({"version": None}, "linux", []),
+    ],
+)
+def test_builds_are_told_apart_by_version_then_hash_then_digest(fields, os, values):
+    row = row_of(side(), side(build=dataclasses.replace(BUILD, **fields)), oses=("linux", os))
+    found = [each.values.values() for each in row.differences if each.axis == "engine"]
+    assert [value for each in found for value in each] == values
+
+
+def test_a_difference_lists_a_few_values():
+    def said(values):
+        return str(axes.Difference("SDK", dict(zip("abcde", values, strict=False)), True))
+
+    assert said("11234") == "SDK (a and b: 1; c: 2; d: 3; e: 4)"
+    assert said("12345") == "SDK (a: 1; b: 2; c: 3; …)"
+
+
+@pytest.mark.parametrize(
+    ("sides", "state", "about", "words", "absent"),
+    [
+        ([{}, {"sdk": "2"}], AGREE, ["SDK"], "differ only in SDK", "assigned"),
+        ([{}, {"sdk": "2", "langchain": "2"}], AGREE, ["SDK"], "which does not bear", "only"),
+        ([{}, {"python": "3.12", "langchain": "2"}], AGREE, [], "which do not bear", "and in"),
+        ([{}, {"sdk": "2", "build": OTHER_BUILD}], AGREE, [], "b: 2), so the cause", "only"),
+        ([{}, {"sdk": "2"}, {"build": OTHER_BUILD}], AGREE, [], "differ in engine", "assigned"),
+        ([{}, {"rep": BAD}], DIVERGE, [], "why a and b diverge", "differ"),
+        ([{}, {"rep": BAD, "langchain": "2"}], DIVERGE, [], "claim; nothing recorded", "only"),
+        ([{}, {"rep": BAD, "sdk": "2"}], DIVERGE, ["SDK"], "only in SDK", "alone"),
+        ([{}, {"rep": BAD, "sdk": "2", "langchain": "2"}], DIVERGE, ["SDK"], "), and in", "alone"),
+        ([{}, {"rep": BAD, "sdk": "2", "build": OTHER_BUILD}], DIVERGE, [], "assigned", "alone"),
+        (
+            [{}, {"rep": BAD, "sdk": "2"}, {"rep": BAD, "build": OTHER_BUILD}],
+            DIVERGE,
+            ["SDK", "engine"],
+            "); some that differ in SDK alone or engine alone",
+            "assigned",
+        ),
+        (
+            [{}, {"rep": BAD, "sdk": "2"}, {"rep": BAD, "sdk": "2", "build": OTHER_BUILD}],
+            DIVERGE,
+            ["SDK"],
+            "alone diverge; for c the cause",
+            "nothing",
+        ),
+        ([{}, {"rep": {}, "sdk": "2"}], UNLIKE, [], "inconclusive", "differ"),
+        ([{}, {"sdk": "2"}, {"rep": BROKEN}], UNLIKE, [], "others agree", "differ"),
+    ],
+)
+def test_an_axis_is_a_cause_only_where_nothing_else_differs(sides, state, about, words, absent):
+    row = row_of(*(side(**each) for each in sides))
+    expect(row, state, words)
+    assert (list(row.about), absent in row.why) == (about, False)
+    assert bool(row.differences) == any(each.keys() - {"rep"} for each in sides)

@@ -1,0 +1,320 @@
+"""A whole judgement: its exit code, its claims, and what it says of the evidence."""
+
+import dataclasses
+
+import pytest
+
+from harness.errors import ENGINE_GONE, ENGINE_SILENT, Exit
+from harness.judge import faults, finding
+from harness.judge.finding import Finding, Kind
+from harness.judge.summary import Standard, summarise
+from harness.model.provenance import Provenance, Setup
+from harness.model.run import Notice
+from tests.support.made_up import (
+    BAD,
+    BROKEN,
+    GOOD,
+    NODE,
+    TOY,
+    claim,
+    judged_run,
+    marker,
+    mentions,
+    run,
+    series,
+    setup,
+    toy,
+    trace_file,
+)
+from tests.support.runs import CLAIMS
+
+SHIPPED = {"toy": claim()}
+LENIENT = claim({"metric": "errors", "at_most": 5})
+FIRST = f"{toy().folder}/1.1"
+
+
+def ours(*all_series, claims=None, **fields):
+    return run(*all_series, claims=[claims], **fields)
+
+
+def summary_of(*runs, bench=TOY, shipped=SHIPPED, claims=None, **options):
+    return summarise(runs, Standard({"toy": bench} if bench else {}, shipped, claims), **options)
+
+
+def found(summary, kind, *words):
+    (one,) = [each for each in summary.findings if each.kind == kind]
+    mentions(one.text, *words)
+    return one
+
+
+def kinds(summary):
+    return [each.kind for each in summary.findings if each.kind != finding.WHO_ANSWERED]
+
+
+@pytest.mark.parametrize(
+    ("rep", "code"), [(GOOD, Exit.OK), (BAD, Exit.CLAIM_FAILED), (None, Exit.NO_EVIDENCE)]
+)
+def test_the_exit_code_comes_from_our_own_runs_alone(rep, code):
+    damaged = [Notice("damaged", "cut short", [])]
+    other = ours(series(BAD), name="other", notices=damaged)
+    summary = summary_of(ours(series(rep)), published=[other], baseline=[other])
+    assert summary.exit_code == code
+    assert [each.name for each in summary.runs] == ["other", "here"]
+    assert [(was.run.name, now.run.name) for was, now in summary.baseline.pairs] == [
+        ("other", "here")
+    ]
+    assert summary.diff[0].state == {0: "diverge", 1: "agree", 3: "not_comparable"}[code]
+
+
+def test_a_baseline_is_judged_by_the_same_claims_and_pairs():
+    before, now = ours(series(GOOD, trial=toy(engine="v0"), setup=Setup())), ours(series(BAD))
+    assert summary_of(now).baseline is None
+    assert summary_of(now, baseline=[before]).baseline.changes == []
+    (change,) = summary_of(now, baseline=[before], pairs=[("v0", "v1")]).baseline.changes
+    assert change.before.verdict == "reproduced"
+
+
+@pytest.mark.parametrize(
+    ("notice", "kind", "code"),
+    [
+        ("damaged", finding.DAMAGED, Exit.NO_EVIDENCE),
+        ("missing", finding.MISSING, Exit.NO_EVIDENCE),
+        ("copy", finding.COPIES, Exit.OK),
+        ("left_out", finding.LEFT_OUT, Exit.OK),
+        ("merged", finding.MERGED, Exit.OK),
+    ],
+)
+def test_damaged_or_missing_files_are_a_gap_whatever_the_claims(notice, kind, code):
+    notices = [Notice(notice, "look here", ["file"])]
+    summary = summary_of(ours(series(GOOD), notices=notices), claims={})
+    assert summary.exit_code == code
+    said = found(summary, kind, "look here")
+    assert (said.run.name, said.files) == ("here", ["file"])
+    assert summary_of(ours(series(BAD), notices=notices)).exit_code == Exit.CLAIM_FAILED
+
+
+def test_an_engine_that_did_not_start_is_a_gap_whatever_the_claims():
+    summary = summary_of(ours(series(None, None, unavailable="no bundle")), claims={})
+    assert (summary.exit_code, summary.gaps) == (Exit.NO_EVIDENCE, ["no bundle"])
+    found(summary, finding.UNAVAILABLE, "2 reps of toy", "no bundle")
+
+
+@pytest.mark.parametrize(
+    ("expected", "absent"),
+    [
+        ([toy(m=8)], []),
+        ([toy(m=16)], ["toy engine v1 M=16 on linux"]),
+        ([toy(os="macos"), toy(os="macos", m=16)], ["v1 on macos"]),
+        ([toy(engine="v2")], ["v2 on linux"]),
+        ([toy(m=8, venv="new")], ["v1 with venv new on linux"]),
+        ([toy("rival")], ["toy rival on linux"]),
+        ([toy("rival", os="macos")], []),
+        ([toy(os="windows")], ["v1 on windows"]),
+    ],
+)
+def test_what_was_expected_must_arrive(expected, absent):
+    own = ours(series(GOOD, trial=toy(m=8)), series(GOOD, trial=toy("control")))
+    wine = ours(series(GOOD, trial=toy(os="windows"), setup=setup(wine=True)), name="wine")
+    published = [ours(series(GOOD, trial=toy(os="macos")), name="published")]
+    summary = summary_of(own, wine, expected=expected, published=published)
+    assert summary.absent == absent
+    assert summary.exit_code == (Exit.NO_EVIDENCE if absent else Exit.OK)
+    for name in absent:
+        assert found(summary, finding.MISSING, name).run is None
+        mentions(summary.gaps[0], name)
+
+
+def test_a_run_is_judged_by_its_own_claims_unless_others_are_given():
+    lenient = ours(series(BAD), claims={"toy": LENIENT})
+    assert summary_of(lenient).claims == {"toy": LENIENT}
+    assert (summary_of(lenient).exit_code, kinds(summary_of(lenient))) == (Exit.OK, [])
+    assert summary_of(lenient, claims=SHIPPED).exit_code == Exit.CLAIM_FAILED
+    assert summary_of(ours(series(BAD))).claims == SHIPPED
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_every_definition_of_a_claim_judges_every_run(order):
+    other = claim({"metric": "errors", "at_most": 6})
+    runs = [
+        ours(series(BAD), name="a", claims={"own": other, "toy": LENIENT}),
+        ours(series(GOOD), name="b", claims={"own": other, "toy": claim()}),
+    ]
+    summary = summary_of(*runs[::order])
+    assert list(summary.claims.items()) == [("toy", claim()), ("toy (2)", LENIENT), ("own", other)]
+    assert summary.exit_code == Exit.CLAIM_FAILED
+    found(summary, finding.CLAIM_DIFFERS, "toy from b; toy (2) from a")
+    runs = [ours(name=name, claims={"own": each}) for name, each in [("a", other), ("b", LENIENT)]]
+    assert summary_of(*runs[::order]).claims == {"own": LENIENT, "own (2)": other}
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_claim_that_gates_in_any_run_gates(order):
+    runs = [ours(series(BAD), claims={"toy": claim(gates=gates)}) for gates in (False, True)]
+    summary = summary_of(*runs[::order])
+    assert summary.exit_code == Exit.CLAIM_FAILED
+    found(summary, finding.CLAIM_DIFFERS, "toy", "gates")
+
+
+@pytest.mark.parametrize(
+    ("all_series", "claims", "published"),
+    [
+        ([series(GOOD)], SHIPPED, True),
+        ([series(BAD)], {"toy": claim(gates=False)}, True),
+        ([series(GOOD), series(BROKEN, trial=toy(m=2))], SHIPPED, True),
+        ([series(GOOD), series(GOOD, trial=toy(m=2))], SHIPPED, False),
+        ([series(GOOD)], {"toy": LENIENT}, False),
+        ([series(GOOD)], {"support": claim()}, False),
+        ([series(GOOD, setup=setup(reference=True))], SHIPPED, False),
+        ([series(GOOD, setup=setup(dispatch="pinned"))], SHIPPED, False),
+        ([series(GOOD, setup=setup(wine=True))], SHIPPED, False),
+        ([series(GOOD, trial=toy("control"))], SHIPPED, False),
+    ],
+)
+def test_a_published_result_is_a_shipped_claim_on_a_real_engine_at_its_size(
+    all_series, claims, published
+):
+    summary = summary_of(ours(*all_series), shipped=SHIPPED | {"support": claim()}, claims=claims)
+    assert summary.is_published(summary.rulings[0]) is published
+
+
+def test_a_users_claim_is_not_shipped():
+    assert not summary_of(ours(), claims={"own": claim()}).is_shipped("own")
+
+
+@pytest.mark.parametrize(
+    ("rep", "check", "explained"),
+    [
+        (BAD, {"equals": 0}, True),
+        (BAD, {"report": "rate"}, True),
+        (GOOD, {"equals": 0}, False),
+        (GOOD, {"report": "rate"}, False),
+    ],
+)
+def test_a_cause_explains_a_failed_metric_of_its_own_subject_and_reps(rep, check, explained):
+    cause = Kind("cause", "A cause", explains=("errors",))
+
+    def diagnose(run, runs):
+        assert runs == [run]
+        subject, files = run.subjects[0], [run.reps[0].trace_path]
+        yield Finding(cause, subject, "this", files)
+        yield Finding(cause, run, "not of the subject", files)
+        yield Finding(cause, subject, "of other reps", ["elsewhere"])
+        yield Finding(dataclasses.replace(cause, explains=("wall_s",)), subject, "time", files)
+
+    bench = dataclasses.replace(TOY, diagnose=diagnose)
+    claims = {"toy": claim({"metric": "errors", **check})}
+    summary = summary_of(ours(series(rep)), bench=bench, claims=claims)
+    assert [each.text for each in summary.causes(summary.rulings[0])] == ["this"][:explained]
+
+
+def test_findings_about_several_runs_are_kept():
+    runs = [ours(series(GOOD, setup=setup(python=each)), name=each) for each in ("3.11", "3.12")]
+    assert kinds(summary_of(*runs)) == [finding.PYTHON_DIFFERS]
+
+
+def test_a_control_that_did_not_fail_is_a_fault_of_the_experiment():
+    control = claim({"metric": "errors", "at_least": 1}, control=True)
+    runs = ours(series(GOOD)), ours(series(BAD), name="sound")
+    said = found(
+        summary_of(*runs, claims={"fails": control}), finding.CONTROL_PASSED, "fails", "v1"
+    )
+    assert (said.run.name, said.about.engine, said.files) == ("here", "v1", [FIRST])
+    assert kinds(summary_of(runs[0], claims={"fails": control})) == [finding.CONTROL_PASSED]
+    assert kinds(summary_of(ours(series(BAD)))) == []
+
+
+@pytest.mark.parametrize(
+    ("reps", "kind", "words", "files"),
+    [
+        ([{"broken": "It broke."}, {"broken": "It broke"}], finding.MISSING, "2 reps of toy", 2),
+        ([BROKEN], finding.MISSING, "it broke", 1),
+        ([None, None], finding.MISSING, "2 reps of toy never ran", 1),
+        ([{"markers": 9}], finding.MISMATCH, "contradicts", 1),
+        ([[BROKEN, BROKEN, GOOD]], finding.FAILED_ATTEMPTS, "2 × it broke", 2),
+        ([[BROKEN, GOOD]], finding.FAILED_ATTEMPTS, "1 failed attempt ", 1),
+        ([[{"attempt": {"setup": Setup()}}, GOOD]], finding.OTHER_SETUP, "1 attempt ", 1),
+    ],
+)
+def test_every_attempt_that_does_not_count_is_named(reps, kind, words, files):
+    summary = summary_of(ours(series(*reps)))
+    said = found(summary, kind, words)
+    assert (kinds(summary), said.run.name, len(said.files)) == ([kind], "here", files)
+    assert all(path.startswith(toy().folder) for path in said.files)
+
+
+def test_the_trace_that_was_not_used_is_named():
+    traces = {"traces": [trace_file([marker("a")], "stale"), trace_file([], "own")]}
+    summary = summary_of(ours(series({"markers": 0}, BROKEN, None, each=traces)))
+    said = found(summary, finding.LEFT_OUT, "stale")
+    assert (said.run.name, said.files) == ("here", ["stale"])
+
+
+def test_a_bench_that_is_not_loaded_is_named():
+    summary = summary_of(ours(series(GOOD, each={"status": "ok"})), bench=None)
+    said = found(summary, finding.NO_PLUGIN, "toy", "--matrix")
+    assert (said.run.name, said.files) == ("here", [FIRST])
+
+
+def test_attempts_in_which_the_engine_stopped_are_counted():
+    gone, silent, few = (
+        {"broken": why} for why in (ENGINE_GONE, ENGINE_SILENT, "5 markers arrived where 6")
+    )
+    judged = judged_run(series([gone, GOOD], [BROKEN, GOOD], silent, few, BROKEN, None))
+    assert [rep.number for rep in faults.lost_attempts(judged)] == [1, 3, 4]
+
+
+def who_answered(*all_series):
+    return found(summary_of(ours(*all_series)), finding.WHO_ANSWERED)
+
+
+def test_who_answered_says_only_what_every_valid_rep_shows():
+    started = {"attempt": {"provenance": Provenance(engine_pid=7)}}
+    said = who_answered(series(started, started, BROKEN))
+    mentions(said.text, "On v1", "key", NODE, "no foreign task", "2 traces")
+    assert (said.about.engine, said.files) == ("v1", [f"{FIRST}/trace"])
+    assert "key" not in who_answered(series(started, GOOD)).text
+    earlier = who_answered(series(GOOD, setup=Setup(), each={"imported": True, "traces": ()}))
+    mentions(earlier.text, "not recorded")
+    assert ("foreign" in earlier.text, earlier.files) == (False, [FIRST])
+    assert finding.WHO_ANSWERED not in [e.kind for e in summary_of(ours(series(BROKEN))).findings]
+
+
+@pytest.mark.parametrize("markers", [0, 2])
+def test_foreign_tasks_are_named(markers):
+    begun = {"body": {"action": "begin", "__id": "task1", "tasks": [{"id": "task2"}]}}
+    trace = trace_file([begun, marker("a"), *[marker("x", 2)] * markers], "crowded")
+    summary = summary_of(ours(series(GOOD, {"attempt": {"traces": [trace]}})))
+    said = found(summary, finding.FOREIGN_TASKS, "1 foreign", "v1", "rep 2", f"{markers} markers")
+    assert (said.about.engine, said.files) == ("v1", ["crowded"])
+    assert "no foreign" not in found(summary, finding.WHO_ANSWERED).text
+
+
+def test_the_shipped_definition_keeps_the_claims_name():
+    runs = ours(claims={"toy": LENIENT}), ours(claims=SHIPPED)
+    for shipped in LENIENT, claim():
+        assert summary_of(*runs, shipped={"toy": shipped}).claims["toy"] == shipped
+
+
+def test_a_format_1_copy_of_a_shipped_claim_is_brought_up_to_date():
+    name = "concurrent-processing"
+    old = CLAIMS[name].model_copy(update={"checks": CLAIMS[name].checks[:2]})
+    assert summary_of(ours(claims={name: old}), shipped=CLAIMS).claims[name] == CLAIMS[name]
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "options", "code"),
+    [
+        (GOOD, GOOD, {}, Exit.OK),
+        (GOOD, BAD, {}, Exit.CLAIM_FAILED),
+        (GOOD, BAD, {"fail_on_change": False}, Exit.OK),
+        (GOOD, BAD, {"expected": [toy(m=2, engine="v2")]}, Exit.CLAIM_FAILED),
+        (GOOD, GOOD, {"expected": [toy(m=2, engine="v2")]}, Exit.NO_EVIDENCE),
+        (GOOD, None, {}, Exit.NO_EVIDENCE),
+        (GOOD, GOOD, {"baseline": []}, Exit.NO_EVIDENCE),
+    ],
+)
+def test_fail_on_change_lets_any_claim_set_the_exit_code(was, now, options, code):
+    given = {"claims": {"toy": claim(gates=False)}, "baseline": [ours(series(was))]}
+    summary = summary_of(ours(series(now)), **given | {"fail_on_change": True} | options)
+    assert summary.exit_code == summary.change_code == code
+    assert summary_of(ours(series(now)), **given).exit_code == Exit.OK
