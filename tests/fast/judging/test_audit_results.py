@@ -4,7 +4,7 @@ import pytest
 
 from harness.benches.audit import memory
 from harness.benches.audit.compare import Baseline, words
-from harness.benches.audit.expect import shown, unmet
+from harness.benches.audit.expect import shown, unknown, unmet
 from harness.benches.audit.record import Document
 from tests.support.made_up import mentions
 
@@ -78,7 +78,9 @@ def test_only_what_the_controls_do_not_explain_is_a_difference(first, second, se
     assert bool(baseline(first, second).difference("a", {"text": seen})) == differs
 
 
-@pytest.mark.parametrize(("seen", "differs"), [("3", False), ("2.0", True), ("1", True)])
+@pytest.mark.parametrize(
+    ("seen", "differs"), [("3", False), ("5", False), ("6", True), ("2.0", True), ("1", True)]
+)
 def test_a_number_that_every_result_holds_may_rise(seen, differs):
     assert bool(baseline("2", "2", ("2", "2")).difference("a", {"text": seen})) == differs
     for other in ("2", "7"), ("7", "7"):
@@ -266,3 +268,34 @@ def test_the_default_lane_is_the_whole_reply_and_every_lane_is_checked():
 def test_a_long_value_is_cut_short():
     assert shown("é" * 158) == f'"{"é" * 158}"'
     assert shown("é" * 159) == f'"{"é" * 159}…'
+
+
+@pytest.mark.parametrize(
+    ("label", "differs"), [("errors", True), ("Failed", True), ("open", False)]
+)
+def test_a_count_of_errors_may_not_rise(label, differs):
+    for usual, seen in [
+        (f"{label} 0", {"text": f"{label} 1"}),
+        ({"a": {"b": {label: 0}}}, {"a": {"b": {label: 1}}}),
+    ]:
+        assert bool(baseline(usual, usual, (usual, usual)).difference("a", seen)) == differs
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "differs"),
+    [
+        ("took 1 took 2", "took 1 took 2", False),
+        ("took 1 took 2 took 3", "took 1 took 2 took 3", True),
+        ("took 1 took 2 took 3", "took 1 took 7 took 3", False),
+        ("took 1 a b c 2 3", "took 1 a b c 2 3", False),
+    ],
+)
+def test_durations_that_follow_the_document_are_compared(first, second, differs):
+    seen = {"text": first.replace("1", "9")}
+    assert bool(baseline(first, second).difference("a", seen)) == differs
+
+
+def test_keys_that_are_no_matchers_are_found_at_any_depth():
+    inner = [{"path": "a", "each": {"any": {"deep": 1}}}, {"equals": {"data": 1}, "equal": 1}]
+    found = unknown({"text": {"noError": True, "top": 1, "property": inner}, "other": None})
+    assert sorted(found) == ["deep", "equal", "top"]

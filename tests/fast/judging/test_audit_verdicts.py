@@ -113,6 +113,9 @@ def expect(made, verdicts, claim=None, *words, fix=None):
     return None
 
 
+LENGTH_VARIES = [replies("pinned-again", {A: "apple pie"})]
+
+
 def test_a_sound_node_passes_with_nothing_to_note():
     expect(SOUND, "pppp", RUNS, "1 generated text ")
     expect(SOUND, "pppp", ROTATION, "3 documents ", "results when the thread changed,", "2 threads")
@@ -376,16 +379,70 @@ def test_a_node_that_should_give_output_and_gives_none_passes_nothing():
     expect(altered(replies(CONDITIONS, {A: ""})), "pppp")
 
 
+def test_results_that_cannot_be_compared_pass_only_by_an_expect():
+    expect(altered(*LENGTH_VARIES), "piip", THREADS, "nothing was compared")
+    expect(altered(*LENGTH_VARIES, documents=expecting(0, "apple")), "pppp")
+    relying = replies("pinned-again", {B: "pear"})
+    expect(altered(*LENGTH_VARIES, relying, documents=expecting(1, "berry")), "piip")
+
+
+SQLITE = Raised(type="Error", message="SQLite objects created in a thread", place="node.py:9")
+UNLOCKED = Raised(type="Error", message="release unlocked lock")
+
+
+def test_an_error_of_threads_fails_the_control_even_in_a_marked_document():
+    expect(altered(call("pinned", C, error=SQLITE)), "fiii", RUNS, "SQLite", fix=fixes.CONNECTION)
+
+
+def test_an_error_of_threads_that_the_node_swallows():
+    most = pipe("pinned", caught={A: UNLOCKED, B: SQLITE, C: BOOM})
+    expect(altered(most), "fiii", RUNS, "2 documents", "unlocked", fix=fixes.LOCK)
+    once = pipe(CONDITIONS, caught={A: SQLITE, B: BOOM})
+    expect(altered(once), "pppp")
+    expect(altered(once, documents=[DOCUMENTS[0], DOCUMENTS[2]]), "pppp")
+    more = pipe("rotating", caught={A: UNLOCKED, B: UNLOCKED, C: SQLITE})
+    expect(altered(once, more), "pipp", ROTATION, "for c.txt", "SQLite", fix=fixes.CONNECTION)
+    loop = Raised(type="Error", message="no running event loop")
+    expect(altered(pipe("rotating", caught={A: loop})), "pppp")
+
+
+def test_a_misspelt_hook_matters_if_the_engine_called_the_right_one():
+    expect(altered(pipe("pinned", misspelt={"on_close": "close"})), "iiii", RUNS, "on_close")
+    expect(altered(pipe("pinned", misspelt={"write_image": "writeImage"})), "pppp")
+
+
+def test_a_count_that_rises_beside_a_new_exception_is_no_gauge():
+    rises = replies(CONDITIONS, {x: f"{x} 1" for x in TEXTS}), replies("rotating", {A: f"{A} 2"})
+    caught = pipe("rotating", caught={A: BOOM})
+    elsewhere = Raised(type="Error", message="", place="node.py:1")
+    expect(altered(*rises), "pppp")
+    expect(altered(*rises, caught), "pfpp")
+    expect(altered(*rises, caught, pipe("pinned", caught={B: elsewhere})), "pfpp")
+    expect(altered(*rises, caught, pipe("pinned", caught={B: elsewhere, C: BOOM})), "pppp")
+
+
 # Keeping documents apart.
+
+
+@pytest.mark.parametrize(
+    ("text", "leaks"), [("a\nzqabcde", True), ("zqabcd", False), ("zqabcdx", False)]
+)
+def test_the_start_of_another_documents_token_is_a_leak(text, leaks):
+    documents = [*DOCUMENTS[:2], document(C, "marked", token="zqabcdefqz")]
+    made = altered(replies(CONDITIONS, {A: text}), documents=documents)
+    if leaks:
+        expect(made, "pppf", APART, "holds zqabcde, the start", fix=fixes.NEVER_RESET)
+    else:
+        expect(made, "pppp")
 
 
 @pytest.mark.parametrize(
     ("condition", "verdicts", "fix", "how"),
     [
-        ("pinned", "pppf", fixes.NEVER_RESET, "one at a time on one thread."),
+        ("pinned", "piif", fixes.NEVER_RESET, "one at a time on one thread."),
         (
             "pinned-again",
-            "pppf",
+            "piif",
             fixes.NEVER_RESET,
             "one at a time on one thread, in reverse order.",
         ),
@@ -451,8 +508,8 @@ def test_a_word_of_another_document_is_a_leak():
     documents = [each.model_copy(update={"words": [TEXTS[each.name]]}) for each in DOCUMENTS]
     forwards = replies(["pinned", "rotating"], {B: "berry apple"})
     made = altered(forwards, documents=documents)
-    expect(made, "pppf", APART, '"apple", from the text of a.txt', fix=fixes.NEVER_RESET)
-    expect(altered(forwards, call("rotating", C, error=BOOM), documents=documents), "pfpp")
+    expect(made, "piif", APART, '"apple", from the text of a.txt', fix=fixes.NEVER_RESET)
+    expect(altered(forwards, call("rotating", C, error=BOOM), documents=documents), "pfip")
 
 
 def test_a_hash_that_depends_on_the_order_may_hide_a_leak():
@@ -468,8 +525,13 @@ def test_a_hash_that_depends_on_the_order_may_hide_a_leak():
     [
         (altered(left_out=["audio"]), ["lanes: audio"]),
         (altered(pipe("pinned", defines=[*HOOKS, "writeImage"])), ["reached writeImage."]),
-        (altered(call("pinned", C, error=BOOM)), ["1 of 3 documents"]),
-        (altered(replies("pinned-again", {A: "apple pie"})), ["in text, whose length"]),
+        (altered(call("pinned", C, error=BOOM)), ["1 of 3 documents", "boom"]),
+        (altered(*LENGTH_VARIES, replies(CONDITIONS, {C: "zqcqz"})), ["in text, whose length"]),
+        (
+            altered(documents=[document(A, "case", expect={"text": {"eq": 1}}), *DOCUMENTS[1:]]),
+            ["eq"],
+        ),
+        (altered(replies("pinned-again", {C: Reply(body={})})), ["1 of 3", "error: none"]),
         (altered(replies("pinned-again", {A: "pear"})), ["in text vary"]),
         (altered(pipe("rotating", caught={A: BOOM})), ["thread changed", "boom"]),
     ],
