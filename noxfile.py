@@ -84,6 +84,13 @@ def tests(session: nox.Session) -> None:
 
 
 @nox.session
+def mutants(session: nox.Session) -> None:
+    """Mutate the judge and the benches' `assess` code. Fail if the tests kill under 90%."""
+    venvs.install(session, "mutants")
+    session.run(venvs.python(session), "-m", "tests.mutants", *session.posargs)
+
+
+@nox.session
 def benchmark(session: nox.Session) -> None:
     """Measure rrmatrix's own speed against its targets. ENGINE_DIR adds the real engine's."""
     venvs.install(session, "benchmark")
