@@ -61,7 +61,8 @@ def assess(evidence: Evidence) -> None:
 def _expect_no_failure(evidence: Evidence, markers: Sequence[Marker]) -> None:
     work = evidence.trial.params.get("work")
     if errors := [marker.error for marker in markers if marker.error]:
-        words = f"{work} {errors[0]}"
+        said = errors[0].encode().decode("unicode_escape", errors="replace")
+        words = f"{work} {text.printable(said)}"
         if errors[0].startswith("raised"):
             words += f", and failed on {len(errors)} of {evidence.number('docs'):g} documents"
         elif "ModuleNotFoundError" in errors[0]:
