@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import rrmatrix
 from harness import limits
-from harness.benches.cost.crossover import Lead, Pace, leads, too_close
+from harness.benches.cost.crossover import DocRange, Pace, too_close, winners
 from harness.benches.cost.settings import node_source
 from harness.drive.rig import doc_name, warm_up_doc
 from harness.model.provenance import Provenance, Setup
@@ -105,12 +105,12 @@ def test_a_function_that_does_not_finish_is_a_failure(home, monkeypatch, source,
     assert marker.split("\t")[2] == "failed"
 
 
-def test_each_side_leads_from_where_its_line_crosses():
+def test_each_side_wins_from_where_its_line_crosses():
     paces = {name: Pace(start, [DOCS / wall]) for name, (start, wall) in PACES.items()}
-    assert leads(paces) == {
-        "langchain": Lead(1, 12),  # 1 + 12/2 = 4 + 12/4
-        "langchain_processes": Lead(13, 48),  # 4 + 48/4 = 10 + 48/8
-        "engine": Lead(49, None),
+    assert winners(paces) == {
+        "langchain": DocRange(1, 12),  # 1 + 12/2 = 4 + 12/4
+        "langchain_processes": DocRange(13, 48),  # 4 + 48/4 = 10 + 48/8
+        "engine": DocRange(49, None),
     }
     assert too_close(paces) == []
 
@@ -118,13 +118,15 @@ def test_each_side_leads_from_where_its_line_crosses():
 @pytest.mark.parametrize("rates", [[10.5], [9, 14, 15]], ids=["a small gain", "reps overlap"])
 def test_noise_gives_neither_a_crossing_nor_a_never(rates):
     paces = {"early": Pace(1, [10]), "late": Pace(5, rates)}
-    assert (leads(paces), too_close(paces)) == ({"early": Lead(1, None)}, ["late"])
+    assert (winners(paces), too_close(paces)) == ({"early": DocRange(1, None)}, ["late"])
 
 
 @given(st.lists(st.integers(0, 30), min_size=4, max_size=4), st.integers(1, 300))
-def test_the_leader_is_the_side_with_the_least_time(starts, docs):
+def test_the_winner_is_the_side_with_the_least_time(starts, docs):
     paces = {str(n): Pace(start, [2.0**n]) for n, start in enumerate(starts)}
-    (side,) = (s for s, lead in leads(paces).items() if lead.first <= docs <= (lead.last or docs))
+    (side,) = (
+        s for s, sizes in winners(paces).items() if sizes.first <= docs <= (sizes.last or docs)
+    )
     assert paces[side].total_s(docs) == min(pace.total_s(docs) for pace in paces.values())
 
 
@@ -228,7 +230,6 @@ def test_a_rep_that_did_not_do_the_work_supports_no_figure(home, change, says):
     assert "RocketRide on processes never" not in page
 
 
-@pytest.mark.wine
 @pytest.mark.skipif(host.under_wine(), reason="Wine reports no other process's memory or CPU time")
 def test_memory_and_cpu_time_cover_the_whole_tree():
     busy = (

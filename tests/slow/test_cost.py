@@ -33,7 +33,6 @@ def run(home, source="", *, m=1, deadlines=None, **cost):
     return summary.reps
 
 
-@pytest.mark.wine
 def test_a_users_function_runs_unchanged_on_every_side(home):
     (home / FOLDER / "seen").mkdir(parents=True)
     (home / FOLDER / "work.py").write_text("SUFFIX = '-'", encoding="utf-8")

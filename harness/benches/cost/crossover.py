@@ -36,39 +36,41 @@ class Pace:
 
 
 @dataclass(frozen=True)
-class Lead:
+class DocRange:
+    """A range of job sizes, in documents."""
+
     first: int
     last: int | None
     """`None` if no other side overtakes it."""
 
 
-def leads(paces: Mapping[str, Pace]) -> dict[str, Lead]:
+def winners(paces: Mapping[str, Pace]) -> dict[str, DocRange]:
     """The sides that finish first for some number of documents, from the smallest job on."""
-    found: dict[str, Lead] = {}
-    leader, first = min(paces, key=lambda side: paces[side].total_s(1)), 1
+    found: dict[str, DocRange] = {}
+    winner, first = min(paces, key=lambda side: paces[side].total_s(1)), 1
     while True:
         passing = [
             (max(docs, first), pace.total_s(max(docs, first)), side)
             for side, pace in paces.items()
-            if (docs := pace.overtakes(paces[leader]))
+            if (docs := pace.overtakes(paces[winner]))
         ]
         if not passing:
-            return found | {leader: Lead(first, None)}
+            return found | {winner: DocRange(first, None)}
         docs, _, side = min(passing)
         if docs > first:
-            found[leader] = Lead(first, docs - 1)
-        leader, first = side, docs
+            found[winner] = DocRange(first, docs - 1)
+        winner, first = side, docs
 
 
 def too_close(paces: Mapping[str, Pace]) -> list[str]:
-    """The sides with no lead whose medians would give them one, but by less than the noise."""
-    found = leads(paces)
+    """The sides that would finish first by their medians, but by less than the noise."""
+    found = winners(paces)
 
     def is_ever_ahead(pace: Pace) -> bool:
         return any(
-            pace.total_s(lead.first) < paces[side].total_s(lead.first)
-            or (lead.last is None and pace.each_s < paces[side].each_s)
-            for side, lead in found.items()
+            pace.total_s(sizes.first) < paces[side].total_s(sizes.first)
+            or (sizes.last is None and pace.each_s < paces[side].each_s)
+            for side, sizes in found.items()
         )
 
     return [side for side, pace in paces.items() if side not in found and is_ever_ahead(pace)]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from statistics import median
 
 from harness import text
-from harness.benches.cost.crossover import Lead, Pace, leads, too_close
+from harness.benches.cost.crossover import DocRange, Pace, too_close, winners
 from harness.benches.cost.settings import NAME, SIDES
 from harness.judge.reps import Rep, Subject
 from harness.judge.stats import MIN_EFFECT
@@ -176,7 +176,7 @@ def _who_is_first(each: Comparison) -> Iterator[str]:
     yield text.sentence(_ranking(each, m))
     paces = each.paces(m)
     pipes, threads = paces.get("engine"), paces.get("langchain")
-    if pipes and threads and "engine" not in leads(paces) and (docs := pipes.overtakes(threads)):
+    if pipes and threads and "engine" not in winners(paces) and (docs := pipes.overtakes(threads)):
         yield text.sentence(
             f"{each.name('engine')} does overtake {each.name('langchain')}, from about "
             f"{docs:,} documents on"
@@ -186,13 +186,15 @@ def _who_is_first(each: Comparison) -> Iterator[str]:
 def _ranking(each: Comparison, m: int) -> str:
     paces = each.paces(m)
     close = too_close(paces)
-    first, *later = ((each.name(side), _span(lead, close)) for side, lead in leads(paces).items())
+    first, *later = (
+        (each.name(side), _span(sizes, close)) for side, sizes in winners(paces).items()
+    )
     words = text.listed([" finishes first ".join(first), *map(" ".join, later)])
     words += f" ({m} at once, start-up included)"
     if close:
         verb = "is" if len(close) == 1 else "are"
         words += f"; {text.listed(map(each.name, close))} {verb} too close to call"
-    if never := [each.name(side) for side in paces if side not in {*leads(paces), *close}]:
+    if never := [each.name(side) for side in paces if side not in {*winners(paces), *close}]:
         if len(never) == len(SIDES) - 1:
             return f"{words}; the other three sides never do"
         verb = "finishes" if len(never) == 1 else "finish"
@@ -200,15 +202,15 @@ def _ranking(each: Comparison, m: int) -> str:
     return words
 
 
-def _span(lead: Lead, close: Sequence[str]) -> str:
-    """With a side `close` behind, nobody knows how long the last lead lasts."""
-    if lead.last is None and lead.first == 1:
+def _span(sizes: DocRange, close: Sequence[str]) -> str:
+    """With a side `close` behind, nobody knows up to what size the last winner stays ahead."""
+    if sizes.last is None and sizes.first == 1:
         return "on short jobs" if close else "for any number of documents"
-    if lead.last is None:
-        return f"from about {lead.first:,} documents" + ("" if close else " on")
-    if lead.first == 1:
-        return f"up to about {lead.last:,} documents" if lead.last > 1 else "for one document"
-    return f"from about {lead.first:,} to {lead.last:,} documents"
+    if sizes.last is None:
+        return f"from about {sizes.first:,} documents" + ("" if close else " on")
+    if sizes.first == 1:
+        return f"up to about {sizes.last:,} documents" if sizes.last > 1 else "for one document"
+    return f"from about {sizes.first:,} to {sizes.last:,} documents"
 
 
 def _costs(each: Comparison, ms: Sequence[int], note: Iterable[str]) -> Table:
@@ -217,7 +219,7 @@ def _costs(each: Comparison, ms: Sequence[int], note: Iterable[str]) -> Table:
         sides, paces = each.measured[m], each.paces(m)
         close = too_close(paces)
         first = dict.fromkeys(close, "too close to call")
-        first |= {side: _span(lead, close) for side, lead in leads(paces).items()}
+        first |= {side: _span(sizes, close) for side, sizes in winners(paces).items()}
         rows.append([f"{text.count(m, 'document')} at once"])
         for side in sides:
             figure = functools.partial(each.figure, m, side)
