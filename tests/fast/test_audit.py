@@ -169,6 +169,7 @@ def test_what_varies_is_no_difference_and_hides_none(kind):
         ("connections=1", "connections=3", False),
         ("by conn-1", "by conn-2", False),
         ("took 51 ms", "took 50 ms", False),
+        ("free: 99", "free: 97", False),
         ("code 200", "code 500", True),
         ("errors: 0", "errors: 1", True),
         ("chunks=1", "chunks=0", True),
@@ -176,7 +177,7 @@ def test_what_varies_is_no_difference_and_hides_none(kind):
         ("a b", "", True),
     ],
 )
-def test_a_number_that_no_document_changes_may_rise_a_little(control, seen, differs):
+def test_a_number_that_no_document_changes_may_move_a_little(control, seen, differs):
     results = {"a": {"text": [control]}, "b": {"text": [control]}}
     baseline = Baseline(results, results, {"a": "zqaqz", "b": "zqbqz"})
     assert bool(baseline.difference("a", {"text": [seen]})) == differs

@@ -22,7 +22,7 @@ _DURATION = re.compile(r"elapsed|took|duration|latency|(^|_)(ms|us|ns|secs?|seco
 _OF_THE_ENGINE = {"objectId", "name", "path", "result_types", "error"}
 _ERRORS = re.compile(r"err|fail|status|lost|drop")
 _CONTEXT = 4
-_GAUGE_RISE = 3
+_GAUGE_CHANGE = 3
 """There are no more threads, instances or open documents than this."""
 
 
@@ -201,11 +201,11 @@ def _is_gauge(
         return False
     if any(map(_DURATION.search, label)):  # One that follows the document is a recording's length.
         return variation.timed or len(variation.durations) <= 2
-    rise = float(after[1]) - float(before[1])
-    is_constant = expected in (variation.constants or ())
-    return (
-        is_constant and 0 < rise <= _GAUGE_RISE and not (strict or any(map(_ERRORS.match, label)))
-    )
+    change = float(after[1]) - float(before[1])
+    # A fall to nearly nothing is a count that was lost, and no count of what is free.
+    is_small = abs(change) <= _GAUGE_CHANGE and (change > 0 or float(after[1]) > _GAUGE_CHANGE)
+    is_error = strict or any(map(_ERRORS.match, label))
+    return expected in (variation.constants or ()) and is_small and not is_error
 
 
 def _is_missing(seen: str, *usual: str) -> bool:

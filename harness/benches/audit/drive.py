@@ -179,12 +179,15 @@ class _Run:
     async def stop(self, processes: set[psutil.Process]) -> None:
         """End the pipe and what it started: the next must not meet their ports or file locks."""
         (self._folder / "stop").touch()
-        if not await self._ends_soon():
-            with contextlib.suppress(Fault):  # A node that holds the GIL keeps the auditor asleep.
-                await call("terminate", self._client.terminate(self._token), _TERMINATE_S)
+        if self._ending == "hung":
+            await self._ends_soon()  # First it records where the node is stuck.
+        # A forked child holds the pipe's output open, and so hides its end from the engine.
         for process in processes:
             with contextlib.suppress(psutil.Error):
                 process.kill()  # psutil refuses a pid that has been reused.
+        if not await self._ends_soon():
+            with contextlib.suppress(Fault):  # A node that holds the GIL keeps the auditor asleep.
+                await call("terminate", self._client.terminate(self._token), _TERMINATE_S)
 
     def result(self) -> Pipe:
         """It raises if the pipe stopped for a reason that is not the node's."""

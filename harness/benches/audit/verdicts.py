@@ -330,10 +330,12 @@ class _Audit:
             errors = [str(call.error) for call in pipe.calls if call.error] if pipe else []
             return Outcome("inconclusive", " ".join(["The node did not start again.", *errors]))
         if self._second.ending != "finished" or not self._sound:
+            errors = [str(call.error) for call in self._second.calls if call.error][:1]
             return Outcome(
                 "inconclusive",
                 "The node failed when the control was repeated in a new pipe, so a failure can't "
-                "be put down to threads. Does it keep state outside its process?",
+                "be put down to threads. Each pipe gets the same documents: does it keep them "
+                f"outside its process? {''.join(errors)}".strip(),
             )
         return None
 
