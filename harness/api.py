@@ -6,6 +6,7 @@ Plug-ins import this inside nox, which lacks the report's libraries, so those ar
 import asyncio
 import contextlib
 import dataclasses
+import datetime
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -28,6 +29,9 @@ class Selection(TypedDict, total=False):
     matrix: StrPath
     profile: str
     reps: int
+    until_settled: bool
+    budget: str | float | datetime.timedelta
+    """Such as `15m`. A number is seconds."""
     os: str | Iterable[str]
     engine: str | Iterable[str]
     conn: str | Iterable[str]
@@ -43,6 +47,8 @@ class Plan:
     reps: int
     cells: list[Cell]
     trials: list[Trial]
+    estimate_s: float
+    """How long one OS's cells should take on this machine."""
 
 
 @dataclass(frozen=True)
@@ -74,9 +80,11 @@ class Summary:
 def plan(**selectors: Unpack[Selection]) -> Plan:
     """The cells and trials of every OS. It runs nothing."""
     from harness.plan.selection import select
+    from harness.runner.estimate import Estimate
 
     chosen = select(_selectors(selectors))
-    return Plan(chosen.profile, chosen.reps, list(chosen.cells), chosen.trials)
+    estimate_s = round(Estimate(chosen).seconds(), 1)
+    return Plan(chosen.profile, chosen.reps, list(chosen.cells), chosen.trials, estimate_s)
 
 
 def run(
@@ -153,9 +161,14 @@ def _selectors(given: Selection) -> Selectors:
     for name in values.keys() - Selection.__annotations__.keys():
         raise BadInput(f"{name!r} is no selector. {suggest(name, Selection.__annotations__)}")
     matrix, profile, reps = (values.pop(name, None) for name in ("matrix", "profile", "reps"))
+    settled, budget = values.pop("until_settled", None), values.pop("budget", None)
+    if isinstance(budget, datetime.timedelta):
+        budget = budget.total_seconds()
+    if budget is not None and not isinstance(budget, str):
+        budget = f"{round(budget, 3) if isinstance(budget, float) else budget}s"
     lists = {name: [each] if isinstance(each, str | int) else each for name, each in values.items()}
     filters = tuple((name, tuple(map(str, each))) for name, each in lists.items())
-    return Selectors(_path(matrix), profile, filters, reps)
+    return Selectors(_path(matrix), profile, filters, reps, until_settled=settled, budget=budget)
 
 
 def _path(given: StrPath | None) -> Path | None:

@@ -26,6 +26,9 @@ COST_SIZES = 16
 COST_LOOPS = 1_000_000_000
 WORK_BYTES = _MIB
 """Of the file that holds a user's function."""
+BUDGET_S = 7 * 86_400
+TIMINGS = 2_000
+"""Of those that the cache keeps for estimates. The oldest are dropped."""
 
 NODES = 100
 """Folders in one audit, and also what one folder's services and profiles multiply to."""

@@ -147,7 +147,7 @@ BENCH = Bench(
     settings=Settings,
     plan=_plan,
     variants={
-        "engine": Variant(_check_pipe, _assess_pipe, "subject"),
+        "engine": Variant(_check_pipe, _assess_pipe, "subject", deterministic=True),
         "langchain": Variant(_run_program, _assess_program, "peer"),
     },
     figures=(

@@ -45,7 +45,7 @@ BENCH = Bench(
     axes=(),
     settings=LinesOfCode,
     plan=_plan,
-    variants={"engine": Variant(_count, _assess, "subject")},
+    variants={"engine": Variant(_count, _assess, "subject", deterministic=True)},
     figures=(
         "rocketride_lines",
         "langchain_lines",

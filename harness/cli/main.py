@@ -16,6 +16,7 @@ from harness.plan.selectors import (
     add_audit_options,
     add_matrix_option,
     add_published_options,
+    add_reps_options,
     add_run_options,
     add_selectors,
 )
@@ -77,6 +78,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     plan = add("matrix:plan", "list the cells of every OS", "--profile full", "--os windows --json")
     add_selectors(plan)
+    add_reps_options(plan)
 
     run = add(
         "runs:run", "run this OS's cells and report", "", "--engine v3.2.1 --reps 3 --out runs/a"
@@ -183,7 +185,9 @@ def build_parser() -> argparse.ArgumentParser:
     step = commands.add_parser("step")  # Hidden: only nox calls it.
     step.set_defaults(handler="runs:step")
     add_run_options(step)
-    step.add_argument("step", help="a cell's id, `report` or `stop`")
+    step.add_argument("step", help="a cell's id, `round`, `report` or `stop`")
+    step.add_argument("--round", type=int, default=1)
+    step.add_argument("--spent-seconds", type=float, default=0, help="of the budget")
     add_audit_options(step)
     step.add_argument("--audits", action="store_true")
     step.add_argument("--typed", type=json.loads, help="the words of the user's nox command")

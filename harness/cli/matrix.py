@@ -8,6 +8,7 @@ from harness.errors import Exit
 from harness.plan.json_schema import json_schema
 from harness.plan.selection import select
 from harness.plan.selectors import Selectors
+from harness.runner.estimate import Estimate
 
 _LINE_WIDTH = 120
 
@@ -16,6 +17,7 @@ def plan(options: argparse.Namespace) -> Exit:
     selection = select(Selectors.parsed(options))
     for line in selection.announcements():
         print(line, file=sys.stderr)
+    estimate = Estimate(selection)
     if options.json:
         cells = [
             {
@@ -26,13 +28,19 @@ def plan(options: argparse.Namespace) -> Exit:
             }
             for cell in selection.cells
         ]
-        document = {"profile": selection.profile, "reps": selection.reps, "cells": cells}
+        document: dict[str, object] = {
+            "profile": selection.profile,
+            "reps": selection.reps,
+            "cells": cells,
+        }
+        document |= {"until_settled": selection.until_settled, "budget_s": selection.budget_s}
+        document["estimate_s"] = round(estimate.seconds(), 1)
         print(json.dumps(document, indent=2))
         return Exit.OK
     width = max(len(cell.id) for cell in selection.cells)
     for cell in selection.cells:
         print(f"{cell.id:{width}}  {', '.join(selection.benches(cell))}")
-    print(f"\n{selection.describe()}")
+    print(f"\n{selection.describe()}", *estimate.lines(), sep="\n")
     return Exit.OK
 
 

@@ -36,9 +36,9 @@ audit = run  # Its options narrow the run to that one bench.
 def step(options: argparse.Namespace) -> Exit:
     published = options.published_run, options.published_builds
     selectors = Selectors.parsed(options)
-    return runner.Runner(selectors, options.out, options.typed, *published, under_nox=True).step(
-        options.step, new_console(), nox_pid=options.nox_pid, venv_s=options.venv_seconds
-    )
+    under_nox = runner.Runner(selectors, options.out, options.typed, *published, under_nox=True)
+    step = runner.Step(options.step, options.round, options.spent_seconds, options.venv_seconds)
+    return under_nox.step(step, new_console(), nox_pid=options.nox_pid)
 
 
 def report(options: argparse.Namespace) -> Exit:

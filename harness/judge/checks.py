@@ -10,6 +10,7 @@ from harness.judge import stats
 from harness.judge.reps import Rep, by_trial, on_same_host, values
 from harness.model.claim import Check, Where
 from harness.model.evidence import Metrics, as_number
+from harness.model.run import Series
 from harness.model.trial import Trial
 
 Outcome = Literal["held", "failed", "unsure", "no_data", "not_run", "measured"]
@@ -29,6 +30,8 @@ class Result:
     """The metric in each rep that has it. For a timing, each trial's ratio."""
     failures: Sequence[Rep] = ()
     rate: stats.Rate | None = None
+    undecided: Sequence[Trial] = ()
+    """For a timing: both sides of each comparison that more reps might decide."""
 
 
 def is_about(trial: Trial, where: Where) -> bool:
@@ -105,20 +108,44 @@ def compare_times(check: Check, reps: Sequence[Rep], rivals: Sequence[Rep]) -> R
         return Result(check, "unsure", words)
     if len(values(valid, metric)) < len(valid):
         return Result(check, "unsure", _not_recorded(check, valid))
-    ratios, comparisons = [], []
-    for group in by_trial(valid).values():
-        mine, theirs = values(group, metric), values(on_same_host(group, rivals), metric)
-        if (ratio := stats.ratio(mine, theirs)) is None:
+    ratios, comparisons, undecided = [], [], []
+    groups = by_trial(reps)
+    for trial, group in by_trial(valid).items():
+        others = on_same_host(group, rivals)
+        if (ratio := stats.ratio(values(group, metric), values(others, metric))) is None:
             return Result(check, "no_data", f"no time of {says(check)} on the same host")
         ratios.append(ratio)
-        comparisons.append(stats.compare_times(mine, theirs))
+        comparisons.append(compare_reps(groups[trial], others, metric, among=len(groups)))
+        if comparisons[-1].outcome not in {"lower", "higher"}:
+            undecided += [trial, *by_trial(others)]
     tests = f"{text.count(len(valid), 'rep')}: {'; '.join(dict.fromkeys(map(str, comparisons)))}"
     words = f"took {text.span(ratios, 2)}× the time of {says(check)} ({tests})"
     outcomes = {comparison.outcome for comparison in comparisons}
     if "higher" in outcomes:
         return Result(check, "failed", words, ratios)
     is_whole = all(rep.valid for rep in on_same_host(valid, rivals))
-    return Result(check, "held" if outcomes == {"lower"} and is_whole else "unsure", words, ratios)
+    outcome: Outcome = "held" if outcomes == {"lower"} and is_whole else "unsure"
+    return Result(check, outcome, words, ratios, undecided=undecided)
+
+
+def compare_reps(
+    first: Sequence[Rep], second: Sequence[Rep], metric: str, *, among: int = 1
+) -> stats.Comparison:
+    """Two timings, by the test that is valid for the way in which their reps came to an end."""
+    # Round by round, so that a look takes the same reps however many come later.
+    mine, theirs = (
+        values(sorted(reps, key=lambda rep: rep.number), metric) for reps in (first, second)
+    )
+    every = {id(rep.series): rep.series for rep in (*first, *second)}
+    if any(map(_may_have_stopped, every.values())):
+        return stats.compare_times_in_looks(mine, theirs, among=among)
+    return stats.compare_times(mine, theirs)
+
+
+def _may_have_stopped(series: Series) -> bool:
+    """Also by Ctrl-C, since the user sees the verdicts so far after each round."""
+    begun = {attempt.rep for attempt in series.attempts if not attempt.imported} | series.copied
+    return series.sequential or 0 < max(begun, default=0) < series.reps
 
 
 def _misses(check: Check, rep: Rep, metrics: Metrics) -> bool:

@@ -1,19 +1,21 @@
 """Give each claim a verdict for each subject, and a sentence that holds the counts.
 
 The rule: one sound counter-example refutes a claim, and to reproduce it takes every rep that was
-planned. So losing evidence can never make a verdict `reproduced`, nor an exit code 0.
+planned, or, of a trial that stopped early, every rep up to the stop and as many as the claim needs.
+So losing evidence can never make a verdict `reproduced`, nor an exit code 0.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from harness import text
 from harness.errors import Exit
-from harness.judge import checks, stats
+from harness.judge import checks, settling, stats
 from harness.judge.checks import Result
 from harness.judge.reps import JudgedRun, Rep, Subject
 from harness.model.claim import Check, Claim, Where
+from harness.model.trial import Trial
 
 Verdict = Literal["reproduced", "not_reproduced", "inconclusive", "no_data"]
 
@@ -29,6 +31,8 @@ class Ruling:
     """Those that the claim applies to, valid or not. With none, it was not selected."""
     results: Sequence[Result] = ()
     lacks_evidence: bool = False
+    needs: Mapping[Trial, str] = field(default_factory=dict)
+    """The trials whose further reps could change it, and why. A refuted claim needs none."""
 
     @property
     def run(self) -> JudgedRun:
@@ -60,12 +64,23 @@ def rule(name: str, claim: Claim, subject: Subject, only: Sequence[Rep] | None =
     results: list[Result] = []
     judged: list[Rep] = []
     measured: list[Rep] = []
+    applied: list[tuple[Result, Sequence[Rep]]] = []
+    needs: dict[Trial, str] = {}
     for check in claim.checks:
         where = claim.where.narrowed(check.where)
         matched = checks.matching(own, where)
         (measured if check.report else judged).extend(matched)
         if matched:
-            results.append(_apply(check, matched, checks.matching(replaced, where), own))
+            result = _apply(check, matched, checks.matching(replaced, where), own)
+            needs |= (more := settling.needs(result, matched))
+            if (
+                check.reps == "any"
+                and result.outcome == "failed"
+                and any(settling.unmet(more, own))
+            ):
+                result = replace(result, outcome="unsure", failures=())
+            results.append(result)
+            applied.append((result, matched))
         elif not check.report:
             results += _without_reps(check, where, own, gates=claim.gates)
     reps = list(dict.fromkeys(judged or measured))
@@ -73,17 +88,22 @@ def rule(name: str, claim: Claim, subject: Subject, only: Sequence[Rep] | None =
     applies = reps and (judged or not _is_about_other_engines(claim, subject, reps))
     if not (applies or "unsure" in outcomes):
         return Ruling(name, claim, subject, "no_data", "Nothing that it applies to was run.")
-    gaps = list(_gaps(name, subject, reps))
+    needs = {} if "failed" in outcomes else needs
+    gaps = [*_gaps(name, subject, reps), *settling.unmet(needs, own)]
+    verdict = _verdict(outcomes, complete=not gaps, any_valid=any(rep.valid for rep in reps))
     words = [result.words for result in results if result.words]
+    if verdict == "reproduced":
+        words += settling.bound(applied)
     return Ruling(
         name,
         claim,
         subject,
-        _verdict(outcomes, complete=not gaps, any_valid=any(rep.valid for rep in reps)),
+        verdict,
         text.sentence("; ".join([*words, *gaps])),
         reps,
         results,
         lacks_evidence=bool(gaps or outcomes & {"no_data", "unsure"}),
+        needs=needs,
     )
 
 
@@ -134,6 +154,8 @@ def _is_about_other_engines(claim: Claim, subject: Subject, measured: Sequence[R
 def _gaps(name: str, subject: Subject, reps: Sequence[Rep]) -> Iterator[str]:
     if invalid := [rep for rep in reps if not rep.valid]:
         why = str(invalid[0].assessment.reason).rstrip(".")
+        if invalid[0].series.unreached:
+            why = "the budget ran out before its first rep"
         yield f"{len(invalid)} of {text.count(len(reps), 'rep')} missing or invalid ({why:.160})"
     for series in {id(rep.series): rep.series for rep in reps}.values():
         path = series.failures.get(name)

@@ -1,11 +1,13 @@
 """A run's time: the phases that it is spent in, and how long each wait may take."""
 
+import re
 import time
 from collections.abc import Mapping
 from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
+from harness import limits
 from harness.model.section import Section
 
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
@@ -21,6 +23,33 @@ Phase = Literal[
     "report",
 ]
 PHASES: tuple[Phase, ...] = get_args(Phase)
+_NUMBER = r"([0-9]{0,9}\.?[0-9]{1,9})"
+_DURATION = re.compile(
+    rf"(?:{_NUMBER}(?:h|hrs?|hours?))?(?:{_NUMBER}(?:m|mins?|minutes?))?"
+    rf"(?:{_NUMBER}(?:s|secs?|seconds?))?"
+)
+
+
+def budget_seconds(written: str) -> float | None:
+    """`None` for `none`. Raises `ValueError`, with the fix, for anything else but a duration."""
+    words = "".join(written.lower().split())
+    if words == "none":
+        return None
+    found = _DURATION.fullmatch(words)
+    hours, minutes, seconds = (float(x or 0) for x in found.groups()) if found else (0, 0, 0)
+    if not 0 < (total := 3600 * hours + 60 * minutes + seconds) <= limits.BUDGET_S:
+        raise ValueError(
+            "Give a time with its unit, such as 90s, 15m or 1h30m, of up to "
+            f"{limits.BUDGET_S // 3600}h."
+        )
+    return total
+
+
+def duration(seconds: float) -> str:
+    """Rounded, as for an estimate."""
+    if seconds > 100 * 60:
+        return f"{seconds / 3600:.1f} h"
+    return f"{seconds / 60:.0f} min" if seconds > 100 else f"{seconds:.0f} s"
 
 
 class Clock:

@@ -47,6 +47,16 @@ class Attempt:
 
 
 @dataclass(frozen=True)
+class Stop:
+    """Why a trial that could stop early was not repeated further."""
+
+    why: Literal["settled", "budget", "ceiling"]
+    reps: int
+    """Every rep up to this one was begun, so each is expected."""
+    reason: str = ""
+
+
+@dataclass(frozen=True)
 class Series:
     """The reps of one trial in one folder."""
 
@@ -54,6 +64,7 @@ class Series:
     setup: Setup
     """What its reps must have been made with to count."""
     reps: int
+    """How many are expected. After an early stop, that is fewer than were planned."""
     path: str
     attempts: Sequence[Attempt]
     part: str = ""
@@ -63,6 +74,18 @@ class Series:
     """By claim: the results.json of an attempt that the run recorded as refuting it."""
     copied: frozenset[int] = frozenset()
     """Reps that another folder of the run holds too, and that are counted there."""
+    sequential: bool = False
+    """Its results had a say in how many reps it got, so a fixed-sample test is not valid."""
+    stop: Stop | None = None
+
+    @property
+    def stopped_early(self) -> bool:
+        return self.stop is not None and self.stop.why != "ceiling"
+
+    @property
+    def unreached(self) -> bool:
+        """The budget ran out before its first rep."""
+        return self.stop is not None and (self.stop.why, self.stop.reps) == ("budget", 0)
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from harness.benches.audit.bench import Node
 from harness.benches.registry import BENCHES, settings_model
 from harness.model.bench import Benches
 from harness.model.claim import Claim
-from harness.model.clock import Deadlines
+from harness.model.clock import Deadlines, budget_seconds
 from harness.model.section import (
     Conn,
     MatrixPath,
@@ -61,6 +61,14 @@ def _keep_runner_label(written: Any, validate: Callable[[Any], str]) -> str:
     os = validate(written)
     label = fold(written).replace("_", "-")
     return label if "-" in label else os
+
+
+def _budget(written: Any) -> str:
+    try:
+        budget_seconds(str(written))
+    except ValueError as error:
+        raise mistake(f"`budget` is {written!r:.40}. {error}") from error
+    return str(written)
 
 
 def _web_address(url: str) -> str:
@@ -182,6 +190,10 @@ class Profile(Pattern):
     bench: Annotated[OneOrMore[Annotated[str, BeforeValidator(_bench_name)]], Filled] = ()
     """By default, all."""
     reps: Reps | None = None
+    until_settled: bool = False
+    """Stop repeating a trial once no verdict needs more of it. `reps` is then the ceiling."""
+    budget: Annotated[str, BeforeValidator(_budget)] | None = None
+    """Spend this long, such as `15m`, where the verdicts are least sure."""
     benches: BenchSettings = BenchSettings()
     """Parameters, over those at the top of the file."""
 

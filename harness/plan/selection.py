@@ -13,6 +13,7 @@ from harness.benches.audit.subjects import as_structure
 from harness.benches.registry import settings_of
 from harness.errors import BadInput, suggest
 from harness.model.bench import Bench, Benches, Settings
+from harness.model.clock import budget_seconds, duration
 from harness.model.section import fold, os_word
 from harness.model.trial import Cell, Trial
 from harness.plan import cells, matrix_file
@@ -38,6 +39,13 @@ class Selection:
     variables: Variables
     settings: Mapping[str, Settings]
     warnings: Sequence[str] = ()
+    until_settled: bool = False
+    budget_s: float | None = None
+
+    @property
+    def sequential(self) -> bool:
+        """Whether `reps` is only a ceiling."""
+        return self.until_settled or self.budget_s is not None
 
     @property
     def trials(self) -> list[Trial]:
@@ -67,7 +75,12 @@ class Selection:
     def describe(self) -> str:
         scope = f"The profile {self.profile}" if self.profile else "The matrix"
         cells, trials = text.count(len(self.cells), "cell"), text.count(len(self.trials), "trial")
-        return f"{scope} gives {cells} with {trials}, at {text.count(self.reps, 'rep')} each."
+        reps = f"{'up to ' if self.sequential else ''}{text.count(self.reps, 'rep')} each"
+        if self.until_settled:
+            reps += ", until settled"
+        if self.budget_s:
+            reps += f", within {duration(self.budget_s)}"
+        return f"{scope} gives {cells} with {trials}, at {reps}."
 
 
 def load_matrix(given: Path | None) -> Matrix:
@@ -99,6 +112,12 @@ def select(
         variables=variables,
         settings=settings,
         warnings=tuple(cells.warnings(matrix, scope.axes)),
+        until_settled=(
+            scope.profile.until_settled
+            if selectors.until_settled is None
+            else selectors.until_settled
+        ),
+        budget_s=_budget_s(scope.profile.budget if selectors.budget is None else selectors.budget),
     )
     _refuse_labels_without_a_release(selection, scope.axes)
     _refuse_too_many_reps(selection)
@@ -300,6 +319,13 @@ def _trials(chosen: _Benches, benches: Benches, settings: Mapping[str, Settings]
     if not planned:
         raise BadInput("the benches' `variants` leave nothing to run. Name more of them.")
     return planned
+
+
+def _budget_s(written: str | None) -> float | None:
+    try:
+        return None if written is None else budget_seconds(written)
+    except ValueError as error:
+        raise BadInput(f"--budget is {written!r:.40}. {error}") from error
 
 
 def _given_reps(selectors: Selectors) -> int | None:

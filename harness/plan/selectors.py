@@ -43,6 +43,9 @@ class Selectors:
     """Whether the published run joins the diff. `None` leaves it to the command's default."""
     audit: Audit | None = None
     """If it is set, only the audit runs."""
+    until_settled: bool | None = None
+    budget: str | None = None
+    """As it was written. For both, `None` leaves it to the profile."""
 
     @classmethod
     def parsed(cls, options: argparse.Namespace) -> Self:
@@ -53,14 +56,18 @@ class Selectors:
         if getattr(options, "audits", False):
             samples = tuple(options.sample or ())
             audit = Audit(tuple(options.nodes), samples, options.config, options.remembers)
-        return cls(options.matrix, options.profile, filters, reps, published, audit)
+        stopping = getattr(options, "until_settled", None), getattr(options, "budget", None)
+        return cls(options.matrix, options.profile, filters, reps, published, audit, *stopping)
 
     def arguments(self) -> list[str]:
         """The command line that gives these selectors."""
         single = {"matrix": self.matrix, "profile": self.profile, "reps": self.reps}
+        single["budget"] = self.budget
         pairs = [(name, value) for name, value in single.items() if value]
         pairs += [(name, value) for name, values in self.filters for value in values]
         words = [word for name, value in pairs for word in (f"--{name}", str(value))]
+        if self.until_settled is not None:
+            words.append("--until-settled" if self.until_settled else "--no-until-settled")
         if self.published is not None:
             words.append("--with-published" if self.published else "--no-published")
         return [*self.audit.arguments(), *words] if self.audit else words
@@ -79,9 +86,17 @@ def add_selectors(parser: argparse.ArgumentParser) -> None:
         group.add_argument(f"--{name}", action="append", help=help_text)
 
 
+def add_reps_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--reps", type=int, metavar="N", help="reps of each trial")
+    help_text = "stop repeating a trial once no verdict needs more of it; reps are the ceiling"
+    parser.add_argument("--until-settled", action=argparse.BooleanOptionalAction, help=help_text)
+    help_text = "spend this long, such as 15m, where the verdicts are least sure"
+    parser.add_argument("--budget", metavar="TIME", help=help_text)
+
+
 def add_run_options(parser: argparse.ArgumentParser) -> None:
     add_selectors(parser)
-    parser.add_argument("--reps", type=int, metavar="N", help="reps of each trial")
+    add_reps_options(parser)
     help_text = "the run folder; naming it again resumes (default: a new one in runs/)"
     parser.add_argument("--out", type=Path, metavar="DIR", help=help_text)
     add_published_options(parser)

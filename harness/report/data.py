@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 from xml.etree import ElementTree
 
@@ -62,8 +62,25 @@ def document(summary: Summary) -> dict[str, Any]:
         "reps": [_rep(run, rep) for run, rep, is_begun in begun if is_begun],
         "missing_reps": [_rep(run, rep) for run, rep, is_begun in begun if not is_begun],
         "failed_attempts": [_rep(run, rep) for run in runs for rep in run.failed_attempts],
+        "stops": [stop for run in runs for stop in _stops(run, summary.rulings)],
     }
     return dict(json.loads(json.dumps(redact_all(whole))))
+
+
+def _stops(run: JudgedRun, rulings: Sequence[Ruling]) -> Iterator[dict[str, Any]]:
+    """Why each trial that could stop early did stop, and which claims need more of it."""
+    for series in run.run.series:
+        if stop := series.stop:
+            needing = [
+                each.id for each in rulings if each.run is run and series.trial in each.needs
+            ]
+            trial = {key: value for key, value in vars(series.trial).items() if key != "params"}
+            yield {
+                "run": run.name,
+                **trial,
+                **vars(stop),
+                "needed_by": list(dict.fromkeys(needing)),
+            }
 
 
 def rows(document: dict[str, Any]) -> list[dict[str, Any]]:

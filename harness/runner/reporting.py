@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from rich.console import Console
+from rich.text import Text
 
+from harness import text
 from harness.benches.registry import BENCHES
 from harness.errors import BadInput, Exit
 from harness.judge import checks, claims
@@ -19,6 +21,14 @@ from harness.report import terminal
 from harness.report.page import Page, write_report
 from harness.store.folder import RunFolder
 from harness.store.load import load_runs
+
+_STANDINGS = {
+    "not reproduced": "red",
+    "reproduced": "green",
+    "holds so far": "blue",
+    "inconclusive": "yellow",
+    "no data": "dim",
+}
 
 
 def standard_of(matrix: Matrix | None) -> Standard:
@@ -70,23 +80,57 @@ def judge_folders(
 
 
 def report_on_run(
-    selection: Selection, folder: Path, console: Console, published: Path | None = None
+    selection: Selection,
+    folder: Path,
+    console: Console,
+    published: Path | None = None,
+    next_command: str = "",
 ) -> tuple[Summary, Exit]:
     """Report on the whole folder. Only the selected work sets the exit code."""
+    summary = _judge_own(selection, folder, published)
+    publish(summary, folder / "report", console, next_command)
+    selected = [run.only(selection.trials) for run in summary.runs if run.sets_exit_code]
+    code = claims.exit_code(claims.rule_on(selected, summary.claims))
+    not_run = any(rep.unavailable or rep.series.unreached for run in selected for rep in run.reps)
+    return summary, code or (Exit.NO_EVIDENCE if not_run else Exit.OK)
+
+
+def report_so_far(
+    selection: Selection, folder: Path, console: Console, published: Path | None = None
+) -> None:
+    """Between two rounds: write the report, and show in brief where each verdict stands."""
+    summary = _judge_own(selection, folder, published)
+    write_report(Page.of(summary), folder / "report")
+    standings: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for ruling in summary.rulings:
+        if ruling.run.sets_exit_code and ruling.reps:
+            standings[ruling.subject.engine_title][_standing(ruling)].append(ruling.id)
+    for engine, claim_ids in standings.items():
+        console.print(text.printable(engine))
+        for standing, style in _STANDINGS.items():
+            if names := ", ".join(claim_ids.get(standing, ())):
+                console.print(Text.assemble((f"  {standing}: ", style), text.printable(names)))
+
+
+def _standing(ruling: claims.Ruling) -> str:
+    """Until its last rep a claim is inconclusive, which hides whether it has held up to now."""
+    outcomes = {result.outcome for result in ruling.results} - {"measured"}
+    if ruling.verdict == "inconclusive" and outcomes == {"held"}:
+        return "holds so far"
+    return ruling.verdict.replace("_", " ")
+
+
+def _judge_own(selection: Selection, folder: Path, published: Path | None) -> Summary:
     beside = load_runs([published] if published else [])
     summary = summarise(load_runs([folder]), standard_of(selection.matrix), published=beside)
     RunFolder(folder, selection.variables.key).note_failures(_failures(summary))
-    publish(summary, folder / "report", console)
-    selected = [run.only(selection.trials) for run in summary.runs if run.sets_exit_code]
-    code = claims.exit_code(claims.rule_on(selected, summary.claims))
-    unavailable = any(rep.unavailable for run in selected for rep in run.reps)
-    return summary, code or (Exit.NO_EVIDENCE if unavailable else Exit.OK)
+    return summary
 
 
-def publish(summary: Summary, out: Path, console: Console) -> None:
+def publish(summary: Summary, out: Path, console: Console, next_command: str = "") -> None:
     page = Page.of(summary)
     write_report(page, out)
-    terminal.show(page, console)
+    terminal.show(page, console, next_command)
 
 
 def _failures(summary: Summary) -> dict[Trial, dict[str, str]]:

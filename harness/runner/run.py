@@ -6,6 +6,7 @@ Nox has neither the SDK nor the report's libraries, so those are imported where 
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import itertools
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,14 +15,16 @@ from typing import TYPE_CHECKING
 
 from harness import imports, shipped, text
 from harness.errors import BadInput, Exit
-from harness.model.clock import Clock
+from harness.model.clock import Clock, duration
 from harness.model.section import PIPE_MIB
 from harness.model.trial import Cell
 from harness.plan.matrix_file import claims_of
 from harness.plan.selection import Selection, select
 from harness.plan.selectors import Selectors
 from harness.runner import stopping
+from harness.runner.estimate import Pace
 from harness.runner.provenance import planned_setup, unpinned, why_not_here
+from harness.runner.rounds import Rounds, cells_in_order, reps_left
 from harness.store.folder import RunFolder
 from provision import host
 from provision.errors import Unavailable
@@ -30,8 +33,24 @@ if TYPE_CHECKING:
     from rich.console import Console
 
     from harness.judge.summary import Summary
+    from harness.runner.schedule import Schedule
 
 _RESERVED_MIB = 1024
+_EVERY_ROUND_UNTIL = 20
+"""Each report reads the whole run, so after this round only every tenth has one."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Step:
+    """What nox asks of one process."""
+
+    name: str
+    """A cell's id, `round` to end a round, `report` or `stop`."""
+    round: int
+    spent_s: float
+    """Since the user's command began."""
+    venv_s: float
+    """Since the step before."""
 
 
 def run(
@@ -44,8 +63,10 @@ def run(
     command = ["rrmatrix", "audit" if selectors.audit else "run"]
     runner = Runner(selectors, out, command, *fetch_published(selectors, console))
     with runner.opened(console.print), runner.reporting_if_stopped(console):
-        runner.run_cells(runner.selection.cells, console, startup=startup_s)
-        return runner.report(console, real_engine="rrmatrix run --engine v3.2.1")
+        runner.run_rounds(console, startup_s)
+        return runner.report(
+            console, real_engine="rrmatrix run --profile published --with-published"
+        )
 
 
 def fetch_published(
@@ -99,6 +120,7 @@ class Runner:
         self.folder = RunFolder(out or new_folder(), self.selection.variables.key)
         self.page = self.folder.path / "report" / "summary.html"
         self.command = command
+        self.pace = Pace(self.selection, under_nox=under_nox)
         self.arguments = [*selectors.arguments(), "--out", str(self.folder.path)]
 
     @contextlib.contextmanager
@@ -115,19 +137,65 @@ class Runner:
             say(f"{selection.describe()} They go to {self.folder.path}.")
             if self._left_out:
                 say(self._how_to_run_the_rest(self.arguments))
-            self.folder.declare(claims_of(selection.matrix), setups, selection.reps)
+            claims, sequential = claims_of(selection.matrix), selection.sequential
+            self.folder.declare(claims, setups, selection.reps, sequential=sequential)
+            for line in self.pace.estimate.lines(reps_left(selection, self.folder)):
+                say(line)
             yield
 
-    def run_cells(self, cells: Iterable[Cell], console: Console, **spent: float) -> None:
+    def run_rounds(self, console: Console, startup_s: float) -> None:
+        """Every round of every cell, in this process."""
+        self.pace.started -= startup_s
+        schedule, rounds, clock = self._prepare(self.selection.cells, console, startup=startup_s)
+        rounds.review()
+        number = rounds.next_after(0, self.pace.fits)
+        while number:
+            schedule.run_round(rounds, number)
+            clock.enter("report")
+            number = self._end_round(rounds, number, console)
+            clock.enter("store")
+            self.folder.write_phases(clock.totals())
+
+    def run_cells(self, cells: Iterable[Cell], console: Console) -> None:
+        """All their reps, with no report between rounds, for a caller that decides when to stop."""
+        self.selection = dataclasses.replace(self.selection, until_settled=False, budget_s=None)
+        self.pace = Pace(self.selection, under_nox=False)
+        schedule, rounds, _ = self._prepare(cells, console)
+        number: int | None = 0
+        while number := rounds.next_after(number or 0, self.pace.fits):
+            schedule.run_round(rounds, number)
+
+    def _prepare(
+        self, cells: Iterable[Cell], console: Console, **spent: float
+    ) -> tuple[Schedule, Rounds, Clock]:
         """`spent` is the seconds, by phase, that passed before this call."""
-        clock = Clock("startup", self.folder.phases(), spent)
+        before = self.folder.phases()
+        clock = Clock("startup", before, spent)
         cells = [cell for cell in cells if self._can_run(cell, console)]
         warnings = (line for cell in cells for line in unpinned(self.selection.pins(cell)))
         for line in dict.fromkeys(warnings):
             console.print(line)
         with imports.uncollected():
             from harness.runner.schedule import Schedule
-        Schedule(self.selection, self.folder, console, clock).run(cells)
+        startup_s = clock.totals()["startup"] - before.get("startup", 0)
+        if spent.get("startup"):  # Or else this process was started for something else.
+            self.pace.timings.keep_overhead("startup", startup_s)
+        schedule = Schedule(self.selection, self.folder, console, clock, self.pace)
+        return schedule, schedule.prepare(cells), clock
+
+    def _end_round(self, rounds: Rounds, number: int, console: Console) -> int | None:
+        """Returns the next round, if there is one. The last is followed by the whole report."""
+        rounds.review()
+        following = rounds.next_after(number, self.pace.fits)
+        if following and (number <= _EVERY_ROUND_UNTIL or number % 10 == 0):
+            from harness.runner import reporting
+
+            left = {t: reps for t, reps in rounds.left().items() if not self.folder.unavailable(t)}
+            time_left = duration(self.pace.seconds_left(left))
+            console.print(f"\nAfter round {number}, with about {time_left} left:", style="bold")
+            reporting.report_so_far(self.selection, self.folder.path, console, self.published_run)
+            console.print(f"The report so far is in {self.page}.\n")
+        return following
 
     def _can_run(self, cell: Cell, console: Console) -> bool:
         """Nox may have been told to use another Python, or no venv."""
@@ -153,43 +221,78 @@ class Runner:
         )
 
     def report(
-        self, console: Console, spent_s: float = 0, real_engine: str = ""
+        self,
+        console: Console,
+        spent_s: float = 0,
+        real_engine: str = "",
+        *,
+        interrupted: bool = False,
     ) -> tuple[Summary, Exit]:
         """`real_engine` is the command to suggest if only reference engines ran."""
-        started, selection = time.monotonic() - spent_s, self.selection
-        from harness.report import details, terminal
+        started, selection = time.monotonic(), self.selection
         from harness.runner import reporting
 
+        if selection.sequential:
+            out_of_time = selection.budget_s is not None and not interrupted
+            rounds = Rounds(selection, self.folder, selection.trials)
+            rounds.review(last=True, out_of_time=out_of_time)
+        next_command = "" if self.audits else real_engine
         result = reporting.report_on_run(
-            selection, self.folder.path, console, published=self.published_run
+            selection, self.folder.path, console, self.published_run, next_command
         )
-        phases = self.folder.phases()
-        phases["report"] = round(phases.get("report", 0) + time.monotonic() - started, 3)
+        seconds, phases = time.monotonic() - started, self.folder.phases()
+        phases["report"] = round(phases.get("report", 0) + spent_s + seconds, 3)
         self.folder.write_phases(phases)
-        terminal.show_table(details.phases({"Time": phases}), console)
+        self.pace.timings.keep_overhead("report", seconds)
         console.print(f"\nThe report is in {self.page} and summary.md beside it.")
         engines = (selection.engines[trial.engine] for trial in selection.trials if trial.engine)
-        if real_engine and all(engine.reference for engine in engines):
-            how = "add `--engine v3.2.1`" if self.audits else f"`{real_engine}`"
-            console.print(f"To run the real engine: {how}, or set ENGINE_DIR to a bundle.")
+        if real_engine and self.audits and all(engine.reference for engine in engines):
+            console.print(
+                "To run the real engine: add `--engine v3.2.1`, or set ENGINE_DIR to a bundle."
+            )
         if self._left_out:
             console.print(self._how_to_run_the_rest(self.arguments), style="yellow")
+        stops = map(self.folder.stop, selection.trials)
+        if not interrupted and (short := sum(bool(x and x.why == "budget") for x in stops)):
+            words = f"The budget ran out with {text.count(short, 'trial')} not yet settled"
+            console.print(self.how_to_resume(words), style="bold")
         return result
 
-    def step(self, step: str, console: Console, *, nox_pid: int, venv_s: float) -> Exit:
-        """Do one step of a run that nox has opened: a cell by its id, `report` or `stop`."""
+    def step(self, step: Step, console: Console, *, nox_pid: int) -> Exit:
+        """Do one step of a run that nox has opened."""
         age_s = host.process_age_s()
+        self.pace.started = time.monotonic() - age_s - step.spent_s
         with self.folder.stepping(), self.reporting_if_stopped(console):
             stopping.stop_with(nox_pid)
-            if step == "stop":  # Nox was stopped while no step was running.
+            if step.name == "stop":  # Nox was stopped while no step was running.
                 raise KeyboardInterrupt
-            if step == "report":
+            if step.name == "report":
                 nox = self.command[: self.command.index("-s")]
-                real_engine = host.quote_command([*nox, "-s", f"{host.OS}_matrix"])
-                return self.report(console, age_s + venv_s, real_engine)[1]
-            cells = [cell for cell in self.selection.cells if cell.id == step]
-            self.run_cells(cells, console, venv=venv_s, startup=age_s)
+                published = ["-s", f"{host.OS}_matrix", "--", "--profile", "published"]
+                real_engine = host.quote_command([*nox, *published])
+                return self.report(console, age_s + step.venv_s, real_engine)[1]
+            if step.name == "round":
+                self._hand_over_round(step, console, age_s)
+                return Exit.OK
+            cells = [cell for cell in self.selection.cells if cell.id == step.name]
+            schedule, rounds, _ = self._prepare(cells, console, venv=step.venv_s, startup=age_s)
+            schedule.run_round(rounds, step.round)
             return Exit.OK
+
+    def _hand_over_round(self, step: Step, console: Console, age_s: float) -> None:
+        """End a round, and leave word for nox of the next one and its cells."""
+        clock = Clock("report", self.folder.phases(), {"venv": step.venv_s, "startup": age_s})
+        rounds = Rounds(self.selection, self.folder, self.selection.trials)
+        following, cells = self._end_round(rounds, step.round, console), []
+        work = {trial for trial, _ in rounds.work(following)} if following else set()
+        for cell in cells_in_order(self.selection):
+            trials = self.selection.cells[cell]
+            available = not any(self.folder.unavailable(t) for t in trials if t.engine)
+            if available and any(map(self.pace.fits, work.intersection(trials))):
+                cells.append(cell.id)
+                work.difference_update(trials)  # Work that cells share runs in the first.
+        self.folder.hand_over(following or 0, cells)
+        self.folder.write_phases(clock.totals())
 
     @contextlib.contextmanager
     def reporting_if_stopped(self, console: Console) -> Iterator[None]:
@@ -203,16 +306,16 @@ class Runner:
                 if not (isinstance(error, KeyboardInterrupt) or stopping.asked()):
                     raise
                 try:
-                    self.report(console)
+                    self.report(console, interrupted=True)
                 finally:
                     console.print(self.how_to_resume(), style="bold")
                 raise KeyboardInterrupt from None
 
-    def how_to_resume(self) -> str:
+    def how_to_resume(self, why: str = "Stopped") -> str:
         names = list(self.selection.variables.in_force)
         keeping = f", with {text.listed(names, len(names))} set as now" if names else ""
         command = host.quote_command([*self.command, *self.arguments])
-        return f"Stopped. To resume{keeping}: {command}"
+        return f"{why}. To resume{keeping}: {command}"
 
 
 def refuse_what_wont_fit(selection: Selection, memory_bytes: int) -> None:

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from rich.console import Console
 from rich.text import Text
@@ -11,55 +11,48 @@ from rich.text import Text
 from harness import shipped, text
 from harness.drive.children import Children
 from harness.errors import Fault
-from harness.judge.claims import finished_reps
-from harness.judge.reps import judge_run
 from harness.judge.status import Assessment
-from harness.model.clock import Clock
+from harness.model.clock import Clock, duration
 from harness.model.provenance import Setup
 from harness.model.trial import Cell, Trial
-from harness.plan.matrix_file import claims_of
 from harness.plan.pins import is_known_pair, paired_sdk
 from harness.plan.selection import Selection
 from harness.runner import stopping
 from harness.runner.attempt import Job, attempt
+from harness.runner.estimate import Pace
 from harness.runner.provenance import actual_setup
+from harness.runner.rounds import Rounds, reps_left
 from harness.store.folder import RunFolder
-from harness.store.load import load_selected
 from harness.store.redact import redact
 from provision import ready
 from provision.engine import Engine, Server
 from provision.errors import StartFailed, Unavailable
 from provision.server import CONVENTIONAL_KEY
 
-_ONE_OFF_PHASES = ("venv", "provision")
-"""A download or a first start says nothing of how long the other reps will take."""
 _STYLES = {"ok": "green", "check": "yellow", "invalid": "red"}
 
 
 class Progress:
     """One line for each attempt, printed between reps so that no timed window is disturbed."""
 
-    def __init__(self, console: Console, left: Mapping[Trial, int], total: int) -> None:
+    def __init__(self, console: Console, left: Mapping[Trial, int], done: int, pace: Pace) -> None:
         self._console = console
         self._left = dict(left)
-        self._total = total
-        self._took: dict[Trial, float] = {}
+        self._done = done
+        self._pace = pace
 
     def drop(self, trial: Trial) -> None:
-        self._total -= self._left.pop(trial, 0)
+        self._left.pop(trial, 0)
 
-    def show(
-        self, trial: Trial, rep: int, result: Assessment, seconds: float, so_far: float, last: bool
-    ) -> None:
-        """`so_far` is the time of all reps done, from which trials not yet seen are estimated."""
-        self._left[trial] -= last
-        self._took[trial] = seconds
-        done = self._total - sum(self._left.values())
-        usual = so_far / max(done, 1)
-        left_s = sum(self._took.get(each, usual) * reps for each, reps in self._left.items())
-        time_left = f"{left_s / 60:.0f} min" if left_s > 100 else f"{left_s:.0f} s"
+    def show(self, trial: Trial, rep: int, result: Assessment, *, last: bool) -> None:
+        self._left[trial] = max(0, self._left[trial] - last)
+        self._done += last
+        total, time_left = (
+            self._done + sum(self._left.values()),
+            self._pace.seconds_left(self._left),
+        )
         line = Text.assemble(
-            (f"[{done}/{self._total}, about {time_left} left] ", "dim"),
+            (f"[{self._done}/{total}, about {duration(time_left)} left] ", "dim"),
             f"{trial.title}, rep {rep}: ",
             (result.status, _STYLES[result.status]),
             f" ({text.printable(redact(result.reason))})" if result.reason else "",
@@ -70,64 +63,66 @@ class Progress:
 
 class Schedule:
     def __init__(
-        self, selection: Selection, folder: RunFolder, console: Console, clock: Clock
+        self, selection: Selection, folder: RunFolder, console: Console, clock: Clock, pace: Pace
     ) -> None:
         self._selection = selection
         self._folder = folder
         self._console = console
         self._clock = clock
+        self._pace = pace
         self._children = Children()
         self._engines: dict[str, Engine | None] = {}
         """`None` for an engine that is unavailable."""
         self._venvs: set[str | None] = set()
+        self._prepared: dict[Trial, Job] = {}
 
-    def run(self, cells: Collection[Cell]) -> None:
+    def prepare(self, cells: Collection[Cell]) -> Rounds:
+        """Get the cells' engines ready, and see what the folder holds of their trials."""
         self._venvs = {cell.venv for cell in cells}
         self._clock.enter("provision")
-        jobs = {job.trial: job for cell in cells for job in self._jobs(cell)}
+        self._prepared = {job.trial: job for cell in cells for job in self._jobs(cell)}
         self._clock.enter("store")
-        self._folder.use_setups({trial: _required(job) for trial, job in jobs.items()})
-        finished = self._finished(jobs) if jobs else set()
-        # Rounds interleave what is compared, so that a slow minute does not fall on one side.
-        rounds = range(1, self._selection.reps + 1)
-        todo = [(t, rep) for rep in rounds for t in jobs if (t.folder, rep) not in finished]
-        progress = self._progress(jobs, [trial for trial, _ in todo])
-        self._children.remaining = sum(not trial.engine for trial, _ in todo)
+        self._folder.use_setups({trial: _required(job) for trial, job in self._prepared.items()})
+        rounds = Rounds(self._selection, self._folder, self._prepared)
+        self._folder.write_phases(self._clock.totals())  # Finding nothing to do takes time too.
+        return rounds
+
+    def run_round(self, rounds: Rounds, number: int) -> None:
+        """Rounds interleave what is compared, so that a slow minute does not fall on one side."""
+        work, progress = rounds.work(number), self._progress(rounds)
+        self._children.remaining = sum(not trial.engine for trial, _ in work)
         with contextlib.closing(self._children):
-            for trial, rep in todo:
+            for trial, rep in work:
                 if trial.engine and self._engines[trial.engine] is None:
                     progress.drop(trial)
-                else:
-                    self._run_rep(jobs[trial], rep, progress)
-                    self._children.remaining -= not trial.engine
-        self._folder.write_phases(self._clock.totals())  # Finding nothing to do takes time too.
+                elif self._pace.fits(trial):
+                    rounds.begin(trial, rep)
+                    if self._run_rep(self._prepared[trial], rep, progress):
+                        rounds.finished.add((trial.folder, rep))
+                self._children.remaining -= not trial.engine
 
-    def _finished(self, trials: Iterable[Trial]) -> set[tuple[str, int]]:
-        run = judge_run(
-            load_selected(self._folder.path, trials), self._selection.matrix.known_benches
-        )
-        return finished_reps(run, claims_of(self._selection.matrix))
-
-    def _run_rep(self, job: Job, rep: int, progress: Progress) -> None:
-        """Retry only an invalid attempt. Retrying a failed check would hide a finding."""
+    def _run_rep(self, job: Job, rep: int, progress: Progress) -> bool:
+        """Whether it is valid. Retrying a failed check would hide a finding, so none is."""
         for tries_left in reversed(range(self._selection.matrix.attempts)):
             stopping.raise_if_asked()
-            started, measured = time.monotonic(), self._clock.totals()["measured"]
+            started, before = time.monotonic(), self._clock.totals()["measured"]
             try:
                 outcome = attempt(job, rep, self._selection, self._folder, self._clock)
             finally:
                 self._folder.write_phases(self._clock.totals())
-            unavailable = isinstance(outcome.error, Unavailable)
-            last = outcome.assessment.status != "invalid" or unavailable or not tries_left
-            seconds, totals = time.monotonic() - started, self._clock.totals()
-            so_far = sum(spent for phase, spent in totals.items() if phase not in _ONE_OFF_PHASES)
-            progress.show(job.trial, rep, outcome.assessment, seconds, so_far, last=last)
+            measured_s = self._clock.totals()["measured"] - before
+            if valid := outcome.assessment.status != "invalid":
+                self._pace.timings.keep_rep(job.trial, time.monotonic() - started, measured_s)
+            hopeless = isinstance(outcome.error, Unavailable) or not self._pace.fits(job.trial)
+            last = valid or hopeless or not tries_left
+            progress.show(job.trial, rep, outcome.assessment, last=last)
             if last:
                 break
         if job.trial.engine and isinstance(outcome.error, Unavailable | StartFailed):
             self._give_up(job.trial.engine, outcome.error)
-        elif isinstance(outcome.error, Fault) and totals["measured"] == measured:
+        elif isinstance(outcome.error, Fault) and not measured_s:
             self._suspect_the_sdk(job, outcome.error)
+        return valid
 
     def _suspect_the_sdk(self, job: Job, fault: Fault) -> None:
         """No pipe got as far as its documents, as when the two speak different wire formats.
@@ -148,7 +143,8 @@ class Schedule:
         )
         pair = name, job.trial.venv
         pools = [t for t in self._selection.trials if t.m and (t.engine, t.venv) == pair]
-        if job.bench.node or self._finished(pools):  # The fault may be that node's, or chance.
+        # The fault may be that of the bench's own node, or chance.
+        if job.bench.node or Rounds(self._selection, self._folder, pools).finished:
             self._console.print(f"Warning: {text.printable(cause)}", style="yellow")
         else:
             self._give_up(name, Unavailable(cause))
@@ -200,17 +196,14 @@ class Schedule:
             if trial.engine or not self._folder.reps_begun(trial):
                 self._folder.mark_unavailable(trial, cause)
 
-    def _progress(self, jobs: Iterable[Trial], todo: list[Trial]) -> Progress:
+    def _progress(self, rounds: Rounds) -> Progress:
         """Counts the whole run, of which this process may have one cell."""
-        reps, mine = self._selection.reps, set(jobs)
-        left = {
-            trial: todo.count(trial)
-            if trial in mine
-            else max(0, reps - self._folder.reps_begun(trial))
-            for trial in self._selection.trials
-            if trial in mine or not self._folder.unavailable(trial)
-        }
-        return Progress(self._console, left, len(left) * reps)
+        folder, selection, mine = self._folder, self._selection, rounds.left()
+        left = reps_left(selection, folder) | mine
+        left = {trial: reps for trial, reps in left.items() if not folder.unavailable(trial)}
+        done = sum(rep <= selection.reps for _, rep in rounds.finished)
+        done += sum(min(folder.reps_begun(t), selection.reps) for t in left if t not in mine)
+        return Progress(self._console, left, done, self._pace)
 
 
 def _required(job: Job) -> Setup:

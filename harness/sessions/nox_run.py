@@ -13,12 +13,13 @@ from pathlib import Path
 import nox
 from nox.command import CommandFailed
 
-from harness import shipped
+from harness import shipped, text
 from harness.cli.console import new_console, use_utf8
 from harness.errors import BadInput, Exit
 from harness.model.trial import OS_NAMES
 from harness.plan.selection import load_matrix, select
 from harness.plan.selectors import Selectors
+from harness.runner.rounds import cells_in_order
 from harness.runner.run import Runner, fetch_published, new_folder
 from harness.sessions import arguments, launcher, venvs
 from provision import host, wine
@@ -52,43 +53,71 @@ class NoxRun:
         if selectors.audit:
             self._arguments.append("--audits")
         self.cells = {cell.id: cell for cell in self.runner.selection.cells}
-        self._idle_since = time.monotonic() - host.process_age_s()
+        self._idle_since = self.runner.pace.started = time.monotonic() - host.process_age_s()
         self._last: nox.Session | None = None
         """The newest session whose venv is complete."""
         self._filled: dict[str, nox.Session] = {}
         """The same, for each set of pins."""
+        self._sessions: dict[str, nox.Session] = {}
+        """Every such session, by its first step."""
         self._cleanup = contextlib.ExitStack()
         self._cleanup.enter_context(self.runner.opened(session.log))
-        self._cleanup.callback(self._stop_unless_reported, self._report_time())
+        self._reported = self._report_time()
+        """When the report was written before this run, or else after its latest round."""
+        self._cleanup.callback(self._stop_unless_reported)
         atexit.register(self.close)  # Nox has no hook for a Ctrl-C between two sessions.
 
     def close(self) -> None:
         with contextlib.chdir(launcher.nox_config().invoked_from):
             self._cleanup.close()
 
-    def step(self, session: nox.Session, step: str) -> None:
+    def step(self, session: nox.Session, step: str, round_number: int = 1) -> None:
         try:
-            if session is not self._last:
+            if session not in self._sessions.values():
                 selection, cell = self.runner.selection, self.cells.get(step)
                 pins = selection.pins(cell) if cell else selection.matrix.venv.pins
                 venvs.install(session, pins=pins, like=self._filled.get(str(pins)))
-                self._last = self._filled[str(pins)] = session
-            waited = f"--venv-seconds={time.monotonic() - self._idle_since:.3f}"
+                self._last = self._filled[str(pins)] = self._sessions[step] = session
+            now = time.monotonic()
+            times = [
+                f"--round={round_number}",
+                f"--venv-seconds={now - self._idle_since:.3f}",
+                f"--spent-seconds={now - self.runner.pace.started:.3f}",
+            ]
             codes = [Exit.INTERRUPTED if step == "stop" else Exit.OK]
-            venvs.rrmatrix(session, "step", step, *self._arguments, waited, success_codes=codes)
+            venvs.rrmatrix(session, "step", step, *self._arguments, *times, success_codes=codes)
         finally:
             self._idle_since = time.monotonic()
+
+    def finish(self, session: nox.Session) -> None:
+        """Run the later rounds and report. Each cell's session ran its first, and left its venv."""
+        number, failed = 1, []
+        while self.runner.selection.reps > 1:
+            self.step(session, "round", number)
+            self._reported = self._report_time()
+            number, cell_ids = self.runner.folder.take_over()
+            if not (ready := [x for x in cell_ids if x in self._sessions and x not in failed]):
+                break
+            for cell_id in ready:
+                try:
+                    if self.runner.pace.budget_left_s and not self.unavailable(cell_id):
+                        self.step(self._sessions[cell_id], cell_id, number)
+                except CommandFailed:  # As in the first round, the other cells go on.
+                    failed.append(cell_id)
+        self.step(session, "report")
+        if failed:
+            session.error(f"{text.listed(failed)} failed after the first round")
 
     def unavailable(self, cell_id: str) -> bool:
         trials = self.runner.selection.cells[self.cells[cell_id]]
         return any(self.runner.folder.unavailable(trial) for trial in trials if trial.engine)
 
-    def _stop_unless_reported(self, earlier_report: int | None) -> None:
+    def _stop_unless_reported(self) -> None:
         """A running step reports when it is stopped, but nox may have been building a venv."""
-        if self._last and self._report_time() == earlier_report:
+        if self._last and self._report_time() == self._reported:
             with contextlib.suppress(CommandFailed, KeyboardInterrupt):
                 self.step(self._last, "stop")
-        if self._report_time() == earlier_report:
+        if self._report_time() == self._reported:
             print(self.runner.how_to_resume(), flush=True)
 
     def _report_time(self) -> int | None:
@@ -117,7 +146,7 @@ def queue_cells(session: nox.Session, os_name: str | None = None) -> None:
         else:
             NoxRun.current = NoxRun(session, selectors, options.out, is_matrix=bool(os_name))
             selection = NoxRun.current.runner.selection
-    _run_next(session, [*(f"cell({cell.id})" for cell in selection.cells), "report"])
+    _run_next(session, [*(f"cell({cell.id})" for cell in cells_in_order(selection)), "report"])
 
 
 def run_cell(session: nox.Session, cell_id: str) -> None:
@@ -129,6 +158,8 @@ def run_cell(session: nox.Session, cell_id: str) -> None:
         elif launcher.nox_config().install_only:
             venvs.install(session, pins=arguments.pins_by_cell()[cell_id])
         elif run and cell_id in run.cells:
+            if not run.runner.pace.budget_left_s:
+                session.skip("the budget has run out")
             if not run.unavailable(cell_id):
                 run.step(session, cell_id)
             if run.unavailable(cell_id):
@@ -137,13 +168,13 @@ def run_cell(session: nox.Session, cell_id: str) -> None:
             options.cell = [cell_id]
             with contextlib.closing(NoxRun(session, Selectors.parsed(options), options.out)) as run:
                 run.step(session, cell_id)
-                run.step(session, "report")
+                run.finish(session)
 
 
 def report(session: nox.Session) -> None:
     with arguments.as_user(session):
         if NoxRun.current:
-            NoxRun.current.step(session, "report")
+            NoxRun.current.finish(session)
         else:
             venvs.install(session)
             venvs.rrmatrix(session, "report", *session.posargs)

@@ -39,6 +39,7 @@ _UNREADABLE = (
     zlib.error,
 )
 _ZIP_METHODS = {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}  # The others unpack without bound.
+_KEPT_RECORDS = 10_000
 
 
 class Files:
@@ -46,6 +47,8 @@ class Files:
 
     def __init__(self, source: Path) -> None:
         self._source = source
+        self._kept: dict[PurePosixPath, Trace] = {}
+        self._kept_records = 0
         self._spent: Counter[_Cost] = Counter()
         self._allowed: dict[_Cost, int] = {
             "files": limits.RUN_FILES,
@@ -104,14 +107,21 @@ class Files:
             for cost in trace_file.costs(file):
                 self.spend("bytes of traces", cost)
 
-        def read() -> Trace:
-            try:
-                with self._openers[path]() as file:
-                    return trace_file.read(file, shown)
-            except _UNREADABLE as error:
-                raise Fault(f"{shown} can't be read ({type(error).__name__})") from error
+        return TraceFile(shown, functools.partial(self._read_trace, path, shown))
 
-        return TraceFile(shown, read)
+    def _read_trace(self, path: PurePosixPath, shown: str) -> Trace:
+        """A report draws some of the traces that it has judged, so the first ones are kept."""
+        if path in self._kept:
+            return self._kept[path]
+        try:
+            with self._openers[path]() as file:
+                trace = trace_file.read(file, shown)
+        except _UNREADABLE as error:
+            raise Fault(f"{shown} can't be read ({type(error).__name__})") from error
+        if self._kept_records + trace.size <= _KEPT_RECORDS:
+            self._kept[path] = trace
+            self._kept_records += trace.size
+        return trace
 
     def spend(self, kind: _Cost, amount: int) -> None:
         """Count against a limit on the whole folder."""

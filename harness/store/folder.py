@@ -1,9 +1,9 @@
-"""Write a run folder. Nothing in it is ever deleted, and all that goes in is redacted."""
+"""Write a run folder. No evidence in it is ever deleted, and all that goes in is redacted."""
 
 import contextlib
 import gzip
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,6 +12,7 @@ import filelock
 from harness.errors import BadInput, Fault
 from harness.model.claim import Claim
 from harness.model.provenance import Setup
+from harness.model.run import Stop
 from harness.model.trial import Trial
 from harness.store import disk, records
 from harness.store.layout import rep_folder, rep_numbers
@@ -28,6 +29,7 @@ from harness.store.redact import redact, redact_all
 _Record = TypeVar("_Record", bound=Record)
 _LOG_BYTES = 2**20
 _STEP_LOCK = ".step.lock"
+_NEXT_ROUND = ".next-round.json"
 _STEP_ENDS_S = 60
 
 
@@ -62,13 +64,28 @@ class RunFolder:
             lock.release()
 
     def declare(
-        self, claims: Mapping[str, Claim], trials: Mapping[Trial, Setup], reps: int
+        self,
+        claims: Mapping[str, Claim],
+        trials: Mapping[Trial, Setup],
+        reps: int,
+        *,
+        sequential: bool = False,
     ) -> None:
-        """Say what is expected before any of it runs, so that a loss can be seen."""
+        """Say what is expected before any of it runs, so that a loss can be seen.
+
+        `sequential` trials may stop before `reps`. The others lose any earlier stop.
+        """
         for trial, setup in trials.items():
             before = self._plan(trial)
             known = before.setup.updated(setup) if before else setup
-            plan = TrialRecord(format=FORMAT, trial=trial, reps=reps, setup=known)
+            plan = TrialRecord(
+                format=FORMAT,
+                trial=trial,
+                reps=reps,
+                setup=known,
+                sequential=sequential or bool(before and before.sequential),
+                stop=before.stop if before and sequential else None,
+            )
             self._write(self._plan_file(trial), plan)
         run = self._run_record()
         planned = {each.trial.folder: each for each in (run and run.trials) or ()}
@@ -118,6 +135,14 @@ class RunFolder:
     def mark_unavailable(self, trial: Trial, cause: str) -> None:
         self._amend(trial, unavailable=cause)
 
+    def mark_stopped(self, trial: Trial, stop: Stop | None) -> None:
+        """With `None`, all its planned reps are expected again."""
+        self._amend(trial, stop=stop)
+
+    def stop(self, trial: Trial) -> Stop | None:
+        plan = self._plan(trial)
+        return plan.stop if plan else None
+
     def unavailable(self, trial: Trial) -> str | None:
         plan = self._plan(trial)
         return plan.unavailable if plan else None
@@ -156,6 +181,17 @@ class RunFolder:
     def write_log(self, path: Path, output: str) -> None:
         disk.write(path, redact(output, self._key).encode())
 
+    def hand_over(self, round_number: int, cells: Sequence[str]) -> None:
+        """Leave word for nox, which can't judge, of the next round and the ids of its cells."""
+        disk.write(self.path / _NEXT_ROUND, json.dumps([round_number, cells]).encode())
+
+    def take_over(self) -> tuple[int, list[str]]:
+        """What `hand_over` left."""
+        with disk.writing_to(self.path):
+            round_number, cells = json.loads((self.path / _NEXT_ROUND).read_bytes())
+            (self.path / _NEXT_ROUND).unlink()
+        return round_number, cells
+
     def phases(self) -> dict[str, float]:
         run = self._run_record()
         return run.phases if run else {}
@@ -192,8 +228,8 @@ class RunFolder:
         return self._read(self.path / records.RUN_FILE, RunRecord)
 
     def _amend(self, trial: Trial, **changes: object) -> None:
-        if plan := self._plan(trial):
-            self._write(self._plan_file(trial), plan.model_copy(update=changes))
+        if (plan := self._plan(trial)) and (amended := plan.model_copy(update=changes)) != plan:
+            self._write(self._plan_file(trial), amended)
 
     def _read(self, path: Path, model: type[_Record]) -> _Record | None:
         try:

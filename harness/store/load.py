@@ -11,7 +11,7 @@ from typing import cast
 from harness import limits, text
 from harness.errors import BadInput, Fault
 from harness.model.provenance import Setup
-from harness.model.run import Attempt, Notice, NoticeKind, Run, Series
+from harness.model.run import Attempt, Notice, NoticeKind, Run, Series, Stop
 from harness.model.trial import Os, Trial
 from harness.store import earlier, layout, merge
 from harness.store.files import Files, name_of, past_limit
@@ -76,6 +76,8 @@ def _runs_in(source: Path) -> list[Run]:
     # The shipped engines come on top of a matrix file's own.
     if len({series.trial.engine for run in runs for series in run.series}) > 2 * limits.ENGINES:
         raise past_limit(source, f"{2 * limits.ENGINES} engines")
+    if len({series.trial.venv for run in runs for series in run.series}) > 2 * limits.VENVS:
+        raise past_limit(source, f"{2 * limits.VENVS} venvs")
     return runs
 
 
@@ -93,6 +95,9 @@ def _part(files: Files, root: layout.Root) -> Run:
         files.spend("reps", plan.reps)
         notices.append(_notice("missing", shown, "is missing"))
         ours.append(Series(plan.trial, plan.setup, plan.reps, shown, (), root.part))
+    if unreached := [each.path for each in ours if each.unreached]:
+        words = f"the budget ran out before the first rep of {text.listed(unreached, 3)}"
+        notices.append(Notice("missing", words, unreached))
     series = [*earlier.series_of(files, root), *ours]
     claims, phases = (record.claims, record.phases) if record else (None, {})
     return Run("", None, series, [claims], phases, notices)
@@ -137,15 +142,34 @@ def _series(
         notices.append(Notice("damaged", str(fault), [shown]))
         plan = _plan_going_by(attempts, guess)
     noted = planned.get(plan.trial.folder, PlannedTrial(trial=plan.trial, reps=1))
-    reps = max(plan.reps, noted.reps)
-    files.spend("reps", max(0, reps - len(attempts)))
     placed = [_placed(attempt, plan.trial) for attempt in attempts]
+    ceiling = max(plan.reps, noted.reps)
+    stop = _stop(plan, placed, ceiling)
+    reps = max(1, min(stop.reps, ceiling)) if stop else ceiling
+    files.spend("reps", max(0, reps - len(attempts)))
     unavailable = _cut_short(plan.unavailable)
     failures = {
         claim: root.shown(folder / text.printable(name[:100]) / RESULTS_FILE)
         for claim, name in noted.failures.items()
     }
-    return Series(plan.trial, plan.setup, reps, shown, placed, root.part, unavailable, failures)
+    series = Series(plan.trial, plan.setup, reps, shown, placed, root.part, unavailable, failures)
+    return dataclasses.replace(series, sequential=plan.sequential or bool(plan.stop), stop=stop)
+
+
+def _stop(plan: TrialRecord, attempts: list[Attempt], ceiling: int) -> Stop | None:
+    """The trial's stop, unless its reps show that it is out of date.
+
+    It only says which reps are expected. Each claim checks for itself that they are enough.
+    """
+    stop = plan.stop
+    current = (each for each in attempts if each.setup and each.setup.satisfies(plan.setup))
+    if stop is None or any(each.rep > stop.reps for each in current):
+        return None
+    if stop.reps >= ceiling:
+        return Stop("ceiling", min(stop.reps, limits.REPS))
+    if stop.why == "ceiling":
+        return None
+    return Stop(stop.why, max(0, stop.reps), text.printable(_cut_short(stop.reason) or ""))
 
 
 def _plan(files: Files, folder: PurePosixPath, shown: str, attempts: list[Attempt]) -> TrialRecord:

@@ -11,6 +11,7 @@ from harness.errors import BadInput, Fault
 from harness.model.claim import Claim
 from harness.model.evidence import Metrics
 from harness.model.provenance import Provenance, Setup
+from harness.model.run import Stop
 from harness.model.section import Name
 from harness.model.trial import Trial
 
@@ -53,6 +54,9 @@ class TrialRecord(Record):
     reps: Annotated[int, Field(ge=1, le=limits.REPS)]
     setup: Setup
     unavailable: str | None = None
+    sequential: bool = False
+    """Whether any command ran it until settled, or on a budget."""
+    stop: Stop | None = None
 
 
 class AttemptRecord(Record):

@@ -29,6 +29,7 @@ from tests.support.earlier import (
 )
 from tests.support.inputs import refusal, selected, write_matrix
 from tests.support.judged import judged, reps, ruling
+from tests.support.played import PlayedRun
 from tests.support.runs import AFFINITY, CLAIMS, MadeUpRun, output, pipe_events
 
 POOL = "concurrent-processing"
@@ -161,6 +162,55 @@ def test_no_harm_to_a_run_improves_it(generated, tmp_path_factory, flaw, times, 
         code_now, held_now = outcome(run)
         assert code_now or not code
         assert held_now <= held
+
+
+@pytest.fixture(scope="module")
+def stopped_early(tmp_path_factory):
+    @functools.cache
+    def stopped_early(flaw):
+        run = PlayedRun(tmp_path_factory.mktemp("stopped") / "run", reps=8)
+        run.pool(m=2, loses_a_row={3} if flaw == "row" else ())
+        run.pool("module", m=2, engine="r", dispatch="rotating", rotates=True)
+        run.serial(wall_s=0.51 if flaw == "close" else 1.7)
+        run.play(afford={"short budget": 7, "tiny budget": 1}.get(flaw))
+        return run.path, outcome(run.path)
+
+    return stopped_early
+
+
+STOPS = st.sampled_from(["sound", "row", "close", "short budget", "tiny budget"])
+
+
+@settings(max_examples=80)
+@given(STOPS, st.integers(1, 3), st.data())
+def test_no_harm_improves_a_run_that_stopped_early(stopped_early, tmp_path_factory, flaw, n, data):
+    original, (code, held) = stopped_early(flaw)
+    run = shutil.copytree(original, tmp_path_factory.mktemp("harmed") / "run")
+    for _ in range(n):
+        if any(run.iterdir()):
+            harm(data, run)
+    with contextlib.suppress(BadInput):
+        code_now, held_now = outcome(run)
+        assert code_now or not code
+        assert held_now <= held
+
+
+@settings(max_examples=40)
+@given(STOPS, st.data())
+def test_no_stop_record_improves_a_run(stopped_early, tmp_path_factory, flaw, data):
+    """Even if the reps after the stop are removed to match it."""
+    original, (code, held) = stopped_early(flaw)
+    run = shutil.copytree(original, tmp_path_factory.mktemp("harmed") / "run")
+    for path in sorted(run.glob("*/*/trial.json")):
+        folders = sorted(path.parent.glob("run-*"))
+        kept = data.draw(st.integers(0, len(folders)))
+        why = data.draw(st.sampled_from(["settled", "budget", "ceiling"]))
+        write_json(path, read_json(path) | {"stop": {"why": why, "reps": kept}})
+        for folder in folders[kept:] if data.draw(st.booleans()) else ():
+            remove(folder)
+    code_now, held_now = outcome(run)
+    assert code_now or not code
+    assert held_now <= held
 
 
 @settings(max_examples=10)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -91,10 +92,10 @@ def test_install_only_starts_no_run(home):
 
 def test_no_venv_says_once_what_is_missing(home):
     project = home / "pyproject.toml"
-    project.write_bytes(project.read_bytes().replace(b'"scipy>=', b'"scipy>=99999'))
+    project.write_bytes(project.read_bytes().replace(b'"jinja2>=', b'"jinja2>=99999'))
     with nox() as run:
         output = run.ends_with(1)
-    assert "which lacks scipy>=99999" in output
+    assert "which lacks jinja2>=99999" in output
     assert "Running session cell" not in output
 
 
@@ -111,7 +112,31 @@ def test_sessions_run_in_the_order_given_and_where_the_user_stands(home, monkeyp
     order = [line.split()[-1] for line in lines if "Running session" in line]
     assert order == [SESSION, f"cell({host.OS}-it-thread_local-m2)", "report", "later"]
     assert statuses(home / "small" / "run") == {"run-01": "ok"}
-    assert any(f"noxfile.py -s {SESSION}`, or set ENGINE_DIR" in line for line in lines)
+    assert any(f"noxfile.py -s {SESSION} -- --profile published" in line for line in lines)
+
+
+def test_a_round_covers_every_cell_before_the_next_and_ends_with_a_report(home):
+    engines = {"forced": {"reference": "pinned"}, "free": {"reference": "pool"}}
+    small_matrix(home / "small", engines=engines, conn=["module", "per_call"], m=1)
+    cells = [f"--cell={host.OS}-{cell}-m1" for cell in ("forced-module", "free-per_call")]
+    with nox("-s", SESSION, *SMALL, *cells, "--reps=2") as run:
+        output = run.ends_with(0)
+    steps = re.findall(r"engine (\w+) \w+ M=1, rep (\d)|After round (\d), with about", output)
+    assert ["".join(step) for step in steps] == ["free1", "forced1", "1", "free2", "forced2"]
+    assert "holds so far: concurrent-processing" in output
+
+    # On with a higher ceiling, which only the race needs.
+    with nox("-s", SESSION, *SMALL, *cells, "--reps=3", "--until-settled") as run:
+        assert re.findall(r"engine (\w+) \w+ M=1, rep (\d)", run.ends_with(0)) == [("free", "3")]
+    stops = {stop["engine"]: stop["why"] for stop in summary_in(home / "run/report")["stops"]}
+    assert stops == {"forced": "settled", "free": "ceiling"}
+
+
+def test_a_spent_budget_starts_no_cell_and_is_no_pass(home):
+    small_matrix(home / "small")
+    with nox("-s", SESSION, *SMALL, "--budget=0.01s") as run:
+        assert resume_command(run.ends_with(1))[-4:-2] == ["--bench", "concurrent-processing"]
+    assert (attempts(), summary_in(home / "run/report")["exit_code"]) == ({}, 3)
 
 
 def test_a_venv_that_was_not_built_as_asked_gets_no_rep(home):

@@ -202,7 +202,7 @@ BENCH = Bench(
         "engine": Variant(_warm_pool, _assess_pool, "subject"),
         "langchain": Variant(_langchain_pool, _assess_pool, "peer"),
         "threads4": Variant(_threads4, _assess_control, "control"),
-        **dict.fromkeys(_IDIOMS, Variant(_idiom, _assess_idiom, "peer")),
+        **dict.fromkeys(_IDIOMS, Variant(_idiom, _assess_idiom, "peer", deterministic=True)),
     },
     figures=("wall_s", "warm_s", "p50_ms", "node_errors", "n_ok", "sqlite_rows", "rotating_pipes"),
     metrics={

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from harness import text
 from harness.benches.concurrent_processing.experiment import NAME
-from harness.judge import diff, stats
+from harness.judge import checks, diff, stats
 from harness.judge.finding import Finding, Kind
 from harness.judge.reps import JudgedRun, Rep, Subject, by_trial, on_same_host, values
 from harness.judge.summary import Summary
@@ -240,11 +240,12 @@ def _across_runs(summary: Summary) -> Table:
             if base.subject is not pool.subject and not diff.differences(sides, diff.WORK):
                 runs = f"{_where(pool, summary)} against {_where(base, summary)}"
                 ratios = _ratio(pool.walls, base.walls), _ratio(pool.starts, base.starts)
-                test = stats.compare_times(pool.walls, base.walls)
+                test = checks.compare_reps(pool.reps, base.reps, "wall_s")
                 rows.append([f"{runs}, {pool.title}", *ratios, str(test)])
     note = (
         "Seconds on different machines reflect the hardware as well as the OS. A difference counts "
-        f"at p<{stats.ALPHA} (Mann-Whitney) and a ratio past {stats.MIN_EFFECT}×."
+        f"at p<{stats.ALPHA} (Mann-Whitney) and a ratio past {stats.MIN_EFFECT}×. After an early "
+        "stop, that level is shared among all the looks at the data."
     )
     return Table(
         "Between runs and venvs", ["Pool", "Once started", "Start-up", "Its time is"], rows, note

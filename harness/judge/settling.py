@@ -1,0 +1,99 @@
+"""How many reps a check needs of each trial, if the trial may stop before its last.
+
+The schedule stops a trial when no open verdict needs more of it. The judge asks the same question
+of the stored reps, so a record of a stop is never taken on trust.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from harness import text
+from harness.judge import checks, stats
+from harness.judge.checks import Result
+from harness.judge.reps import Rep, by_trial
+from harness.model.bench import Bench
+from harness.model.claim import Check, Claim
+from harness.model.provenance import Setup
+from harness.model.trial import Trial
+
+_FORCED = ("pinned", "rotating")
+
+
+def why_no_race(trial: Trial, bench: Bench | None, setup: Setup) -> str | None:
+    """Why one rep finds what any number would. `None` if a race may decide what a rep finds."""
+    if bench and trial.variant in bench.variants and bench.variants[trial.variant].deterministic:
+        return "it is deterministic"
+    # On a real engine it is the shipped node that forces the dispatch.
+    is_forced = setup.dispatch in _FORCED and (setup.reference or not setup.own_node)
+    return "its dispatch is forced" if trial.engine and is_forced else None
+
+
+def needs(result: Result, reps: Sequence[Rep]) -> dict[Trial, str]:
+    """The trials of which this check needs more reps, each with what they are needed for."""
+    check = result.check
+    if check.faster_than:
+        return dict.fromkeys(result.undecided, "the timing is not yet clear")
+    if check.report == "range" or (check.reps == "any" and result.outcome == "held"):
+        return {}
+    if check.reps == "any":  # One rep can prove it, but only all that were planned can refute it.
+        enough, why = math.inf, "a further rep may yet show it"
+    else:
+        enough, why = stats.RACE_REPS, f"a race takes {stats.RACE_REPS} reps"
+    return {
+        trial: why
+        for trial, group in by_trial(reps).items()
+        if _varies(check, group) and sum(rep.valid for rep in group) < enough
+    }
+
+
+def unmet(needed: Mapping[Trial, str], reps: Iterable[Rep]) -> Iterator[str]:
+    """Says where a trial stopped early, although more of it is needed."""
+    stops = {rep.trial: rep.series.stop for rep in reps if rep.series.stopped_early}
+    if short := [(trial, stop) for trial, stop in stops.items() if stop and trial in needed]:
+        trial, stop = short[0]
+        how = "the budget ran out" if stop.why == "budget" else "it was stopped"
+        others = f", as for {text.count(len(short) - 1, 'more trial')}" if short[1:] else ""
+        yield (
+            f"{trial.title} needs more reps: {how} after {stop.reps}{others}, and {needed[trial]}"
+        )
+
+
+def bound(applied: Iterable[tuple[Result, Sequence[Rep]]]) -> Iterator[str]:
+    """What the reps really show of a claim that held in every one, if a trial stopped early."""
+    groups = [
+        (_varies(result.check, group), group)
+        for result, reps in applied
+        if result.check.bounds and result.check.reps == "all"
+        for group in by_trial(reps).values()
+    ]
+    if not any(rep.series.stopped_early for _, group in groups for rep in group):
+        return
+    if racing := [len(group) for varies, group in groups if varies]:
+        fewest = text.count(min(racing), "rep")
+        rate = math.ceil(100 * stats.rate_bound(min(racing)))
+        yield f"stopped early: {fewest} of a trial bound its failure rate below {rate}%"
+    else:
+        yield "stopped early, since no race decides it, so these reps bound no failure rate"
+
+
+def foreseen_reps(trial: Trial, bench: Bench, setup: Setup, claims: Iterable[Claim]) -> int:
+    """How many reps it will take to settle, if every claim holds and every timing is clear."""
+    reps, races, dispatch = 1, not why_no_race(trial, bench, setup), setup.dispatch
+    for claim in claims:
+        for check in claim.checks:
+            where = claim.where.narrowed(check.where)
+            is_about = checks.is_about(trial, where) and dispatch in (where.dispatch or [dispatch])
+            if check.faster_than:
+                if is_about or checks.is_about(trial, check.faster_than):
+                    reps = max(reps, min(stats.LOOKS))
+            elif is_about and check.report != "range" and check.reps == "all":
+                varies = races or bench.metric(check.metric).is_time
+                reps = max(reps, stats.RACE_REPS if varies else 1)
+    return reps
+
+
+def _varies(check: Check, group: Sequence[Rep]) -> bool:
+    """A time varies whatever the dispatch."""
+    return group[0].metric(check.metric).is_time or not all(
+        why_no_race(rep.trial, rep.bench, rep.series.setup) for rep in group
+    )

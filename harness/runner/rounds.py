@@ -1,0 +1,162 @@
+"""Which rep of each trial a round runs, in which order, and when a trial stops.
+
+All of it follows from the run folder. So a resumed run, and each process under nox, decide alike.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+
+from harness.judge import checks, settling
+from harness.judge.claims import finished_reps, rule_on
+from harness.judge.reps import by_trial, judge_run
+from harness.model.run import Stop
+from harness.model.trial import Cell, Trial
+from harness.plan.matrix_file import claims_of
+from harness.plan.selection import Selection
+from harness.runner import estimate
+from harness.store.folder import RunFolder
+from harness.store.load import load_selected
+
+
+class Rounds:
+    """Round N runs rep N of each trial that lacks it, or the next rep of one that is behind."""
+
+    def __init__(self, selection: Selection, folder: RunFolder, trials: Collection[Trial]) -> None:
+        self._selection = selection
+        self._folder = folder
+        self._claims = claims_of(selection.matrix)
+        self._trials = in_order(selection, trials)
+        self._load()
+
+    def _load(self) -> None:
+        loaded = load_selected(self._folder.path, self._trials)
+        self._run = judge_run(loaded, self._selection.matrix.known_benches).only(self._trials)
+        self._reps = by_trial(self._run.reps)
+        self.finished = finished_reps(self._run, self._claims)
+        stops = {series.trial: series.stop for series in loaded.series if series.stop}
+        self._settled = {trial for trial, stop in stops.items() if stop.why == "settled"}
+        self._begun = dict.fromkeys(self._trials, 0) | {t: stop.reps for t, stop in stops.items()}
+        for rep in (*self._run.reps, *self._run.failed_attempts):
+            if rep.attempt:
+                self._begun[rep.trial] = max(self._begun[rep.trial], rep.number)
+
+    def work(self, number: int) -> list[tuple[Trial, int]]:
+        """The trials and reps of a round. Those with the fewest reps come first."""
+        work = []
+        for trial in self._trials:
+            rep = min(number, self._begun[trial] + 1)
+            is_wanted = rep <= self._begun[trial] or trial not in self._settled
+            lacks = rep <= self._selection.reps and (trial.folder, rep) not in self.finished
+            if is_wanted and lacks and not self._folder.unavailable(trial):
+                work.append((trial, rep))
+        return sorted(work, key=lambda each: each[1])
+
+    def next_after(self, number: int, fits: Callable[[Trial], bool]) -> int | None:
+        """The next round that has anything to do."""
+        later = range(number + 1, max(number, self._selection.reps) + 2)
+        return next((n for n in later if any(fits(trial) for trial, _ in self.work(n))), None)
+
+    def begin(self, trial: Trial, rep: int) -> None:
+        """If the run is killed now, no stop may hide that this rep was planned."""
+        if rep > self._begun[trial]:
+            self._begun[trial] = rep
+            self._folder.mark_stopped(trial, None)
+
+    def left(self) -> dict[Trial, int]:
+        """How many more reps each trial is likely to get."""
+        foreseen, left = estimate.foreseen_reps(self._selection), {}
+        for trial in self._trials:
+            begun = min(self._begun[trial], self._selection.reps)
+            last = begun if trial in self._settled else max(begun + 1, foreseen[trial])
+            reps = range(1, min(last, self._selection.reps) + 1)
+            left[trial] = sum((trial.folder, rep) not in self.finished for rep in reps)
+        return left
+
+    def review(self, *, last: bool = False, out_of_time: bool = False) -> None:
+        """Stop each trial that no verdict needs more of, and reopen any that one does.
+
+        A budget with time to spare goes on with them, unless this is the `last` review.
+        """
+        if not self._selection.sequential:
+            return
+        self._load()
+        needs = self._needs()
+        going_on: Collection[Trial] = needs
+        if not (needs or last or self._selection.until_settled):
+            going_on = self._least_sure()
+        for trial in self._trials:
+            begun, stop = self._begun[trial], None
+            if self._folder.unavailable(trial):
+                continue
+            if begun >= self._selection.reps:
+                stop = Stop("ceiling", begun, "it has all its planned reps")
+            elif trial not in going_on:
+                stop = Stop("settled", begun, self._why_settled(trial))
+            elif out_of_time:
+                stop = Stop("budget", begun, needs[trial])
+            self._folder.mark_stopped(trial, stop)
+            if stop and stop.why == "settled":
+                self._settled.add(trial)
+            else:
+                self._settled.discard(trial)
+
+    def _needs(self) -> dict[Trial, str]:
+        """Of the trials that can have more reps, those that should, and why."""
+        needs: dict[Trial, str] = {}
+        for ruling in rule_on([self._run], self._claims):
+            needs |= ruling.needs
+        for trial in self._trials:
+            if not any(rep.valid for rep in self._reps.get(trial, ())):
+                needs[trial] = "it has no valid rep"
+        return {trial: why for trial, why in needs.items() if self._can_go_on(trial)}
+
+    def _least_sure(self) -> list[Trial]:
+        """Races and timings, whose bounds narrow with each rep. After those, all the others."""
+        foreseen = estimate.settled_reps(self._selection)
+        possible = list(filter(self._can_go_on, self._trials))
+        return [trial for trial in possible if foreseen[trial] > 1] or possible
+
+    def _can_go_on(self, trial: Trial) -> bool:
+        return self._begun[trial] < self._selection.reps and not self._folder.unavailable(trial)
+
+    def _why_settled(self, trial: Trial) -> str:
+        reps = self._reps.get(trial)
+        no_race = reps and settling.why_no_race(trial, reps[0].bench, reps[0].series.setup)
+        return "no verdict needs more of it" + (f": {no_race}" if no_race else "")
+
+
+def reps_left(selection: Selection, folder: RunFolder) -> dict[Trial, int]:
+    """As `Rounds.left`, from the names of folders alone, which is far quicker than judging."""
+    left = {}
+    for trial, foreseen in estimate.foreseen_reps(selection).items():
+        begun, stop = folder.reps_begun(trial), folder.stop(trial)
+        is_over = begun >= selection.reps or (stop and stop.why == "settled")
+        left[trial] = 0 if is_over else max(1, foreseen - begun)
+    return left
+
+
+def in_order(selection: Selection, trials: Iterable[Trial]) -> list[Trial]:
+    ranks = _ranks(selection)
+    return sorted(trials, key=ranks.__getitem__)
+
+
+def cells_in_order(selection: Selection) -> list[Cell]:
+    ranks = _ranks(selection)
+    return sorted(selection.cells, key=lambda cell: min(ranks[t] for t in selection.cells[cell]))
+
+
+def _ranks(selection: Selection) -> Mapping[Trial, int]:
+    """First what the published claims need of an engine as shipped, then of any, then the rest."""
+    published = [
+        claim.where.narrowed(check.where)
+        for claim in claims_of(selection.matrix).values()
+        for check in claim.checks
+        if claim.group == "published" and not check.report
+    ]
+
+    def rank(trial: Trial) -> int:
+        if not any(checks.is_about(trial, where) for where in published):
+            return 2
+        spec = selection.engines.get(trial.engine or "")
+        return 1 if spec and (spec.reference or spec.dispatch) else 0
+
+    return {trial: rank(trial) for trial in selection.trials}

@@ -1,0 +1,29 @@
+"""`--until-settled` and `--budget` on engines that really run."""
+
+import rrmatrix
+from tests.support.bundles import make_bundle
+from tests.support.cli import small_matrix, verdicts
+from tests.support.running import POOL, run_here, statuses
+
+
+def test_a_defect_that_shows_only_in_the_fifth_rep_is_found(home, capsys):
+    bundle = make_bundle(home / "bundle", fault="drop_document", once=True, spare=4)
+    small_matrix(home, {"dir": bundle}, m=1, reps=10)
+    summary = run_here("--until-settled", expect=1)
+    assert list(statuses().values()) == [*["ok"] * 4, "check"]
+    assert verdicts(summary)[POOL] == "not_reproduced"
+    printed = capsys.readouterr().out
+    assert printed.index("should take about") < printed.index("rep 1")
+    assert printed.count("holds so far: concurrent-processing") == 4
+
+
+def test_a_spent_budget_is_no_pass_and_the_run_resumes_from_python(home, capsys):
+    small_matrix(home, m=1, reps=10)
+    run_here("--budget=0.01s", expect=3)
+    assert (statuses(), "To resume" in capsys.readouterr().out) == ({}, True)
+    selectors = {"matrix": "matrix.yaml", "bench": POOL, "until_settled": True}
+    assert rrmatrix.run("run", budget="10m", **selectors).exit_code == 0
+    assert statuses() == {"run-01": "ok"}
+    assert "going by default" in capsys.readouterr().out
+    run_here("--until-settled")
+    assert "going by earlier runs" in capsys.readouterr().out
