@@ -3,10 +3,12 @@
 import argparse
 import json
 import sys
+from pathlib import Path
 
 from harness.cli.console import new_console
 from harness.errors import Exit
 from harness.plan.selectors import Selectors
+from harness.text import printable
 
 
 def bisect(options: argparse.Namespace) -> Exit:
@@ -23,3 +25,18 @@ def bisect(options: argparse.Namespace) -> Exit:
     if options.json:
         print(json.dumps(account.document(), indent=2))
     return account.exit_code
+
+
+def history(options: argparse.Namespace) -> Exit:
+    from harness.report.history import document, opening, write_history
+    from harness.runner.history import read_history
+
+    out = options.out or Path("runs", "history")
+    found = read_history(options.runs, options.matrix)
+    write_history(found, out)
+    if options.json:
+        print(json.dumps(document(found), indent=2))
+    else:
+        print(*opening(found), *map(printable, found.notes), sep="\n")
+        print(f"\nThe history is in {out / 'history.html'} and history.md beside it.")
+    return Exit.OK

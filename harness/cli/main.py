@@ -146,6 +146,13 @@ def build_parser() -> argparse.ArgumentParser:
         "--out", type=Path, metavar="DIR", help="the run folder; naming it again resumes"
     )
 
+    history = add("changes:history", "show verdicts and ratios over time", "runs/week-*")
+    history.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="a run folder or a zip")
+    history.add_argument("--out", type=Path, metavar="DIR", help="default: runs/history")
+    history.add_argument(
+        "--matrix", type=Path, metavar="FILE", help="judge by this file's claims, not the runs' own"
+    )
+
     comment = add("ci:comment", "create or update the one comment on a PR", "runs/report --pr 12")
     comment.description = f"{comment.description}\n\n{_COMMENT_READS}"
     comment.add_argument("folder", type=Path, metavar="DIR", help="a report folder")
@@ -158,13 +165,14 @@ def build_parser() -> argparse.ArgumentParser:
         help="the workflow run to link to (default: GITHUB_RUN_ID)",
     )
     comment.add_argument("--commit", type=_commit, metavar="SHA", help="the commit that was run")
+    comment.add_argument("--name", help="keep a comment of its own under this name")
 
     trace = add("runs:trace", "show the thread topology of one trace", "trace.jsonl.gz --json")
     trace.add_argument("file", type=Path, metavar="FILE", help="a trace, gzipped or plain")
 
     size = add("runs:size", "count a folder of builds", "builds --json")
     size.add_argument("folder", type=Path, metavar="DIR", help="holds rocketride/ and langchain/")
-    for command in (plan, bisect, trace, size):
+    for command in (plan, bisect, history, trace, size):
         command.add_argument("--json", action="store_true", help="print JSON")
 
     provision = add("provision", "get an engine ready", "v3.2.1")
@@ -215,6 +223,16 @@ def _add_ci_steps(ci: argparse.ArgumentParser) -> None:
     report.add_argument("--baseline", type=Path, metavar="DIR", help="the baseline's, if any")
     report.add_argument("--out", type=Path, required=True, metavar="DIR", help="the report folder")
     report.add_argument("--check", action="store_true", help="exit as the runs did, not with 0")
+    report.add_argument(
+        "--fail-on-change", action="store_true", help="fail if a claim of the baseline now fails"
+    )
+    weekly = add("weekly-runs", "find the scheduled runs that still have their evidence")
+    weekly.add_argument("workflow", metavar="WORKFLOW", help="its file's name")
+    history = add("history", "write the history of the downloaded weeks, and the step summary")
+    history.add_argument("weeks", type=Path, metavar="DIR", help="holds a folder for each week")
+    history.add_argument("--out", type=Path, required=True, metavar="DIR", help="its folder")
+    action = add("action", "do one part of action.yml, which sets INPUTS and OUT")
+    action.add_argument("part", choices=["prepare", "fetch", "run", "summarise"])
     for step in (plan, fetch, report):
         step.add_argument("--profile", required=True, metavar="NAME", help="the run's profile")
         add_matrix_option(step)

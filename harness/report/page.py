@@ -83,9 +83,10 @@ def write_report(page: Page, out: Path) -> None:
         disk.write(out / name, content.encode(errors="replace"))
 
 
-def style_sheet() -> dict[str, Markup]:
+def style_sheet(*more: str) -> dict[str, Markup]:
     """A page's policy allows this one style sheet, by its hash, and nothing else."""
-    style = (shipped.TEMPLATES / "summary.css").read_text(encoding="utf-8")
+    files = (shipped.TEMPLATES / name for name in ("summary.css", *more))
+    style = "".join(file.read_text(encoding="utf-8") for file in files)
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
     return {"style": Markup(style), "style_hash": Markup(digest)}
 

@@ -78,7 +78,7 @@ def test_a_command_runs(words, workplace):
     options = build_parser().parse_args(words)
     if options.command in {"bisect", "comment", "ci", "serve"}:
         pytest.skip("it parses, and running it needs the setting of a test of its own")
-    if options.command == "report":
+    if options.command in {"report", "history"}:
         with_runs(words, workplace)
     if options.command == "run":
         words += ["--reps=1", f"--bench={POOL}", "--m=8"]

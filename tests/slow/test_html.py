@@ -5,10 +5,12 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
+from harness.cli.main import main
 from harness.report.page import Page, html
 from tests.support.cli import rrmatrix
 from tests.support.judged import summary_of
 from tests.support.runs import CLAIMS, MadeUpRun
+from tests.support.weeks import a_year
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
 HOSTILE = '<script>alert(1)</script>"><img src=x onerror=alert(1)></svg></style>' + "W" * 80
@@ -188,3 +190,29 @@ def test_the_same_run_gives_the_same_bytes_in_another_process(tmp_path):
     rrmatrix("report", run.path, "--out", tmp_path / "report", PYTHONHASHSEED=1)
     ours = html(Page.of(summary_of(run)))
     assert (tmp_path / "report" / "summary.html").read_bytes() == ours.encode()
+
+
+def test_a_year_of_weekly_runs_fits_one_page(browser, tmp_path):
+    weeks = a_year(tmp_path, cpu=HOSTILE)
+    assert main(["history", *map(str, weeks), "--out", str(tmp_path / "out")]) == 0
+    tab, events, address = browser.new_page(), [], (tmp_path / "out" / "history.html").as_uri()
+    tab.on("request", lambda request: events.append(request.url))
+    tab.on("console", lambda message: events.append(message.text))
+    tab.goto(address)
+    assert tab.evaluate("document.body.scrollHeight") < 1200
+    assert "52 runs on Windows" in tab.locator("#answer").inner_text()
+    first = tab.locator(".strip", has_text="one-thread-a-pipe")
+    held, failed = (first.locator(f".fill-{tone}").bounding_box() for tone in ("good", "bad"))
+    assert held["width"] / failed["width"] == pytest.approx(20 / 32, abs=0.01)
+    assert held["height"] < failed["height"] / 2
+    assert "to 3.3.0.30" in tab.locator(first.locator("a").get_attribute("href")).inner_text()
+
+    tab.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+    assert HOSTILE in tab.locator("main").inner_text()
+    assert (tab.locator("script, img").count(), events) == (0, [address])
+    assert "<script" not in (tmp_path / "out" / "history.md").read_text(encoding="utf-8")
+    for width, scheme in [(PHONE, "light"), (DESK, "dark")]:
+        tab.set_viewport_size({"width": width, "height": 800})
+        tab.emulate_media(color_scheme=scheme)
+        assert tab.evaluate("document.documentElement.scrollWidth") <= width
+        assert min(tab.evaluate(CONTRASTS))[0] >= 4.5

@@ -1,0 +1,269 @@
+"""A history in sentences, and the files that it is written to."""
+
+import datetime
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness import text
+from harness.judge.history import RATIO_SHIFT, Change, Difference, History, Point, Track
+from harness.model.trial import OS_NAMES
+from harness.report import strips
+from harness.report.page import style_sheet
+from harness.report.render import plain, render
+from harness.report.strips import Strip, day
+from harness.store import disk
+
+_IN_THE_OPENING = 3
+_CAUSES_SHOWN = 8
+_AS_A_VERB = {
+    "inconclusive": "is inconclusive",
+    "no data": "has no data",
+    "a measured rate": "is a measured rate",
+}
+_STALE = datetime.timedelta(days=10)
+"""Of weekly runs, one that is this much older than the newest has missed a week."""
+
+
+@dataclass(frozen=True)
+class Event:
+    anchor: str
+    date: str
+    since: str
+    sentences: Sequence[str]
+    also: str
+
+
+@dataclass(frozen=True)
+class Panel:
+    """What the page shows of one track."""
+
+    title: str
+    about: str
+    dates: Sequence[str]
+    shown: Sequence[Strip]
+    others: Sequence[Strip]
+    events: Sequence[Event]
+    """The newest first."""
+    folded: bool
+
+
+def write_history(history: History, out: Path) -> None:
+    tracks = history.tracks
+    page = {
+        "opening": opening(history),
+        "notes": history.notes,
+        "panels": [_panel(track, tracks) for track in tracks],
+        "shift": RATIO_SHIFT,
+    }
+    style = style_sheet("history.css")
+    files = {
+        "history.json": json.dumps(document(history), indent=1) + "\n",
+        "history.md": render("history.md.jinja", **page),
+        "history.html": render("history.html.jinja", **page, **style),
+    }
+    for name, content in files.items():
+        disk.write(out / name, content.encode(errors="replace"))
+
+
+def opening(history: History) -> list[str]:
+    """What the history covers, and then what happened in it."""
+    tracks = history.tracks
+    points = sorted((point for track in tracks for point in track.points), key=lambda p: p.date)
+    systems = text.listed(sorted(map(_system, points), key=str.casefold))
+    runs = text.count(len({point.run for point in points}), "run")
+    lines = [f"This history has {runs} on {systems}, {_period(points)}."]
+    if all(point.kind.reference for point in points):
+        lines[0] += " All used the bundled stand-in engine, which is not RocketRide."
+    lines += [_tally(tracks), *_trends(tracks)]
+    if failing := [track for track in tracks if _fails_a_gate(track.points[-1])]:
+        where = text.listed((_title(track, tracks) for track in failing), 3)
+        lines.append(f"A required claim does not hold in the latest run of {where}.")
+    if stale := [track for track in tracks if points[-1].date - track.points[-1].date > _STALE]:
+        where = text.listed((_title(track, tracks) for track in stale), 3)
+        lines.append(f"The newest runs do not include {where}.")
+    return list(map(plain, lines))
+
+
+def document(history: History) -> dict[str, Any]:
+    return {
+        "answer": opening(history),
+        "notes": list(map(plain, history.notes)),
+        "tracks": [
+            {
+                "title": _title(track, history.tracks),
+                "os": track.points[0].kind.platform,
+                "runs": list(map(_point_entry, track.points)),
+                "changes": list(map(_change_entry, track.changes)),
+            }
+            for track in history.tracks
+        ],
+    }
+
+
+def _point_entry(point: Point) -> dict[str, Any]:
+    return {
+        "run": point.run,
+        "date": point.date.isoformat(),
+        "engine": point.engine,
+        "venv": point.kind.venv or None,
+        "labels": point.labels,
+        "verdicts": {name: outcome.verdict for name, outcome in point.outcomes.items()},
+        "ratios": [
+            {**vars(key), "ratio": round(ratio.value, 4), "start_up_s": ratio.start_up_s}
+            for key, ratio in point.ratios.items()
+        ],
+    }
+
+
+def _change_entry(change: Change) -> dict[str, Any]:
+    old, new = change.before, change.after
+    return {
+        "run": new.run,
+        "date": new.date.isoformat(),
+        "previous": old.run,
+        "claims": [
+            {"id": name, "before": old.outcomes[name].verdict, "after": new.outcomes[name].verdict}
+            for name in change.claims
+        ],
+        "ratios": [
+            {**vars(key), "before": old.ratios[key].value, "after": new.ratios[key].value}
+            for key in change.ratios
+        ],
+        "also": list(map(vars, change.also)),
+    }
+
+
+def _tally(tracks: Sequence[Track]) -> str:
+    if not any(_compares_a_claim(track) for track in tracks):
+        return "No claim was tested twice on one OS and engine, so no verdict was compared."
+    changes = [change for track in tracks for change in track.changes]
+    verdicts = sum(len(change.claims) for change in changes)
+    shifts = sum(bool(change.ratios) for change in changes)
+    words = f"A verdict changed {_times(verdicts)}." if verdicts else "No verdict changed."
+    return f"{words} The speed shifted {_times(shifts)}." if shifts else words
+
+
+def _trends(tracks: Sequence[Track]) -> Iterator[str]:
+    """The changes that matter most: on RocketRide itself, of a required claim, and lasting."""
+    found = []
+    for track in tracks:
+        for name in dict.fromkeys(name for change in track.changes for name in change.claims):
+            changes = [change for change in track.changes if name in change.claims]
+            outcome = changes[-1].after.outcomes[name]
+            is_regression = outcome.claim.gates and outcome.verdict != "reproduced"
+            rank = not _is_rocketride(track), not is_regression, len(changes)
+            found.append((rank, track, name, changes))
+    places: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for _, track, name, changes in sorted(found, key=lambda entry: entry[0]):
+        last = changes[-1]
+        outcome = last.after.outcomes[name]
+        words = strips.verdict(outcome).words
+        what = f"Since {day(last.after)}, {strips.quoted(outcome)} {_AS_A_VERB.get(words, words)}"
+        more = f"It changed {_times(len(changes))} in all." if changes[1:] else _also(last.also, 2)
+        places[what, more].append(_title(track, tracks))
+    for (what, more), titles in list(places.items())[:_IN_THE_OPENING]:
+        yield f"{what} for {text.listed(titles, 3)}. {more}"
+
+
+def _panel(track: Track, tracks: Sequence[Track]) -> Panel:
+    number, points = tracks.index(track), track.points
+    anchors = [f"change-{number}-{index}" for index in range(len(track.changes))]
+    drawn = [*strips.of_claims(track, anchors), *strips.of_ratios(track, anchors)]
+    events = [
+        Event(anchor, day(change.after), day(change.before), _told(change), _also(change.also))
+        for anchor, change in zip(anchors, track.changes, strict=True)
+    ]
+    labels = text.listed(label for point in points for label in point.labels)
+    about = f"{text.count(len(points), 'run')}, {text.count(len(events), 'change')}"
+    return Panel(
+        _title(track, tracks),
+        f"{about}; {labels}" if labels else about,
+        list(dict.fromkeys(day(points[index]) for index in (0, -1))),
+        [strip for strip in drawn if strip.stands_out],
+        [strip for strip in drawn if not strip.stands_out],
+        events[::-1],
+        folded=number > 0 and not _is_rocketride(track),
+    )
+
+
+def _told(change: Change) -> list[str]:
+    old, new = change.before, change.after
+    verdicts = (
+        f"{strips.quoted(new.outcomes[name])} went from "
+        f"“{strips.verdict(old.outcomes[name]).words}” to "
+        f"“{strips.verdict(new.outcomes[name]).words}”. {new.outcomes[name].why}"
+        for name in change.claims
+    )
+    ratios = [
+        f"{strips.ratio_title(key)} went from {strips.times(old.ratios[key].value)} to "
+        f"{strips.times(new.ratios[key].value)}."
+        for key in change.ratios
+    ]
+    if ratios[2:]:
+        ratios[1:] = [f"{len(ratios) - 1} other ratios shifted too."]
+    return [*verdicts, *ratios]
+
+
+def _also(differences: Sequence[Difference], most: int = _CAUSES_SHOWN) -> str:
+    if not differences:
+        return "Nothing else that was recorded changed then."
+    told = [
+        f"{each.what}, from {each.before or 'not recorded'} to {each.after or 'not recorded'}"
+        for each in differences[:most]
+    ]
+    if differences[most:]:
+        told.append(f"and {len(differences) - most} more")
+    return f"What else changed then: {'; '.join(told)}."
+
+
+def _title(track: Track, tracks: Sequence[Track]) -> str:
+    last = track.points[-1]
+    kind = last.kind
+    if not last.engine:
+        engine = "LangChain alone"
+    elif kind.reference:
+        engine = f"the stand-in engine ({kind.dispatch} threads)"
+    else:
+        forced = kind.dispatch != "shipped"
+        engine = f"RocketRide (forced to {kind.dispatch} threads)" if forced else "RocketRide"
+    if sum(each.points[0].kind == kind for each in tracks) > 1:
+        engine += f" {last.engine}"
+    venv = f", in the venv {kind.venv}" if kind.venv else ""
+    return f"{engine} on {_system(last)}{venv}"
+
+
+def _system(point: Point) -> str:
+    return {**OS_NAMES, "wine": "Wine"}.get(point.kind.platform, "an unknown OS")
+
+
+def _period(points: Sequence[Point]) -> str:
+    first, last = day(points[0]), day(points[-1])
+    return f"on {first}" if first == last else f"from {first} to {last}"
+
+
+def _times(count: int) -> str:
+    return {1: "once", 2: "twice"}.get(count, f"{count} times")
+
+
+def _is_rocketride(track: Track) -> bool:
+    kind = track.points[0].kind
+    return not kind.reference and kind.dispatch == "shipped"
+
+
+def _fails_a_gate(point: Point) -> bool:
+    return any(o.claim.gates and o.verdict == "not_reproduced" for o in point.outcomes.values())
+
+
+def _compares_a_claim(track: Track) -> bool:
+    """Two runs without evidence do not show that nothing changed."""
+    tested = [
+        name
+        for point in track.points
+        for name, outcome in point.outcomes.items()
+        if outcome.verdict != "no_data"
+    ]
+    return len(tested) > len(set(tested)) or any(change.claims for change in track.changes)

@@ -1,0 +1,166 @@
+"""A history's rows: one claim or ratio across a track's runs, which stand at equal steps."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from harness import text
+from harness.judge.history import Change, Outcome, Point, RatioKey, Track
+from harness.report import names
+from harness.report.parts import Entry
+
+_AGAINST = {
+    "serial_loop": "a LangChain loop",
+    "threads": "as many LangChain threads",
+    "waits": "their waits alone",
+}
+_HEIGHTS = {"reproduced": 30, "not_reproduced": 100, "inconclusive": 60, "no_data": 60}
+"""In percent, so that no verdict is told by its colour alone."""
+_LEAST_HEIGHT = 8
+_LEAST_RANGE = 4
+"""A narrower axis would make noise look like a trend."""
+
+
+@dataclass(frozen=True)
+class Bar:
+    """Runs in a row that have one verdict. Its figures are percentages."""
+
+    x: float
+    width: float
+    height: float
+    verdict: Entry
+    runs: int
+    period: str
+
+
+@dataclass(frozen=True)
+class Mark:
+    x: float
+    anchor: str
+    date: str
+
+
+@dataclass(frozen=True)
+class Strip:
+    title: str
+    detail: str
+    latest: Entry
+    marks: Sequence[Mark]
+    stands_out: bool
+    bars: Sequence[Bar] = ()
+    dots: Sequence[tuple[float, float]] = ()
+    """A ratio's x and y in each run, from the top left."""
+    one: float | None = None
+    """The y of 1×, if that is in range."""
+
+
+def of_claims(track: Track, anchors: Sequence[str]) -> Iterator[Strip]:
+    """`anchors` are those of the track's changes."""
+    points = track.points
+    latest = {name: outcome for point in points for name, outcome in point.outcomes.items()}
+    for name, outcome in latest.items():
+        marks = [
+            _mark(track, change, anchor)
+            for change, anchor in zip(track.changes, anchors, strict=True)
+            if name in change.claims
+        ]
+        yield Strip(
+            outcome.claim.wording,
+            f"{name}, required" if outcome.claim.gates else name,
+            verdict(points[-1].outcomes.get(name)),
+            marks,
+            stands_out=bool(marks) or name not in points[-1].outcomes or outcome.is_trouble,
+            bars=list(_bars(points, name)),
+        )
+
+
+def of_ratios(track: Track, anchors: Sequence[str]) -> Iterator[Strip]:
+    """The first stands out, and of the others the first that each change shifted."""
+    points, step = track.points, 100 / len(track.points)
+    keys = sorted({key for point in points for key in point.ratios})
+    featured = {*keys[:1], *(change.ratios[0] for change in track.changes if change.ratios)}
+    for key in keys:
+        ratios = {n: point.ratios[key] for n, point in enumerate(points) if key in point.ratios}
+        values = [ratio.value for ratio in ratios.values()]
+        middle = math.sqrt(min(values)) * math.sqrt(max(values))
+        reach = math.log(max(_LEAST_RANGE, max(values) / min(values)))
+        heights = {value: 50 - 100 * math.log(value / middle) / reach for value in [1, *values]}
+        last = ratios.get(len(points) - 1)
+        latest = Entry("not timed", "absent")
+        if last:
+            start_up = last.start_up_s and f"start-up: {last.start_up_s:.1f} s"
+            latest = Entry(times(last.value), detail=start_up or "")
+        yield Strip(
+            ratio_title(key),
+            f"{text.span(values, 2)}× in {text.count(len(values), 'run')}",
+            latest,
+            [
+                _mark(track, change, anchor)
+                for change, anchor in zip(track.changes, anchors, strict=True)
+                if key in change.ratios
+            ],
+            stands_out=key in featured,
+            dots=[
+                (round((n + 0.5) * step, 2), round(heights[ratio.value], 1))
+                for n, ratio in ratios.items()
+            ],
+            one=round(heights[1], 1) if 0 <= heights[1] <= 100 else None,
+        )
+
+
+def verdict(outcome: Outcome | None) -> Entry:
+    if outcome is None:
+        return Entry("not run", "absent")
+    group = outcome.claim.group
+    yes, no = ("passes", "fails") if group == "node" else ("holds", "does not hold")
+    if outcome.state == "measured" and outcome.rate:
+        share = f"seen in {outcome.rate.hits} of {text.count(outcome.rate.n, 'rep')}"
+        return Entry("a measured rate", "neutral", share)
+    return {
+        # That LangChain fails as it was said to is no praise.
+        "reproduced": Entry(yes, "neutral" if group == "langchain" else "good"),
+        "not_reproduced": Entry(no, "bad"),
+        "inconclusive": Entry("inconclusive", "unsure"),
+        "no_data": Entry("no data", "unsure"),
+    }[outcome.verdict]
+
+
+def ratio_title(key: RatioKey) -> str:
+    pool = text.count(key.m, "warm pipeline") + (f" ({key.conn})" if key.conn else "")
+    return f"The time of {pool} against {_AGAINST[key.against]}"
+
+
+def quoted(outcome: Outcome) -> str:
+    return names.quoted(outcome.claim.wording)
+
+
+def times(ratio: float) -> str:
+    return f"{text.figure(ratio, 2)}×"
+
+
+def day(point: Point) -> str:
+    return f"{point.date.day} {point.date:%B %Y}"
+
+
+def _bars(points: Sequence[Point], name: str) -> Iterator[Bar]:
+    step = 100 / len(points)
+
+    def look(index: int) -> tuple[Entry, float]:
+        outcome = points[index].outcomes.get(name)
+        if outcome is None:
+            return verdict(None), 0
+        if outcome.state == "measured" and outcome.rate:
+            return verdict(outcome), max(_LEAST_HEIGHT, 100 * outcome.rate.hits // outcome.rate.n)
+        return verdict(outcome), _HEIGHTS[outcome.verdict]
+
+    for (entry, height), group in itertools.groupby(range(len(points)), look):
+        run = list(group)
+        period = " to ".join(dict.fromkeys(day(points[index]) for index in (run[0], run[-1])))
+        x, width = round(run[0] * step, 2), round(len(run) * step, 2)
+        yield Bar(x, width, height, entry, len(run), period)
+
+
+def _mark(track: Track, change: Change, anchor: str) -> Mark:
+    index = next(n for n, point in enumerate(track.points) if point is change.after)
+    return Mark(round(100 * (index + 0.5) / len(track.points), 2), anchor, day(change.after))
