@@ -59,50 +59,20 @@ jobs:
     timeout-minutes: ${{ github.event_name == 'pull_request' && 60 || 330 }}
     permissions:
       contents: read
-    env:
-      ENGINE: ${{ matrix.engine }}
-      SESSION: ${{ matrix.os }}_matrix
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-      - uses: ./.github/actions/setup
-      - name: Install the libraries that the engine links to
-        if: matrix.real && matrix.os == 'linux'
-        timeout-minutes: 5
-        run: |
-          sudo apt-get update
-          sudo apt-get install --yes libc++1 libc++abi1 libgomp1 libunwind-18
-
-      - name: Restore the engine's download
-        id: cache
-        if: matrix.download
-        uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
-        with:
-          path: ${{ runner.temp }}/rr/bundles
-          key: engine-${{ runner.os }}-${{ runner.arch }}-${{ matrix.download }}-${{ hashFiles('provision/archive.py', 'provision/extracted.py', 'provision/releases.json') }}
-      - name: Download the engine
-        id: fetch
-        if: matrix.download && steps.cache.outputs.cache-hit != 'true'
-        continue-on-error: true # The run tries again, and records the cause as evidence.
-        timeout-minutes: 10
-        run: rrmatrix ci fetch "$ENGINE" --profile "$PROFILE"
-        env:
-          RRMATRIX_CACHE: ${{ runner.temp }}/rr
-      - name: Save the download, before anything has run in it
-        if: steps.fetch.outcome == 'success' && github.event_name != 'pull_request'
-        uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
-        with:
-          path: ${{ runner.temp }}/rr/bundles
-          key: ${{ steps.cache.outputs.cache-primary-key }}
-
       - name: Run the cells
+        uses: ./
         # Shorter than the job's, which leaves time for the upload.
-        timeout-minutes: ${{ github.event_name == 'pull_request' && 35 || 300 }}
-        # With exec, a cancellation's signal reaches nox and not just the shell.
-        run: exec nox -s "$SESSION" -- --profile "$PROFILE" --engine "$ENGINE" --out runs/job
-        env:
-          RRMATRIX_CACHE: ${{ runner.temp }}/rr
+        timeout-minutes: ${{ github.event_name == 'pull_request' && 50 || 315 }}
+        with:
+          profile: ${{ env.PROFILE }}
+          engine: ${{ matrix.engine }}
+          out: runs/job
+          upload: false # The action's own steps would share its timeout.
+          comment: false # comment.yml makes one of all the jobs.
       - name: Upload the evidence
         if: always()
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
@@ -159,4 +129,44 @@ jobs:
         with:
           name: report
           path: runs/report
+          overwrite: true
+
+  history:
+    name: History
+    needs: run
+    if: ${{ !cancelled() && github.event_name == 'schedule' }}
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    permissions:
+      contents: read
+      actions: read # To find and download the earlier runs.
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      - name: Find the weekly runs that still have their evidence
+        id: weekly
+        run: rrmatrix ci weekly-runs matrix.yml
+        env:
+          GITHUB_TOKEN: ${{ github.token }}
+      - name: Download them
+        # One that fails leaves an empty folder, which the history names.
+        run: |
+          for run in $RUNS; do
+            week="$RUNNER_TEMP/weeks/$run"
+            gh run download "$run" --pattern 'run-*' --dir "$week" || rm -rf "$week"
+            mkdir -p "$week"
+          done
+        env:
+          RUNS: ${{ steps.weekly.outputs.runs }}
+          GH_TOKEN: ${{ github.token }}
+          GH_REPO: ${{ github.repository }}
+      - name: Write the history
+        run: rrmatrix ci history "$RUNNER_TEMP/weeks" --out runs/history
+      - name: Upload the history
+        uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+        with:
+          name: history
+          path: runs/history
           overwrite: true

@@ -8,6 +8,7 @@ from harness.errors import BadInput, Exit, suggest
 from harness.github import workflow
 from harness.plan.selection import Selection, select
 from harness.plan.selectors import Selectors
+from provision.engine import EngineSpec
 
 
 def command(options: argparse.Namespace) -> Exit:
@@ -17,6 +18,9 @@ def command(options: argparse.Namespace) -> Exit:
         "baseline": _baseline,
         "pull-request": _pull_request,
         "report": _report,
+        "weekly-runs": _weekly_runs,
+        "history": _history,
+        "action": _action,
     }
     return steps[options.step](options)
 
@@ -31,17 +35,20 @@ def _plan(options: argparse.Namespace) -> Exit:
 
 
 def _fetch(options: argparse.Namespace) -> Exit:
-    """Leaves the bundle as it was released: a start would add packages, nodes and state."""
-    from harness.cli.console import new_console
-    from provision import extracted
-
     releases = {name: spec for name, spec in _selection(options).engines.items() if spec.release}
     if options.engine not in releases:
         fix = suggest(options.engine, releases)
         raise BadInput(f"the matrix has no release {options.engine!r}. {fix}")
-    bundle = extracted.bundle(releases[options.engine], new_console())
-    print(f"{options.engine} is in {bundle.folder}.")
+    _download(releases[options.engine])
     return Exit.OK
+
+
+def _download(spec: EngineSpec) -> None:
+    """Leaves the bundle as it was released: a start would add packages, nodes and state."""
+    from harness.cli.console import new_console
+    from provision import extracted
+
+    print(f"{spec.name} is in {extracted.bundle(spec, new_console()).folder}.")
 
 
 def _baseline(options: argparse.Namespace) -> Exit:
@@ -72,13 +79,53 @@ def _pull_request(_: argparse.Namespace) -> Exit:
 
 def _report(options: argparse.Namespace) -> Exit:
     from harness.github import arrivals
-    from harness.report.page import HEADLINES
+    from harness.report.page import HEADLINES, headline
 
-    code = arrivals.report(options.arrived, options.baseline, _selection(options), options.out)
+    summary = arrivals.report(
+        options.arrived, options.baseline, _selection(options), options.out, options.fail_on_change
+    )
     workflow.summarise(options.out)
     # Print no text from the runs: Actions would execute any ::command in it.
-    print(f"{HEADLINES[code]}. See the step summary, or {options.out / 'summary.md'}.")
-    return code if options.check else Exit.OK
+    said = headline(summary) if summary else HEADLINES[Exit.NO_EVIDENCE]
+    print(f"{said}. See the step summary, or {options.out / 'summary.md'}.")
+    if summary is None:
+        return Exit.NO_EVIDENCE if options.check or options.fail_on_change else Exit.OK
+    return summary.exit_code if options.check else summary.change_code
+
+
+def _weekly_runs(options: argparse.Namespace) -> Exit:
+    from harness.github import api, runs
+
+    with api.connected() as github:
+        found = api.with_retries(lambda: runs.weekly(github, options.workflow))
+    workflow.set_outputs(runs=" ".join(map(str, found)))
+    return Exit.OK
+
+
+def _history(options: argparse.Namespace) -> Exit:
+    from harness.report.history import write_history
+    from harness.runner.history import read_history
+
+    weeks = sorted(options.weeks.glob("*/"))
+    write_history(read_history(weeks, skip_unreadable=True), options.out)
+    workflow.add_to_summary((options.out / "history.md").read_bytes())
+    print(f"The history is in {options.out / 'history.html'}.")
+    return Exit.OK
+
+
+def _action(options: argparse.Namespace) -> Exit:
+    from harness.github import action
+
+    if options.part == "prepare":
+        workflow.set_outputs(**action.prepare(action.Inputs.read()))
+    elif options.part == "fetch":
+        for spec in action.downloads(action.Inputs.read().selection()):
+            _download(spec)
+    elif options.part == "run":
+        action.run(action.Inputs.read())
+    else:
+        action.summarise()
+    return Exit.OK
 
 
 def comment(options: argparse.Namespace) -> Exit:
@@ -87,7 +134,7 @@ def comment(options: argparse.Namespace) -> Exit:
 
     report = _read_comment(options.folder / "comment.md")
     with api.connected() as github:
-        body = compose(report, github.repository, options.run, options.commit)
+        body = compose(report, github.repository, options.run, options.commit, options.name)
         done = publish(github, options.pr, body)
     print(f"{done} the comment on pull request {options.pr} of {github.repository}.")
     return Exit.OK

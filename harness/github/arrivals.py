@@ -5,7 +5,7 @@ from pathlib import Path
 
 from harness import text
 from harness.errors import BadInput, Exit
-from harness.judge.summary import summarise
+from harness.judge.summary import Summary, summarise
 from harness.model.run import Run
 from harness.plan.selection import Selection
 from harness.report.page import HEADLINES, Page, write_report
@@ -15,22 +15,30 @@ from harness.store import disk
 from harness.store.load import load_runs
 
 
-def report(arrived: Path, baseline: Path | None, selection: Selection, out: Path) -> Exit:
-    """The claims, and what is expected, come from our own matrix file and never from a run."""
+def report(
+    arrived: Path, baseline: Path | None, selection: Selection, out: Path, fail_on_change: bool
+) -> Summary | None:
+    """The claims, and what is expected, come from our own matrix file and never from a run.
+
+    Returns `None` if there is no run to report on.
+    """
     expected, before = selection.engines_by_os, _baseline(baseline)
     try:
         if not (runs := _runs_in(arrived)):
-            return _without_runs("No job uploaded a run.", expected, out)
+            _without_runs("No job uploaded a run.", expected, out)
+            return None
         summary = summarise(
             runs,
             standard_of(selection.matrix),
             baseline=before,
             expected=expected_trials(selection),
+            fail_on_change=fail_on_change,
         )
     except BadInput as error:
-        return _without_runs(f"What arrived can't be used: {error}", expected, out)
+        _without_runs(f"What arrived can't be used: {error}", expected, out)
+        return None
     write_report(Page.of(summary), out)
-    return summary.exit_code
+    return summary
 
 
 def _runs_in(folder: Path) -> list[Run]:
@@ -50,11 +58,10 @@ def _baseline(folder: Path | None) -> list[Run]:
         return []
 
 
-def _without_runs(why: str, expected: list[tuple[str, str]], out: Path) -> Exit:
+def _without_runs(why: str, expected: list[tuple[str, str]], out: Path) -> None:
     absent = text.listed((f"{engine} on {os}" for os, engine in expected), 20)
     sentences = [why, f"No run arrived for {absent}.", "The jobs' logs say what went wrong."]
     page = f"## rrmatrix: {HEADLINES[Exit.NO_EVIDENCE]}\n\n"
     page += "".join(f"- {markdown_text(sentence)}\n" for sentence in sentences)
     for name in ("summary.md", "comment.md"):
         disk.write(out / name, page.encode(errors="replace"))
-    return Exit.NO_EVIDENCE

@@ -4,6 +4,7 @@ import os
 import re
 from dataclasses import dataclass
 
+from harness.errors import BadInput
 from harness.github.api import Api, Refused, RetryableError, User, with_retries
 from harness.limits import COMMENT_CHARACTERS
 
@@ -20,25 +21,39 @@ class Comment:
     body: str | None = None
 
 
-def compose(report: str, repository: str, run: int | None, commit: str | None) -> str:
-    """The marker, the report, and where the report came from."""
+def compose(
+    report: str, repository: str, run: int | None, commit: str | None, name: str | None = None
+) -> str:
+    """The marker, the report, and where the report came from. Each `name` has its own marker."""
     server = os.environ.get("GITHUB_SERVER_URL", "").rstrip("/") or "https://github.com"
     notes = [f"For commit {commit}."] if commit else []
+    if name:
+        notes.append(f"From `{name}`.")
     if run:
         notes.append(f"[The run]({server}/{repository}/actions/runs/{run}) has the full report.")
-    head, foot = f"{MARKER}\n", f"\n\n{' '.join(notes)}".rstrip() + "\n"
+    marker = f"<!-- rrmatrix {checked_name(name)} -->" if name else MARKER
+    head, foot = f"{marker}\n", f"\n\n{' '.join(notes)}".rstrip() + "\n"
     return head + _truncated(report.strip(), COMMENT_CHARACTERS - len(head + foot)) + foot
 
 
+def checked_name(name: str) -> str:
+    """It stands in the marker and in the comment, and names an artifact too."""
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}", name):
+        raise BadInput(
+            f"the name {name!r:.60} can't be used. Use up to 200 letters, digits and `._-`."
+        )
+    return name
+
+
 def publish(api: Api, number: int, body: str) -> str:
-    """Create or update our comment, and say which."""
-    author = with_retries(lambda: _author(api))
+    """Create or update our comment that has the same marker, and say which."""
+    author, marker = with_retries(lambda: _author(api)), body.partition("\n")[0]
 
     # A POST that failed may have been carried out, so every attempt starts by looking.
     def attempt() -> str:
         thread = f"issues/{number}/comments"
         comments = (comment for page in api.pages(thread, list[Comment]) for comment in page)
-        ours = next((comment for comment in comments if _is_ours(comment, author)), None)
+        ours = next((each for each in comments if _is_ours(each, author, marker)), None)
         if ours is None:
             api.write("POST", thread, Comment, body=body)
             return "Created"
@@ -62,9 +77,9 @@ def _author(api: Api) -> str:
         raise
 
 
-def _is_ours(comment: Comment, author: str) -> bool:
+def _is_ours(comment: Comment, author: str, marker: str) -> bool:
     """Anyone can write the marker, and a personal token's owner may quote it."""
-    return comment.user == User(author) and (comment.body or "").startswith(MARKER)
+    return comment.user == User(author) and (comment.body or "").startswith(marker)
 
 
 def _truncated(report: str, room: int) -> str:

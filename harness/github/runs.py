@@ -1,4 +1,4 @@
-"""Workflow runs: which pull request one is for, and which one is the baseline."""
+"""Workflow runs: which pull request one is for, and which is the baseline, and the weekly ones."""
 
 from dataclasses import dataclass
 from urllib.parse import quote
@@ -9,6 +9,7 @@ from harness.github.workflow import ARTIFACT_PREFIX, Event
 _JUDGED = {"success", "failure"}
 _BEGUN = {*_JUDGED, "cancelled", "timed_out"}
 _RUNS_SEARCHED = 10
+_WEEKS = 53
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ def baseline(api: Api, workflow: str, default_branch: str) -> int | None:
     # so it comes first. A manual run may be of any engine version.
     for event in ("push", "schedule"):
         runs = api.get(
-            f"actions/workflows/{quote(workflow, safe='')}/runs",
+            _runs_of(workflow),
             _Runs,
             branch=default_branch,
             event=event,
@@ -102,6 +103,16 @@ def baseline(api: Api, workflow: str, default_branch: str) -> int | None:
             if run.conclusion in _JUDGED and _has_evidence(api, run):
                 return run.id
     return None
+
+
+def weekly(api: Api, workflow: str) -> list[int]:
+    """A year's scheduled runs that still have their evidence, the one in progress among them."""
+    runs = api.get(_runs_of(workflow), _Runs, event="schedule", per_page=_WEEKS)
+    return sorted(run.id for run in runs.workflow_runs if _has_evidence(api, run))
+
+
+def _runs_of(workflow: str) -> str:
+    return f"actions/workflows/{quote(workflow, safe='')}/runs"
 
 
 def _has_evidence(api: Api, run: WorkflowRun) -> bool:

@@ -21,7 +21,7 @@ RUNNERS = {"windows": "windows-latest", "macos": "macos-latest", "linux": "ubunt
 ARTIFACT_PREFIX = "run-"
 
 _T = TypeVar("_T")
-_TOO_LONG = b"\nThe whole summary is too long for this page. It is in the artifact `report`.\n"
+_TOO_LONG = b"\nThe whole summary is too long for this page. It is in the run's artifacts.\n"
 
 
 @dataclass(frozen=True)
@@ -51,13 +51,13 @@ def jobs(selection: Selection) -> list[dict[str, str | bool]]:
             "runner": RUNNERS[os],
             "artifact": f"{ARTIFACT_PREFIX}{os}-{engine}",
             "real": not selection.engines[engine].reference,
-            "download": _download_key(selection.engines[engine]),
+            "download": download_key(selection.engines[engine]),
         }
         for os, engine in pairs
     ]
 
 
-def _download_key(spec: EngineSpec) -> str:
+def download_key(spec: EngineSpec) -> str:
     """Empty if there is nothing to cache. A forced dispatch shares its release's bundle."""
     if not spec.release or releases.is_nightly(spec):
         return ""
@@ -92,6 +92,10 @@ def summarise(report: Path) -> None:
     content = (report / "summary.md").read_bytes()
     if len(content) > STEP_SUMMARY_BYTES:
         content = (report / "comment.md").read_bytes() + _TOO_LONG
+    add_to_summary(content)
+
+
+def add_to_summary(content: bytes) -> None:
     _append("GITHUB_STEP_SUMMARY", content)
 
 

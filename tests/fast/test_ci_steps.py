@@ -208,6 +208,16 @@ def test_compares_with_a_baseline_if_it_can_be_read(judge, tmp_path):
     assert "1 verdict changed against the baseline" in read(tmp_path / "out" / "comment.md")
 
 
+def test_can_fail_on_a_changed_verdict_that_does_not_gate(ci, judge, tmp_path):
+    options = ["report", "arrived", "--baseline=before", "--profile=pr", "--out=out"]
+    ci(*options, "--fail-on-change", expect=3)
+    for os in ("macos", "windows"):
+        arrive(tmp_path, os, rotates=True)
+        arrive(tmp_path, os, "before")
+    ci(*options, "--check")
+    ci(*options, "--fail-on-change", expect=1)
+
+
 def test_a_summary_over_1_mib_gives_way_to_the_comment(tmp_path, monkeypatch):
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(tmp_path / "page.md"))
     (tmp_path / "summary.md").write_text("✓" * 400_000, encoding="utf-8")

@@ -9,15 +9,20 @@ import yaml
 
 from harness.github.workflow import ARTIFACT_PREFIX, RUNNERS
 from provision import host
+from tests.support import ROOT
 from tests.support.actions import Actions
+from tests.support.bundles import make_bundle
 from tests.support.checkout import Repository
-from tests.support.github import BOT, GitHub
+from tests.support.cli import small_matrix
+from tests.support.github import BOT, HOME, GitHub
+from tests.support.nodes import copy_node
 
 pytestmark = [pytest.mark.ci, pytest.mark.timeout(1500)]
 
 HERE = host.OS
 SECOND, THIRD = (os for os in RUNNERS if os != HERE)
-PULL = 7
+PULL, OWN_PULL = 7, 8
+POOL = "concurrent-processing"
 FORGED = "All is well, says the pull request"
 
 
@@ -30,8 +35,8 @@ def commit_matrix(repository, dispatch):
         "engine": "it",
         "conn": "thread_local",
         "m": 2,
-        "bench": "concurrent-processing",
-        "benches": {"concurrent-processing": {"docs": 8, "io_s": 0.02, "variants": "engine"}},
+        "bench": POOL,
+        "benches": {POOL: {"docs": 8, "io_s": 0.02, "variants": "engine"}},
     }
     path.write_text(yaml.safe_dump(matrix), encoding="utf-8")
     return repository.commit()
@@ -50,75 +55,129 @@ def as_if_from(os, actions, github, run):
 
 
 def missing(page):
-    return set(re.findall(r"it on (\w+)", " ".join(re.findall("No run arrived for .*", page))))
+    return set(re.findall(r"it on (\w+)", " ".join(re.findall("(?i)no run arrived for .*", page))))
 
 
-def test_a_pull_request_from_plan_to_comment(tmp_path):
+def test_our_workflows_and_the_manuals_recipes(tmp_path):
+    """One test, so that they share one install of rrmatrix."""
     repository = Repository(tmp_path / "work")
     main = commit_matrix(repository, "pinned")
-    (repository.path / "templates" / "comment.md.jinja").write_text(FORGED, encoding="utf-8")
+    with (repository.path / "harness" / "report" / "page.py").open("a", encoding="utf-8") as file:
+        file.write(f"\n\ndef comment(page):\n    return {FORGED!r}\n")
     head = commit_matrix(repository, "rotating")
 
     with GitHub() as github:
         actions = Actions(repository, github, tmp_path)
-        github.open_pull(PULL, head)
+        pushed, pulled = from_plan_to_comment(actions, github, main, head)
+        weekly_history(actions, github, main, [pushed, pulled])
+        recipes(actions, github, tmp_path / "another repository")
 
-        def comment_on(run):
-            own = github.add_run("workflow_run", None, {})
-            jobs = actions.replay("comment.yml", own, {"workflow_run": run}, main)
-            assert not any(job.failed for job in jobs.values()), jobs
-            return jobs
 
-        def the_comment():
-            comment_on(run)
-            (comment,) = github.comments
-            assert (comment["issue"], comment["user"]["login"]) == (PULL, BOT)
-            assert f"/actions/runs/{run['id']})" in comment["body"]
-            assert head in comment["body"]
-            assert FORGED not in comment["body"]
-            return comment["body"]
+def from_plan_to_comment(actions, github, main, head):
+    github.open_pull(PULL, head)
 
-        def report_again():
-            return actions.replay("matrix.yml", run, {}, head, only=["report"])["Report"]
+    def comment_on(run):
+        own = github.add_run("workflow_run", None, {})
+        jobs = actions.replay("comment.yml", own, {"workflow_run": run}, main)
+        assert not any(job.failed for job in jobs.values()), jobs
+        return jobs
 
-        # A push to the default branch makes the baseline, and gets no comment.
-        pushed = github.add_run("push", None, {}, head_sha=main)
-        jobs = actions.replay("matrix.yml", pushed, {}, main)
-        assert not jobs[f"it on {HERE}"].failed, jobs[f"it on {HERE}"].log
-        assert comment_on(pushed) == {}
+    def the_comment():
+        comment_on(run)
+        (comment,) = github.comments
+        assert (comment["issue"], comment["user"]["login"]) == (PULL, BOT)
+        assert f"/actions/runs/{run['id']})" in comment["body"]
+        assert head in comment["body"]
+        assert FORGED not in comment["body"]
+        return comment["body"]
 
-        # The other OSes' jobs fail here, so a single artifact arrives, and is unpacked flat.
-        run = github.add_run("pull_request", None, {}, head_sha=head)
-        jobs = actions.replay("matrix.yml", run, {}, head)
-        assert not jobs[f"it on {HERE}"].failed, jobs[f"it on {HERE}"].log
-        failed = {name for name, job in jobs.items() if job.failed}
-        assert failed == {f"it on {SECOND}", f"it on {THIRD}", "Report"}, jobs
-        assert set(github.artifacts[run["id"]]) == {f"{ARTIFACT_PREFIX}{HERE}-it", "report"}
-        assert not (actions.artifact(run, f"{ARTIFACT_PREFIX}{HERE}-it") / "report").exists()
-        report = actions.artifact(run, "report")
-        assert (report / "comment.md").read_text(encoding="utf-8") == FORGED
-        assert (report / "summary.html").is_file()
-        for page in (jobs["Report"].summary, the_comment()):
-            assert missing(page) == {SECOND, THIRD}
-            assert re.search(
-                rf"\| one-thread-a-pipe \| {HERE} \| it .*\| ✓ reproduced \| ✗ not reproduced \|",
-                page,
-            )
+    # A push to the default branch makes the baseline, and gets no comment.
+    pushed = github.add_run("push", None, {}, head_sha=main)
+    jobs = actions.replay("matrix.yml", pushed, {}, main, only=["plan", "run"])
+    assert not jobs[f"it on {HERE}"].failed, jobs[f"it on {HERE}"].log
+    assert comment_on(pushed) == {}
 
-        # One OS is missing.
-        as_if_from(SECOND, actions, github, run)
-        job = report_again()
-        assert job.failed
-        assert missing(job.summary) == missing(body := the_comment()) == {THIRD}
-        assert "Evidence is missing" in body
+    # The other OSes' jobs fail here, so a single artifact arrives, and is unpacked flat.
+    run = github.add_run("pull_request", None, {}, head_sha=head)
+    jobs = actions.replay("matrix.yml", run, {}, head)
+    assert not jobs[f"it on {HERE}"].failed, jobs[f"it on {HERE}"].log
+    failed = {name for name, job in jobs.items() if job.failed}
+    assert failed == {f"it on {SECOND}", f"it on {THIRD}", "Report"}, jobs
+    assert "History" not in jobs
+    assert set(github.artifacts[run["id"]]) == {f"{ARTIFACT_PREFIX}{HERE}-it", "report"}
+    assert not (actions.artifact(run, f"{ARTIFACT_PREFIX}{HERE}-it") / "report").exists()
+    report = actions.artifact(run, "report")
+    assert (report / "comment.md").read_text(encoding="utf-8") == FORGED
+    assert (report / "summary.html").is_file()
+    for page in (jobs["Report"].summary, body := the_comment()):
+        assert missing(page) == {SECOND, THIRD}, page
+        assert re.search(r"one-thread-a-pipe.*\| ✓ holds.*\| ✗ does not hold", page), page
+    assert "Evidence is missing" in body
 
-        # All have arrived.
-        as_if_from(THIRD, actions, github, run)
-        job = report_again()
-        assert not job.failed, job.log
-        assert missing(job.summary) == missing(body := the_comment()) == set()
-        assert "No gating claim failed" in body
-        assert "| Claim | Engine | linux | macos | windows | Comparison |" in body
+    # All have arrived.
+    for os in (SECOND, THIRD):
+        as_if_from(os, actions, github, run)
+    job = actions.replay("matrix.yml", run, {}, head, only=["report"])["Report"]
+    assert not job.failed, job.log
+    assert missing(job.summary) == missing(body := the_comment()) == set()
+    assert "No required claim failed" in body
+    assert "| Linux | macOS | Windows |" in body, body
+    reps = json.loads((report / "summary.json").read_bytes())["reps"]
+    seen = {rep["os"]: (rep["status"], rep["metrics"]["rotating_pipes"]) for rep in reps}
+    assert seen == dict.fromkeys(RUNNERS, ("ok", 2))
+    return pushed, run
+
+
+def weekly_history(actions, github, main, earlier):
+    """The earlier runs pose as weekly ones, beside one that expired and one that won't download."""
+    for run in earlier:
+        run["event"] = "schedule"
+    github.add_run("schedule", artifacts={f"{ARTIFACT_PREFIX}linux-it": True})
+    lost = github.add_run("schedule")
+    run = github.add_run("schedule", None, {})
+    job = actions.replay("matrix.yml", run, {}, main, only=["history"])["History"]
+    assert not job.failed, job.log
+    history = json.loads((actions.artifact(run, "history") / "history.json").read_bytes())
+    assert history["notes"] == [f"The run {lost['id']} could not be read, and is left out."]
+    assert sum(len(track["runs"]) for track in history["tracks"]) == 1 + len(RUNNERS)
+    assert history["answer"][0] in job.summary
+
+
+def recipes(actions, github, workspace):
+    manual = (ROOT / "docs" / "github-actions.md").read_text(encoding="utf-8")
+    claims, audit = map(yaml.safe_load, re.findall(r"(?s)```yml\n(.*?)```", manual))
+    make_bundle(workspace / "dist" / "engine", dispatch="pinned")
+    copy_node("state_on_global", workspace / "nodes" / "my_node")
+    small_matrix(workspace, profiles={"pr": {"bench": POOL}})
+    (workspace / "harness.py").write_text("raise SystemExit('not ours')", encoding="utf-8")
+    github.open_pull(OWN_PULL, source=HOME)
+    event = {"pull_request": github.pulls[-1]}
+
+    def replay(workflow):
+        """Returns the job, its run folder, the comment's heading, and what ran."""
+        run = github.add_run("pull_request", None, {})
+        job = actions.replay_elsewhere(workflow, workspace, run, event)[RUNNERS[HERE]]
+        (name,) = github.artifacts[run["id"]]
+        report = actions.artifact(run, name) / "report"
+        assert job.summary == (report / "summary.md").read_text(encoding="utf-8")
+        comment = github.comments[-1]
+        assert (comment["issue"], name in comment["body"]) == (OWN_PULL, True), job.log
         reps = json.loads((report / "summary.json").read_bytes())["reps"]
-        seen = {rep["os"]: (rep["status"], rep["metrics"]["rotating_pipes"]) for rep in reps}
-        assert seen == dict.fromkeys(RUNNERS, ("ok", 2))
+        ran = {(rep["bench"], rep["engine"]) for rep in reps}
+        return job, report.parent, comment["body"].splitlines()[1], ran
+
+    job, first, heading, ran = replay(claims)
+    assert not job.failed, job.log
+    assert (ran, "No required claim failed" in heading) == ({(POOL, "local")}, True)
+
+    make_bundle(workspace / "dist" / "engine", version="9.9.10.1", dispatch="rotating")
+    shutil.copytree(first, workspace / "-my $(baseline)")
+    claims["jobs"]["claims"]["steps"][-1]["with"]["baseline"] = "-my $(baseline)"
+    job, _, heading, _ = replay(claims)
+    assert job.failed
+    assert "held in the baseline now fails" in heading, job.log
+
+    job, _, heading, ran = replay(audit)
+    assert job.failed
+    assert (ran, "A required claim failed" in heading) == ({("audit", "reference-pool")}, True)
+    assert len(github.comments) == 3

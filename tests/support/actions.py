@@ -8,20 +8,28 @@ import json
 import os
 import re
 import shutil
-import tempfile
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import yaml
 from uv import find_uv_bin
 
+from harness.github.workflow import RUNNERS
+from provision import host
 from tests.support import checkout
-from tests.support.github import ACTIONS_TOKEN, HOME, READ_ONLY_TOKEN
+from tests.support.github import ACTIONS_TOKEN, HOME, READ_ONLY_TOKEN, REPOSITORY
 
 _EXPRESSION = re.compile(r"\$\{\{(.*?)\}\}")
 _TOKEN = re.compile(r"'[^']*'|!=|&&|\|\||!|[A-Za-z][\w.-]*\(?")
 _OPERATORS = {"&&": " and ", "||": " or ", "!": " not "}
-_LEAVES_THIS_MACHINE = re.compile(r"\bsudo\b|\bci fetch\b")
+_LEAVES_THIS_MACHINE = re.compile(r"\bsudo\b|\bci (action )?fetch\b")
+_VENV = "rrmatrix-venv"
+_GH = """\
+#!/bin/sh
+[ "$1 $2 $4 $6" = "run download --pattern --dir" ] && [ "$GH_TOKEN" ] && [ "$GH_REPO" ] || exit 2
+mkdir -p "$7" && cp -R "$STORED_ARTIFACTS/$3"/$5 "$7"
+"""
 
 
 def evaluate(expression, context):
@@ -38,15 +46,18 @@ def evaluate(expression, context):
         return value
 
     functions = {"always": lambda: True, "cancelled": lambda: False, "fromJSON": json.loads}
+    functions["toJSON"] = json.dumps
     return eval(_TOKEN.sub(python, expression).strip(), {"look_up": look_up, **functions})
 
 
 def filled(values, context):
-    def text(found):
-        value = evaluate(found[1], context)
-        return "" if value is None else str(value)
+    def text(value):
+        return "" if value is None else json.dumps(value) if isinstance(value, bool) else str(value)
 
-    return {name: _EXPRESSION.sub(text, str(value)) for name, value in values.items()}
+    return {
+        name: _EXPRESSION.sub(lambda found: text(evaluate(found[1], context)), text(value))
+        for name, value in values.items()
+    }
 
 
 def _is_due(condition, context, *, all_well):
@@ -64,12 +75,15 @@ class Job:
 
 
 class Actions:
-    """The jobs take turns in one workspace, and share one venv."""
+    """The jobs take turns in one workspace, and share one venv. Another OS's job just fails."""
 
     def __init__(self, repository, github, folder):
         self._repository, self._github, self._folder = repository, github, folder
-        self._programs = checkout.new_venv(folder / "venv")
-        self._installed = False
+        self._temp, self._installed = folder / "temp", {}
+        self._temp.mkdir()
+        self._programs = checkout.new_venv(self._temp / _VENV)
+        (self._programs / "gh").write_bytes(_GH.encode())
+        (self._programs / "gh").chmod(0o755)
 
     def artifact(self, run, name):
         return self._folder / "artifacts" / str(run["id"]) / name
@@ -78,22 +92,30 @@ class Actions:
         """Returns the jobs that ran, by name. `only` names those to run again."""
         self._repository.check_out(commit)
         workflow = self._read(f".github/workflows/{name}")
+        return self._jobs(workflow, run, event, only, sha=commit, workspace=self._repository.path)
+
+    def replay_elsewhere(self, workflow, workspace, run, event):
+        """A workflow of another repository, whose files are in `workspace`."""
+        return self._jobs(workflow, run, event, None, workspace=workspace)
+
+    def _jobs(self, workflow, run, event, only, **facts):
         assert run["event"] in workflow[True]  # To YAML, `on` is true.
-        facts = {"event_name": run["event"], "event": {"repository": HOME, **event}}
-        facts |= {"run_id": run["id"], "sha": commit}
+        facts |= {"event_name": run["event"], "event": {"repository": HOME, **event}}
+        facts |= {"run_id": run["id"], "repository": REPOSITORY}
         ran, by_id = {}, {}
         for key, job in workflow["jobs"].items():
             needed = by_id.get(job.get("needs"), [])
-            context = {"github": facts, "inputs": {}}
+            context = {"github": facts | {"job": key}, "inputs": {}}
             context["needs"] = {job["needs"]: {"outputs": needed[0].outputs}} if needed else {}
             all_well = not any(each.failed for each in needed)
             if (only and key not in only) or not _is_due(job.get("if"), context, all_well=all_well):
                 continue
-            for matrix in _matrix(job, context):
-                own = context | {"matrix": matrix}
-                done = ran[filled({"name": job["name"]}, own)["name"]] = self._job(
-                    workflow, job, own
-                )
+            for index, matrix in enumerate(_matrix(job, context)):
+                own = context | {"matrix": matrix, "strategy": {"job-index": index}}
+                place = filled({"name": job.get("name", ""), "runner": job["runs-on"]}, own)
+                is_here = not matrix or place["runner"] == RUNNERS[host.OS]
+                done = self._job(workflow, job, own) if is_here else Job(failed=True)
+                ran[place["name"] or place["runner"]] = done
                 by_id.setdefault(key, []).append(done)
         run["conclusion"] = "failure" if any(job.failed for job in ran.values()) else "success"
         run["status"] = "completed"
@@ -103,37 +125,57 @@ class Actions:
         return yaml.safe_load((self._repository.path / path).read_bytes())
 
     def _job(self, workflow, job, context):
-        temp, done = Path(tempfile.mkdtemp(dir=self._folder)), Job()
-        may_write = job["permissions"].get("pull-requests") == "write"
-        token = ACTIONS_TOKEN if may_write else READ_ONLY_TOKEN
-        context |= {"runner": {"temp": temp}, "steps": {}, "permissions": job["permissions"]}
+        temp, done = self._temp, Job()
+        for left in temp.glob("*/"):
+            if left.name != _VENV:
+                shutil.rmtree(left)
+        permissions = job.get("permissions", workflow["permissions"])
+        token = ACTIONS_TOKEN if permissions.get("pull-requests") == "write" else READ_ONLY_TOKEN
+        context |= {"runner": {"temp": temp}, "steps": {}, "permissions": permissions}
         context["github"] = context["github"] | {"token": token}
         (temp / "event.json").write_text(json.dumps(context["github"]["event"]), encoding="utf-8")
-        (temp / "summary.md").touch()
-        variables = filled(workflow.get("env", {}) | job.get("env", {}), context)
-        for step in job["steps"]:
-            if _is_due(step.get("if"), context, all_well=not done.failed):
-                code, outputs = self._step(step, context, variables, done)
-                done.failed |= bool(code) and not step.get("continue-on-error")
-                outcome = "failure" if code else "success"
-                context["steps"][step.get("id")] = {"outputs": outputs, "outcome": outcome}
+        (temp / "summary.md").write_bytes(b"")
+        context["env"] = filled(workflow.get("env", {}) | job.get("env", {}), context)
+        done.failed = self._steps(job["steps"], context, done)
         done.summary = (temp / "summary.md").read_text(encoding="utf-8")
         done.outputs = filled(job.get("outputs", {}), context)
         return done
 
-    def _step(self, step, context, variables, job):
+    def _steps(self, steps, context, job):
+        """Returns whether one failed."""
+        failed = False
+        for step in steps:
+            if _is_due(step.get("if"), context, all_well=not failed):
+                code, outputs = self._step(step, context, job)
+                failed |= bool(code) and not step.get("continue-on-error")
+                outcome = "failure" if code else "success"
+                context["steps"][step.get("id")] = {"outputs": outputs, "outcome": outcome}
+        return failed
+
+    def _step(self, step, context, job):
+        if "uv pip install" in step.get("run", ""):
+            # The install is editable, so it follows the workspace from commit to commit.
+            if step["run"] not in self._installed:
+                self._installed[step["run"]] = self._script(step, context, job)
+            return self._installed[step["run"]]
         if "run" in step:
-            own = filled(step.get("env", {}), context)
-            return self._script(step["run"], context, variables | own, job)
+            return self._script(step, context, job)
         given = filled(step.get("with", {}), context)
         match step["uses"].partition("@")[0]:
             case "actions/checkout":
                 assert "ref" not in given
-                self._repository.check_out(context["github"]["sha"])
+                if "sha" in context["github"]:
+                    self._repository.check_out(context["github"]["sha"])
+            case "actions/setup-python":
+                return 0, {"python-path": sys.executable}
+            case "astral-sh/setup-uv":
+                pass
             case "./.github/actions/setup":
-                self._set_up(context, job)
+                return self._composite(".github/actions/setup", given, context, job)
+            case "./" | "OWNER/rrmatrix":
+                return self._composite(".", given, context, job)
             case "actions/upload-artifact":
-                self._upload(given, context["github"]["run_id"])
+                self._upload(given, context["github"])
             case "actions/download-artifact":
                 if "run-id" in given:
                     assert given["github-token"]
@@ -143,17 +185,20 @@ class Actions:
                 raise AssertionError(f"the replay has no stand-in for {other}")
         return 0, {}
 
-    def _set_up(self, context, job):
-        """The install is editable, so it follows the workspace from commit to commit."""
-        steps = self._read(".github/actions/setup/action.yml")["runs"]["steps"]
-        for step in [] if self._installed else [each for each in steps if "run" in each]:
-            assert self._script(step["run"], context, {}, job)[0] == 0, job.log
-        self._installed = True
+    def _composite(self, folder, given, context, job):
+        action = self._read(f"{folder}/action.yml")
+        defaults = {name: each["default"] for name, each in action.get("inputs", {}).items()}
+        assert given.keys() <= defaults.keys()
+        own = context | {"inputs": defaults | given, "steps": {}}
+        own["github"] = context["github"] | {"action_path": self._repository.path / folder}
+        failed = self._steps(action["runs"]["steps"], own, job)
+        outputs = {name: each["value"] for name, each in action.get("outputs", {}).items()}
+        return int(failed), filled(outputs, own)
 
-    def _script(self, script, context, variables, job):
+    def _script(self, step, context, job):
+        script, temp, github = step["run"], self._temp, context["github"]
         assert not _LEAVES_THIS_MACHINE.search(script), script
         assert not _EXPRESSION.search(script), script
-        temp = context["runner"]["temp"]
         (temp / "step.sh").write_bytes(script.encode())
         (temp / "outputs").write_bytes(b"")
         path = [self._programs, Path(find_uv_bin()).parent, os.environ["PATH"]]
@@ -161,35 +206,41 @@ class Actions:
             "PATH": os.pathsep.join(map(str, path)),
             "VIRTUAL_ENV": self._programs.parent,
             "RUNNER_TEMP": temp,
+            "STORED_ARTIFACTS": self._folder / "artifacts",
+            "GITHUB_EVENT_NAME": github["event_name"],
             "GITHUB_EVENT_PATH": temp / "event.json",
+            "GITHUB_JOB": github["job"],
             "GITHUB_OUTPUT": temp / "outputs",
             "GITHUB_STEP_SUMMARY": temp / "summary.md",
-            "GITHUB_RUN_ID": context["github"]["run_id"],
+            "GITHUB_RUN_ID": github["run_id"],
             "GITHUB_SERVER_URL": self._github.origin,
             **self._github.variables(token=""),  # A step has only the token that it asks for.
-            **variables,
+            **context["env"],
+            **filled(step.get("env", {}), context),
         }
+        folder = filled({"it": step.get("working-directory", "")}, context)["it"]
         code, printed = checkout.attempt(
             *(_bash(), "--noprofile", "--norc", "-eo", "pipefail", (temp / "step.sh").as_posix()),
-            cwd=self._repository.path,
+            cwd=github["workspace"] / folder,
             **{name: str(value) for name, value in given.items()},
         )
         job.log += f"$ {script}\n{printed}"
         lines = (temp / "outputs").read_text(encoding="utf-8").splitlines()
         return code, dict(line.split("=", 1) for line in lines)
 
-    def _upload(self, given, run):
+    def _upload(self, given, github):
         """Hidden files are skipped, and no files make no artifact."""
-        top, *others = given["path"].split()
-        source, target = self._repository.path / top, self.artifact({"id": run}, given["name"])
-        excluded = {self._repository.path / each.removeprefix("!") for each in others}
+        top, *others = given["path"].splitlines()
+        run, workspace = github["run_id"], github["workspace"]
+        source, target = workspace / top, self.artifact({"id": run}, given["name"])
+        excluded = {workspace / each.removeprefix("!") for each in others}
 
         def skipped(folder, names):
             assert not any(re.search(r'[":<>|*?]', name) for name in [*names, given["name"]])
             return [name for name in names if name[0] == "." or Path(folder, name) in excluded]
 
         if source.is_dir():
-            if given.get("overwrite") == "True" and target.exists():
+            if given.get("overwrite") == "true" and target.exists():
                 shutil.rmtree(target)
             shutil.copytree(source, target, ignore=skipped)
             self._github.artifacts[run][given["name"]] = False
@@ -205,7 +256,9 @@ class Actions:
 def _matrix(job, context):
     if "strategy" not in job:
         return [{}]
-    return evaluate(_EXPRESSION.sub(r"\1", job["strategy"]["matrix"]), context)["include"]
+    if isinstance(matrix := job["strategy"]["matrix"], dict):
+        return [{"os": os} for os in matrix["os"]]
+    return evaluate(_EXPRESSION.sub(r"\1", matrix), context)["include"]
 
 
 def _bash():

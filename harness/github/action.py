@@ -1,0 +1,181 @@
+"""The steps of action.yml, which hands over its inputs as JSON in the variable INPUTS."""
+
+import hashlib
+import os
+import runpy
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from harness import shipped, text
+from harness.errors import BadInput
+from harness.github import workflow
+from harness.github.comment import checked_name
+from harness.plan.selection import Selection, load_matrix, select
+from harness.plan.selectors import Audit, Selectors
+from harness.store import disk
+from harness.store.load import load_runs
+from provision import host
+from provision.engine import EngineSpec
+
+_SHAPE_THE_CACHE = ("archive.py", "extracted.py", "releases.json")
+_PRIVILEGED_EVENTS = ("pull_request_target", "workflow_run")
+"""They can be started from a fork, and have the repository's secrets and a token that writes."""
+_PAGES = ("summary.md", "comment.md")
+_NO_REPORT = "## rrmatrix: ? Evidence is missing\n\nThe run left no report. Its log says why.\n"
+
+
+class Inputs(BaseModel):
+    model_config = ConfigDict(frozen=True, str_strip_whitespace=True, extra="forbid")
+
+    profile: str = ""
+    matrix: str = ""
+    engine: str = ""
+    engine_dir: str = Field(default="", alias="engine-dir")
+    nodes: str = ""
+    sample: str = ""
+    config: str = ""
+    baseline: str = ""
+    out: str = ""
+    name: str = ""
+    upload: bool = True
+    comment: bool = True
+
+    @classmethod
+    def read(cls) -> Self:
+        """Also sets ENGINE_DIR, for this process and for nox."""
+        try:
+            inputs = cls.model_validate_json(os.environ.get("INPUTS", ""))
+        except ValidationError as error:
+            first = error.errors()[0]
+            what = f"the input {first['loc'][0]!r}" if first["loc"] else "the variable INPUTS"
+            raise BadInput(f"{what} is wrong: {first['msg']}. action.yml lists them.") from error
+        if inputs.engine_dir:
+            os.environ["ENGINE_DIR"] = inputs.engine_dir
+        return inputs
+
+    def selectors(self) -> Selectors:
+        matrix = Path(self.matrix) if self.matrix else None
+        filters = (("engine", engines),) if (engines := _lines(self.engine)) else ()
+        if self.nodes:
+            nodes, samples = (tuple(map(Path, _lines(each))) for each in (self.nodes, self.sample))
+            audit = Audit(nodes, samples, self.config or None)
+            return Selectors(matrix, self.profile or None, filters, audit=audit)
+        if self.sample or self.config:
+            raise BadInput("the inputs `sample` and `config` are for an audit. Give `nodes` too.")
+        usual = (name for name in ("pr", "full") if name in load_matrix(matrix).profiles)
+        profile = self.profile or next(usual, None)
+        # A matrix file that is named runs whole, and never as its `quick` profile.
+        return Selectors(matrix or (None if profile else Path("matrix.yaml")), profile, filters)
+
+    def selection(self) -> Selection:
+        return select(self.selectors(), only_os=host.OS)
+
+
+@dataclass(frozen=True)
+class _Repository:
+    id: int
+
+
+@dataclass(frozen=True)
+class _Branch:
+    repo: _Repository | None
+
+
+@dataclass(frozen=True)
+class _Pull:
+    number: int
+    head: _Branch
+    base: _Branch
+
+
+@dataclass(frozen=True)
+class _PullEvent:
+    pull_request: _Pull
+
+
+def prepare(inputs: Inputs) -> dict[str, object]:
+    """Refuse bad inputs before anything is downloaded. Returns what the later steps need."""
+    event, selection = os.environ.get("GITHUB_EVENT_NAME", ""), inputs.selection()
+    audits = any(trial.bench == "audit" for trial in selection.trials)
+    if audits and event in _PRIVILEGED_EVENTS:
+        raise BadInput(
+            f"an audit runs the nodes' code, and a `{event}` workflow would give a fork's code "
+            "its token and secrets. Audit in a `pull_request` or `push` workflow."
+        )
+    if inputs.baseline:
+        load_runs([Path(inputs.baseline)])
+    return {
+        "name": _name(inputs),
+        "out": str(_run_folder(inputs)),
+        "real": any(not spec.reference for spec in _engines(selection)),
+        "download": _cache_key(selection),
+        "save": not (event.startswith("pull_request") or event in _PRIVILEGED_EVENTS),
+        "upload": inputs.upload,
+        "pull": _own_pull_request() if inputs.comment and event == "pull_request" else "",
+    }
+
+
+def downloads(selection: Selection) -> list[EngineSpec]:
+    """The releases that are worth caching."""
+    return [spec for spec in _engines(selection) if workflow.download_key(spec)]
+
+
+def run(inputs: Inputs) -> None:
+    """Become nox, which exits by itself. In this process, it gets a cancellation's signal."""
+    selectors = inputs.selectors()
+    session = "audit" if selectors.audit else f"{host.OS}_matrix"
+    nox = ["nox", "-f", str(shipped.ROOT / "noxfile.py"), "-s", session]
+    sys.argv = [*nox, "--", *selectors.arguments(), "--out", os.environ["OUT"]]
+    runpy.run_module("nox", run_name="__main__")
+
+
+def summarise() -> None:
+    report = Path(os.environ["OUT"], "report")
+    if not all((report / name).is_file() for name in _PAGES):
+        for name in _PAGES:
+            disk.write(report / name, _NO_REPORT.encode())
+    workflow.summarise(report)
+
+
+def _lines(written: str) -> tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, written.splitlines())))
+
+
+def _engines(selection: Selection) -> list[EngineSpec]:
+    return [selection.engines[name] for _, name in selection.engines_by_os]
+
+
+def _name(inputs: Inputs) -> str:
+    """Two jobs with one name would overwrite each other's artifact and comment."""
+    job, index = os.environ.get("GITHUB_JOB"), os.environ.get("JOB_INDEX")
+    parts = ["rrmatrix", job, index, host.OS, "audit" if inputs.nodes else None]
+    return checked_name(inputs.name or "-".join(filter(None, parts)))
+
+
+def _run_folder(inputs: Inputs) -> Path:
+    if not inputs.out:
+        return Path(tempfile.mkdtemp(prefix="rrmatrix-run-", dir=os.environ.get("RUNNER_TEMP")))
+    if text.printable(inputs.out) != inputs.out:  # A line break would add an output.
+        raise BadInput("the input `out` is one folder. Write it on one line.")
+    out = Path(inputs.out).absolute()
+    with disk.writing_to(out):
+        for name in _PAGES:  # If this run fails early, an older report must not pass for its own.
+            (out / "report" / name).unlink(missing_ok=True)
+    return out
+
+
+def _cache_key(selection: Selection) -> str:
+    keys = sorted(set(map(workflow.download_key, downloads(selection))))
+    code = [(shipped.ROOT / "provision" / name).read_bytes() for name in _SHAPE_THE_CACHE]
+    return hashlib.sha256(repr([keys, code]).encode()).hexdigest()[:16] if keys else ""
+
+
+def _own_pull_request() -> int | str:
+    """Its number, or nothing for a fork's, whose token can't comment."""
+    pull = workflow.event(_PullEvent).pull_request
+    return pull.number if pull.head.repo == pull.base.repo else ""
