@@ -66,7 +66,8 @@ def workplace(tmp_path):
 
 def with_runs(words, workplace):
     """An example stands in for each run of the reader's own."""
-    for run in build_parser().parse_args(words).runs:
+    options = build_parser().parse_args(words)
+    for run in filter(None, [*options.runs, getattr(options, "baseline", None)]):
         example = ROOT / run if (ROOT / run).is_relative_to(EXAMPLES) else None
         shutil.copytree(example or EXAMPLES / "linux-reference", workplace / run)
     return words

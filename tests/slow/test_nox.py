@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.plan import matrix_file
 from provision import host
 from tests.support import ROOT, published
 from tests.support.bundles import make_bundle
@@ -305,6 +306,21 @@ def test_a_failed_cell_stops_neither_the_others_nor_the_report(home):
     summary = summary_in(home / "run/report")
     assert [rep["status"] for rep in reps(summary, engine="here")] == ["ok"]
     assert "404" in findings(summary, "engine-unavailable")[0]["text"]
+
+
+@pytest.mark.ci
+def test_one_command_shows_two_langchains_side_by_side(home):
+    small_matrix(home / "small", variants=["engine", "seq"])
+    venvs = matrix_file.shipped_matrix().venvs
+    with nox("-s", "quick", *SMALL, *(f"--venv={name}" for name in venvs), venvs=True) as run:
+        run.ends_with(0)
+    summary = summary_in(home / "run/report")
+    for name, pins in venvs.items():
+        (loop,), (pool,) = (reps(summary, venv=name, variant=each) for each in ("seq", "engine"))
+        assert loop["metrics"]["lc_version"] == pins.langchain_core
+        assert (pool["status"], pool["setup"]["sdk"]) == ("ok", pins.rocketride)
+    (row,) = [each for each in summary["diff"] if each["id"] == "concurrent-processing"]
+    assert (row["state"], row["about"]) == ("agree", ["SDK"])
 
 
 @pytest.mark.ci
