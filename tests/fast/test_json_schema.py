@@ -39,6 +39,8 @@ def test_accepts_the_shipped_matrix():
         "x-small: &small {docs: 8}\nbenches: {data_isolation: {<<: *small, gaps: 5}}",
         "deadlines: {first-start: 10}\nbenches: {concurrent-processing: {io-s: 0.5}}",
         "claims: {lines-of-code: null}",
+        "claims: {one-thread-a-pipe: {gates: true}}",
+        "venvs: {new: {python: 3.13}}\nmatrix: {venv: new}",
         "nodes: [a, {path: b, samples: c.txt, config: '{}', remembers: true}]",
         "reps:\nprofiles:\n  empty:\n",
         "include: [{m: 32}]\nexclude: {os: macos}",
