@@ -35,12 +35,18 @@ def product(subject: Subject) -> str:
 
 
 def column(subject: Subject, among: Sequence[Subject], summary: Summary) -> str:
-    """What tells it from the others."""
+    """What tells it from the others, with the versions in which named venvs differ."""
     if len({each.run for each in among}) == 1 and (subject.engine or subject.venv):
-        return subject.engine_title
-    same_engine = len({each.engine_title for each in among}) == 1
-    place = machine(subject.run, summary)
-    return place if same_engine else f"{place}, {subject.engine_title}"
+        title = subject.engine_title
+    else:
+        title = machine(subject.run, summary)
+        if len({each.engine_title for each in among}) > 1:
+            title += f", {subject.engine_title}"
+    if len({each.venv for each in among}) == 1:
+        return title
+    held = [_held([each]) for each in among]
+    own = [each for each in _held([subject]) if not all(each in other for other in held)]
+    return f"{title}: {', '.join(own)}" if own else title
 
 
 def place(subjects: Iterable[Subject], summary: Summary, among: Sequence[Subject] = ()) -> str:
@@ -60,21 +66,20 @@ def place(subjects: Iterable[Subject], summary: Summary, among: Sequence[Subject
 
 def venvs(subjects: Iterable[Subject]) -> list[str]:
     """A sentence on what each named venv held."""
-    reps = defaultdict(list)
+    by_venv = defaultdict(list)
     for subject in subjects:
-        if subject.venv:
-            reps[subject.venv] += [rep for rep in subject.reps if rep.valid]
-    sentences = []
-    for name, own in reps.items():
-        setups = {rep.series.setup for rep in own}
-        held = [
-            f"{package} {text.listed(sorted(known))}"
-            for package, key in (("LangChain", "langchain"), ("SDK", "sdk"), ("Python", "python"))
-            if (known := {getattr(setup, key) for setup in setups} - {None})
-        ]
-        if held:
-            sentences.append(f"The venv {name} had {text.listed(held)}.")
-    return sentences
+        by_venv[subject.venv].append(subject)
+    held = {name: _held(own) for name, own in by_venv.items() if name}
+    return [f"The venv {name} had {text.listed(own)}." for name, own in held.items() if own]
+
+
+def _held(subjects: Iterable[Subject]) -> list[str]:
+    setups = {rep.series.setup for subject in subjects for rep in subject.reps if rep.valid}
+    return [
+        f"{package} {text.listed(sorted(known))}"
+        for package, key in (("LangChain", "langchain"), ("SDK", "sdk"), ("Python", "python"))
+        if (known := {getattr(setup, key) for setup in setups} - {None})
+    ]
 
 
 def versions(differences: Iterable[Difference]) -> str:

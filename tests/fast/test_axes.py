@@ -107,6 +107,7 @@ def test_the_venvs_of_one_run_stand_side_by_side(make):
     assert row(summary, THREADS)["state"] == "agree"
     said = comment(Page.of(summary_of(run)))
     assert "failed on Linux with the venv new." in said
+    assert "| v3.2.1 (venv new): LangChain 1.9.6 | v3.2.1 (venv old): LangChain 0.3.86 |" in said
     assert "The venv new had LangChain 1.9.6, SDK 1.2.0 and Python 3.11.9." in said
 
 
