@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 
+from harness.model.provenance import Build
 from harness.plan.schema import Matrix
 from provision.engine import EngineSpec
 
@@ -26,18 +27,21 @@ def pins_for(matrix: Matrix, venv: str | None, spec: EngineSpec | None) -> Pins:
     """The SDK is the named venv's, or the engine's `sdk`, or that of `venv`, or the release's."""
     pins = matrix.venv.pins
     if spec and (spec.sdk or "rocketride" not in matrix.venv.model_fields_set):
-        pins["rocketride"] = paired_sdk(spec, spec.release) or pins["rocketride"]
+        pins["rocketride"] = spec.sdk or _RELEASED_WITH.get(spec.release or "", pins["rocketride"])
     return pins | (matrix.venvs[venv].pins if venv else {})
 
 
-def paired_sdk(spec: EngineSpec, release: str | None) -> str | None:
-    return spec.sdk or _RELEASED_WITH.get(release or "")
-
-
-def is_known_pair(spec: EngineSpec, release: str, sdk: str) -> bool:
-    """Whether the two are known to speak the same wire format."""
-    paired = paired_sdk(spec, release)
-    return bool(paired and _same_version(sdk, paired)) or (release, sdk) in _ALSO_WORK
+def possible_mismatch(build: Build, sdk: str, fault: str) -> str | None:
+    """What to say of a fault, unless the two are known to speak the same wire format."""
+    release = "3.2.1" if build.is_reference else build.release  # It imitates that one.
+    paired = _RELEASED_WITH.get(release)
+    if sdk == paired or (release, sdk) in _ALSO_WORK:
+        return None
+    return (
+        f"engine {build.version} and SDK {sdk} may not speak the same wire format ({fault}). "
+        f"Run it with {f'SDK {paired}' if paired else 'its own SDK'}: give the engine "
+        f"`sdk: {paired or 'VERSION'}` in the matrix file, and use nox."
+    )
 
 
 def unmet(pins: Pins, installed: Pins) -> dict[str, str]:

@@ -15,7 +15,7 @@ from harness.judge.status import Assessment
 from harness.model.clock import Clock, duration
 from harness.model.provenance import Setup
 from harness.model.trial import Cell, Trial
-from harness.plan.pins import is_known_pair, paired_sdk
+from harness.plan.pins import possible_mismatch
 from harness.plan.selection import Selection
 from harness.runner import stopping
 from harness.runner.attempt import Job, attempt
@@ -129,18 +129,12 @@ class Schedule:
 
         Each further rep would wait out the same deadlines, so stop unless a pool has worked.
         """
-        if not (job.trial.engine and job.engine) or job.engine.build.is_reference:
+        if not (job.trial.engine and job.engine):
             return
-        name, build, sdk = job.trial.engine, job.engine.build, str(job.setup.sdk)
-        spec = self._selection.engines[name]
-        if is_known_pair(spec, build.release, sdk):
+        name = job.trial.engine
+        cause = possible_mismatch(job.engine.build, str(job.setup.sdk), redact(str(fault)))
+        if not cause:
             return
-        paired = paired_sdk(spec, build.release)
-        cause = (
-            f"engine {build.version} and SDK {sdk} may not speak the same wire format "
-            f"({redact(str(fault))}). Run it with {f'SDK {paired}' if paired else 'its own SDK'}: "
-            f"give the engine `sdk: {paired or 'VERSION'}` in the matrix file, and use nox."
-        )
         pair = name, job.trial.venv
         pools = [t for t in self._selection.trials if t.m and (t.engine, t.venv) == pair]
         # The fault may be that of the bench's own node, or chance.

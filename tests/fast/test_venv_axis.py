@@ -1,7 +1,8 @@
 import pytest
 
+from harness.model.provenance import Build
 from harness.plan import matrix_file
-from harness.plan.pins import unmet
+from harness.plan.pins import possible_mismatch, unmet
 from tests.support.inputs import refusal, selected, write_matrix
 
 ONE_POINT = "os: linux, engine: reference-pool, conn: module, m: 2"
@@ -102,6 +103,13 @@ def test_another_release_by_variable_brings_its_own_sdk(pool, monkeypatch):
     monkeypatch.setenv("RR_ENGINE_VERSION", "3.5.0")
     selection = pool("engines: {it: {release: 3.2.1, sdk: 1.2.0}}")
     assert {selection.pins(cell)["rocketride"] for cell in selection.cells} == {"1.5.0"}
+
+
+@pytest.mark.parametrize("engine", ["3.2.1.30", "reference"])
+def test_only_a_pair_that_is_not_known_to_work_is_suspected(engine):
+    build = Build(version=engine)
+    assert [possible_mismatch(build, sdk, "silence") for sdk in ("1.2.0", "1.5.0")] == [None, None]
+    assert f"engine {engine} and SDK 1.9.0" in possible_mismatch(build, "1.9.0", "silence")
 
 
 def test_a_pin_is_met_as_pip_and_nox_would_meet_it():

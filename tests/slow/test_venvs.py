@@ -76,7 +76,8 @@ def test_engines_with_their_own_sdks_share_the_work_that_needs_none(home, monkey
 )
 def test_another_wire_format_is_named_after_one_rep(home, version, advice):
     bundle = make_bundle(home / "bundle", fault="later_wire_format", version=version)
-    small_matrix(home, {"dir": bundle}, m=1, reps=5, attempts=1, deadlines={"document": 2})
+    engine = {"dir": bundle, "sdk": HERE["rocketride"]}  # Naming an SDK does not make it fit.
+    small_matrix(home, engine, m=1, reps=5, attempts=1, deadlines={"document": 2})
     run_here(expect=3)
     (plan,) = stored("trial.json")
     assert f"engine {version} and SDK {HERE['rocketride']} may not speak" in plan["unavailable"]
