@@ -234,7 +234,7 @@ def main(wanted):
             if is_killed(source, function, source.text(node), reaching(source, node), kills):
                 return f"{module}.{name} fails its tests when it is swapped in unchanged."
             for part, new, text in mutants(source, node):
-                able = (reaching(source, part) or reaching(source, node)) if function else tests
+                able = reaching(source, part) or reaching(source, node if function else source.tree)
                 made[module] += 1
                 if is_killed(source, function, text, able, kills):
                     killed[module] += 1

@@ -8,7 +8,7 @@ from harness.benches.audit.expect import shown, unknown, unmet
 from harness.benches.audit.record import Document
 from tests.support.made_up import mentions
 
-TOKENS = {"a": "zqaqz", "b": "zqbqz"}
+TOKENS = {"a": "zqaqz", "b": "zqbqz", "c": "zqcqz"}
 
 
 def baseline(first, second, other=("x", "x")):
@@ -41,6 +41,7 @@ def test_a_result_is_words_by_path_without_the_engines_fields():
         ("id 1 ok", "id 2 ok", "id 3", True),
         ("1 2 ok", "2 1 ok", "7 8 ok", False),
         ("p q ok", "q r ok", "s t ok", False),
+        ("p q s t", "q r s t", "p q t s", True),
         # But it may not be missing.
         ("id 1", "id 2", "id None", True),
         ("id 1", "id 2", "id null", True),
@@ -69,6 +70,7 @@ def test_a_result_is_words_by_path_without_the_engines_fields():
         ("a b c Elapsed 5", "a b c Elapsed 5", "a b c Elapsed 4", False),
         ("5 ms", "5 ms", "4 ms", False),
         ("5ms", "5ms", "4ms", False),
+        ("5 Xms", "5 Xms", "4 Xms", True),
         ("5 a ms", "5 a ms", "4 a ms", True),
         ("took 5", "took 5", "took ages", True),
         ("took ages", "took ages", "took 5", True),
@@ -83,8 +85,7 @@ def test_only_what_the_controls_do_not_explain_is_a_difference(first, second, se
 )
 def test_a_number_that_every_result_holds_may_rise(seen, differs):
     assert bool(baseline("2", "2", ("2", "2")).difference("a", {"text": seen})) == differs
-    for other in ("2", "7"), ("7", "7"):
-        assert baseline("x", "x", other).difference("b", {"text": "8 8"})
+    assert baseline("2 2", "2 2", ("2 x", "7 x")).difference("a", {"text": "3 3"})
     assert baseline("7", "7", ("2", "2")).difference("b", {"text": "3"})
 
 
@@ -141,6 +142,7 @@ def test_a_difference_quotes_the_words_around_it(second, seen, excerpt):
         ("n 10", "n 14", True),
         ("n 14 more", "n 10", True),
         ("n 10", "n many", False),
+        ("n 10 more", "n 10", False),
         ("deadbeef", "deadbeef", False),
         ("deadbeef", "feedface", True),
         ({"one": "1"}, {"other": "9"}, False),
@@ -299,3 +301,9 @@ def test_keys_that_are_no_matchers_are_found_at_any_depth():
     inner = [{"path": "a", "each": {"any": {"deep": 1}}}, {"equals": {"data": 1}, "equal": 1}]
     found = unknown({"text": {"noError": True, "top": 1, "property": inner}, "other": None})
     assert sorted(found) == ["deep", "equal", "top"]
+
+
+def test_a_path_that_only_some_results_have():
+    both = {"text": "p", "extra": "zqaqz"}
+    assert baseline("p", "p", [{"extra": "q"}] * 2).difference("a", both)
+    assert baseline(both, "p").difference("a", {"text": "p"}) is None

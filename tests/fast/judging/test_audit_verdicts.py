@@ -475,6 +475,7 @@ def test_without_tokens_a_leak_is_another_documents_whole_result():
 
     expect(giving("cherry"), "ppff", APART, "a.txt is that of c.txt", fix=fixes.SHARED)
     expect(giving("cherry", documents=DOCUMENTS), "ppfp")
+    expect(giving("berry", documents=DOCUMENTS[:2]), "ppff")
     expect(giving("pear"), "ppfp")
     expect(giving(Reply(body={"error": "no", "text": ["cherry"]})), "ppfp")
     expect(giving("", replies(CONDITIONS, {C: ""})), "ppfp")

@@ -115,6 +115,7 @@ def test_what_one_side_did_not_record_is_said_and_is_no_bar():
     expect(row, DIVERGE, "SDK is not recorded in b")
     assert row.why.count("not recorded") == 1
     expect(row_of(series(GOOD), series(GOOD, setup=Setup())), AGREE, "kind of engine is not")
+    expect(row_of(series(GOOD), series(GOOD, setup=setup(langchain="1"))), AGREE, "LangChain is")
     partly = [series(GOOD, setup=setup(sdk="1")), series(GOOD, trial=toy(m=2))]
     assert row_of(partly, partly).why == ""
     assert "SDK" not in row_of(partly, series(GOOD, setup=setup(sdk="1"))).why
@@ -246,6 +247,7 @@ def test_the_subjects_work_is_compared():
     only(found_in(side(8), side(16)), finding.NOT_COMPARABLE, "toy on v1", "M (a: 8; b: 16)")
     only(found_in(side(8, engine=None), side(16, engine=None)), finding.NOT_COMPARABLE, "no engine")
     assert found_in(side(8), side(16, rep=BROKEN)) == []
+    assert found_in(*(series(GOOD, setup=setup(sdk=each)) for each in "12")) == []
     assert found_in(side(8, "control"), side(16, "control")) == []
 
 

@@ -100,3 +100,13 @@ def test_no_build_runs_more_than_the_limit():
 
     found = search(2, measure)
     assert (found.outcome, found.rates[1]) == ("unsure", Rate(1, limits.BISECT_REPS))
+
+
+@pytest.mark.parametrize(("failing", "clean"), [(Rate(1, 1), 19), (Rate(30, 30), 1)])
+def test_a_risk_of_five_percent_is_enough(failing, clean):
+    def measure(build, wanted):
+        assert wanted <= limits.BISECT_REPS
+        return failing if build else Rate(0, wanted)
+
+    found = search(2, measure)
+    assert (found.outcome, found.rates[0]) == ("found", Rate(0, clean))
