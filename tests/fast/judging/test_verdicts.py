@@ -174,7 +174,7 @@ def test_a_measurement_gives_no_verdict():
     expect(ruling := ruled(claim(RATE), series({})), UNSURE, "not recorded in 1", code=Exit.OK)
     assert outcomes(ruling) == ["measured"]
     expect(ruling := ruled(claim(RATE), series(BROKEN)), NO_DATA)
-    assert "not recorded" not in ruling.why
+    assert "0 reps" not in ruling.why
 
 
 @pytest.mark.parametrize("rival", [[BAD], [BROKEN], [{}], []])
