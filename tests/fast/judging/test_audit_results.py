@@ -307,3 +307,11 @@ def test_a_path_that_only_some_results_have():
     both = {"text": "p", "extra": "zqaqz"}
     assert baseline("p", "p", [{"extra": "q"}] * 2).difference("a", both)
     assert baseline(both, "p").difference("a", {"text": "p"}) is None
+
+
+@pytest.mark.parametrize(
+    ("usual", "seen", "differs"),
+    [("7", "4", False), ("8", "4", True), ("6", "3", True), ("0", "1", False)],
+)
+def test_a_count_of_what_is_free_may_fall_a_little_but_not_to_nearly_nothing(usual, seen, differs):
+    assert bool(baseline(usual, usual, (usual, usual)).difference("a", {"text": seen})) == differs

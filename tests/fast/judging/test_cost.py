@@ -55,6 +55,7 @@ def test_every_document_must_run_once():
         ("raised Oops", "engine", "wait raised Oops, and failed on 2 of 4"),
         ("import: ModuleNotFoundError", "engine", "Error. Install the module in the engine's own"),
         ("import: ModuleNotFoundError", "langchain", "in LangChain's environment,"),
+        (r"said caf\xe9\nand \x", "engine", "wait said café and "),
         ("has no function", "engine", "wait has no function"),
     ],
 )
