@@ -1,106 +1,147 @@
-"""Each measure runs the product as a user would, in processes of its own."""
+"""Each measure is a ratio to a baseline that is taken in the same run, on the same machine."""
 
 import contextlib
 import io
 import json
 import multiprocessing
 import os
-import statistics
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 from threading import Barrier
-from typing import Any
 from urllib.parse import quote
 
-from harness import shipped, text
+from benchmark.taking import (
+    BASELINE,
+    RRMATRIX,
+    Figure,
+    Setting,
+    metric,
+    output,
+    ratios,
+    seconds,
+    side_by_side,
+    summary,
+    timed,
+)
+from harness import shipped
 from harness.drive.workload import new_work
-from harness.model.clock import PHASES
+from harness.judge.stats import MIN_EFFECT, RACE_REPS
 from harness.plan.selection import select
 from harness.plan.selectors import Selectors
-from harness.plan.variables import NAMES
 from harness.store.folder import RunFolder
 from provision import host
 
-_RRMATRIX = (sys.executable, "-m", "harness")
 _NOX = (sys.executable, "-m", "nox")
-_SHORT_REPS = 10
+_POOL = "concurrent-processing"
+_FIXED_REPS = 10
+_PAIRS = 7
 _ENGINE_PHASES = ("engine_start", "warm_up", "measured")
 
 
-@dataclass(frozen=True)
-class Figure:
-    title: str
-    samples: Sequence[float]
-    """Empty if it was not measured."""
-    target: float | None = None
-    """The most that the median may be. `None` for a figure that only explains another."""
-    unit: str = " s"
-
-    @property
-    def missed(self) -> bool:
-        if self.target is None or not self.samples:
-            return False
-        return statistics.median(self.samples) > self.target
-
-    def __str__(self) -> str:
-        target = "" if self.target is None else f"≤ {self.target:g}{self.unit}"
-        if not self.samples:
-            return f"| {self.title} | {target} | not measured | 0 | |"
-        middle, least, most = (
-            text.figure(pick(self.samples), 3) for pick in (statistics.median, min, max)
-        )
-        seen = f"{middle}{self.unit} ({least}–{most})"
-        verdict = "missed" if self.missed else "met" if target else ""
-        return f"| {self.title} | {target} | {seen} | {len(self.samples)} | {verdict} |"
+def settled(setting: Setting) -> Iterator[Figure]:
+    """The settled run is also the one earlier run from which the fixed one is foreseen."""
+    chosen = ["--profile=full", f"--bench={_POOL}", "--m=8", f"--reps={_FIXED_REPS}"]
+    chosen += ["--engine=reference-pinned", "--engine=reference-rotating"]
+    early, fixed, variables = setting.scratch / "early", setting.scratch / "all", setting.own_cache
+    run = (*RRMATRIX, "run", *chosen, "--out")
+    early_s = timed(*run, early, "--until-settled", variables=variables)
+    foreseen_s = _estimate_s(chosen, variables)
+    fixed_s = timed(*run, fixed, variables=variables)
+    title = "`--until-settled` sooner than 10 reps, on the forced reference engines"
+    yield Figure(title, [fixed_s / early_s], at_least=3)
+    yield Figure("… verdicts that differ", [len(_verdicts(fixed) - _verdicts(early))], 0, unit="")
+    yield seconds("until settled", [early_s])
+    yield seconds("10 reps", [fixed_s])
+    yield _estimate_figure("those 10 reps", [foreseen_s / fixed_s])
 
 
-@dataclass(frozen=True)
-class Setting:
-    scratch: Path
-    reps: int
-    runs: Sequence[Path]
+def real_engine(setting: Setting) -> Iterator[Figure]:
+    """One round, which the settled run then resumes. So that round counts on both sides."""
+    title = "`--until-settled` sooner than ten times one round, for `full` on a real engine"
+    if not (variables := _with_real_engine(setting)):
+        yield Figure(title, [], at_least=3)
+        return
+    chosen, out = ["--profile=full", "--m=8"], setting.scratch / "run"
+    round_s = timed(*RRMATRIX, "run", *chosen, "--reps=1", "--out", out, variables=variables)
+    overheads = list(_overheads([out], [round_s]))
+    chosen.append("--until-settled")
+    foreseen_s = _estimate_s(chosen, variables)
+    early_s = round_s + timed(*RRMATRIX, "run", *chosen, "--out", out, variables=variables)
+    yield Figure(title, [_FIXED_REPS * round_s / early_s], at_least=3)
+    yield seconds("one round", [round_s])
+    yield seconds("until settled", [early_s])
+    yield seconds(f"of which the engine's races, at {RACE_REPS} reps each", [_races_s(out)])
+    yield _estimate_figure("that settled run", [foreseen_s / early_s])
+    yield from overheads
 
 
 def published(setting: Setting) -> Iterator[Figure]:
+    variables = _with_real_engine(setting)
+    outs = [setting.scratch / str(rep) for rep in range(setting.reps if variables else 0)]
+    run = (*RRMATRIX, "run", "--profile", "published", "--out")
+    walls = [timed(*run, out, variables=variables) for out in outs]
+    yield from _overheads(outs, walls)
+    yield seconds("one round of `published`", walls)
+
+
+def _with_real_engine(setting: Setting) -> dict[str, str] | None:
     """Only with ENGINE_DIR: the reference engine can't stand in, and we download nothing."""
-    engine = {name: os.environ[name] for name in ["ENGINE_DIR"] if os.environ.get(name)}
-    outs = [setting.scratch / str(rep) for rep in range(setting.reps if engine else 0)]
-    if engine:
-        _timed(*_RRMATRIX, "provision", "local", variables=engine)
-    run = (*_RRMATRIX, "run", "--profile", "published", "--out")
-    walls = [_timed(*run, out, variables=engine) for out in outs]
-    phases = [RunFolder(out).phases() for out in outs]
-    inside = [sum(each[name] for name in _ENGINE_PHASES) for each in phases]
-    shares = [100 * (1 - own / wall) for own, wall in zip(inside, walls, strict=True)]
-    yield Figure("One rep of `published`, on a real engine", walls, 155)
-    for name in PHASES:
-        if any(each[name] for each in phases):
-            yield Figure(f"… of which {name.replace('_', ' ')}", [each[name] for each in phases])
-    yield Figure("Its share outside engine start, warm-up and measured work", shares, 5, "%")
-    teardowns = [_metric(out, "data-isolation", "teardown_s") for out in outs]
-    yield Figure("Teardown of 32 pipes, on a real engine", teardowns, 1)
+    if not os.environ.get("ENGINE_DIR"):
+        return None
+    variables = {"ENGINE_DIR": os.environ["ENGINE_DIR"], **setting.own_cache}
+    output(*RRMATRIX, "provision", "local", variables=variables)
+    return variables
+
+
+def _overheads(runs: Sequence[Path], walls: Sequence[float]) -> Iterator[Figure]:
+    floors = [sum(RunFolder(run).phases()[name] for name in _ENGINE_PHASES) for run in runs]
+    title = "A round on a real engine, against its starts, warm-ups and measured work"
+    yield Figure(title, ratios(walls, floors), 1.05)
+    stops, starts = (
+        [metric(run, "data-isolation", x) for run in runs] for x in ("teardown_s", "warm_s")
+    )
+    yield Figure("Stopping 32 real pipes, against starting them", ratios(stops, starts), 0.02)
+
+
+def _races_s(run: Path) -> float:
+    """The time in the reps of each engine's trial that went on for as long as a race must."""
+    lasts = run.glob(f"*/*/run-{RACE_REPS:02}")
+    paths = (path for last in lasts for path in last.parent.glob("run-*/results.json"))
+    records = (json.loads(path.read_bytes()) for path in paths)
+    racing = (each for each in records if each["trial"]["engine"] and each["rep"] <= RACE_REPS)
+    return float(sum(sum(each["phases"].values()) for each in racing))
+
+
+def _estimate_s(selectors: Sequence[str], variables: Mapping[str, str]) -> float:
+    plan = json.loads(output(*RRMATRIX, "plan", "--json", *selectors, variables=variables))
+    return float(plan["estimate_s"])
+
+
+def _estimate_figure(what: str, samples: Sequence[float]) -> Figure:
+    return Figure(f"`estimate_s` against the time of {what}", samples, 1.5, 0.67)
+
+
+def _verdicts(run: Path) -> set[tuple[str, str, str]]:
+    return {(each["id"], each["engine"], each["verdict"]) for each in summary(run)["claims"]}
 
 
 def disturbance(setting: Setting) -> Iterator[Figure]:
     """Each rep of the pool is set against the bare work that ran next to it."""
     matrix = setting.scratch / "matrix.yaml"
     matrix.write_text("benches: {concurrent-processing: {variants: engine}}", encoding="utf-8")
-    run = [*_RRMATRIX, "run", "--matrix", str(matrix), "--bench", "concurrent-processing"]
+    run = [*RRMATRIX, "run", "--matrix", str(matrix), "--bench", _POOL]
     run += ["--engine", "reference-pinned", "--conn", "thread_local", "--m", "8", "--out"]
     pools, bares = [], []
-    for rep in range(_SHORT_REPS):
-        _timed(*run, out := setting.scratch / f"pool{rep}")
-        pools.append(_metric(out, "concurrent-processing", "wall_s"))
+    for rep in range(_PAIRS):
+        output(*run, out := setting.scratch / f"pool{rep}", variables=setting.own_cache)
+        pools.append(metric(out, _POOL, "wall_s"))
         bares.append(bare_wall_s(setting.scratch / f"bare{rep}", m=8, docs=64))
-    ratios = [pool / alone for pool, alone in zip(pools, bares, strict=True)]
-    yield Figure("Wall time at M=8 on `reference-pinned`, against the bare work", ratios, 1.1, "×")
-    yield Figure("… the pool", pools)
-    yield Figure("… the bare work, in 8 processes", bares)
+    title = "Wall time at M=8 on `reference-pinned`, against the bare work"
+    yield Figure(title, ratios(pools, bares), 1.1)
+    yield seconds("the bare work, in 8 processes", bares)
 
 
 def bare_wall_s(folder: Path, m: int, docs: int) -> float:
@@ -128,73 +169,47 @@ def _lane(folder: Path, docs: int, warm: Barrier) -> tuple[float, float]:
 def fresh_clone(setting: Setting) -> Iterator[Figure]:
     """Of the last commit. This session's own venv has warmed the package cache."""
     cells = len(select(Selectors(shipped.MATRIX, "quick"), only_os=host.OS).cells)
-    walls, phases, venvs = [], [], []
+    walls, floors, shares = [], [], []
     for clone in (setting.scratch / str(rep) for rep in range(setting.reps)):
-        _timed("git", "clone", "--quiet", shipped.ROOT, clone)
+        output("git", "clone", "--quiet", shipped.ROOT, clone)
         folder = RunFolder(clone / "runs" / "quick")
-        walls.append(_timed(*_NOX, "--", "--out", folder.path, cwd=clone))
-        phases.append(folder.phases())
-        # A finished run has no rep left to do, but nox builds every cell's venv again.
-        _timed(*_NOX, "--", "--out", folder.path, cwd=clone)
-        venvs.append((folder.phases()["venv"] - phases[-1]["venv"]) / cells)
-    yield Figure("`nox` on a fresh clone", walls, 60)
-    for name in PHASES:
-        yield Figure(f"… of which {name.replace('_', ' ')}", [each[name] for each in phases])
-    yield Figure("A cell's venv, after the first", venvs, 2)
+        walls.append(timed(*_NOX, "--", "--out", folder.path, cwd=clone))
+        floors.append(sum(folder.phases()[name] for name in _ENGINE_PHASES))
+        shares.append(folder.phases()["venv"] / floors[-1])
+    title = "`nox` on a fresh clone, against its starts, warm-ups and measured work"
+    yield Figure(title, ratios(walls, floors), 1.5)
+    yield Figure(f"… its {cells} cells' venvs, against the same", shares, 0.2)
+    yield seconds("`nox`", walls)
 
 
-def start_up(_: Setting) -> Iterator[Figure]:
+def start_up(setting: Setting) -> Iterator[Figure]:
+    baseline = setting.baseline()
     for word in ("--help", "plan"):
-        yield Figure(f"`rrmatrix {word}`", _repeated(*_RRMATRIX, word), 0.5)
+        now, before = side_by_side(baseline, _PAIRS, *RRMATRIX, word)
+        yield Figure(f"`rrmatrix {word}`, against {BASELINE}", ratios(now, before), MIN_EFFECT)
+        yield seconds(f"`rrmatrix {word}`", now)
 
 
 def report(setting: Setting) -> Iterator[Figure]:
-    samples = _repeated(*_RRMATRIX, "report", *setting.runs, "--out", setting.scratch)
-    yield Figure(f"Report of {', '.join(run.name for run in setting.runs)}", samples, 5)
+    command = (*RRMATRIX, "report", *setting.runs, "--out", setting.scratch / "report")
+    now, before = side_by_side(setting.baseline(), _PAIRS, *command)
+    names = ", ".join(run.name for run in setting.runs)
+    yield Figure(f"Report of {names}: sooner than {BASELINE}", ratios(before, now), at_least=2)
+    yield seconds("the report", now)
 
 
 def yardstick() -> float:
     """How fast this machine is just now, by which its figures can be set against another's."""
-    return _timed(sys.executable, "-c", "sum(range(10**7))")
+    return timed(sys.executable, "-c", "sum(range(10**7))")
 
 
 MEASURES: Mapping[str, Callable[[Setting], Iterator[Figure]]] = {
-    "published": published,
-    "disturbance": disturbance,
-    "fresh-clone": fresh_clone,
-    "start-up": start_up,
     "report": report,
+    "disturbance": disturbance,
+    "start-up": start_up,
+    "settled": settled,
+    "real-engine": real_engine,
+    "fresh-clone": fresh_clone,
+    "published": published,
 }
-
-
-def _timed(
-    *command: str | Path, cwd: Path = shipped.ROOT, variables: Mapping[str, str] | None = None
-) -> float:
-    """No variable of the user's changes what is measured. A failure is never a figure."""
-    env = {name: value for name, value in os.environ.items() if name not in NAMES}
-    started = time.perf_counter()
-    done = subprocess.run(
-        command,
-        cwd=cwd,
-        env={**env, **(variables or {})},
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        encoding="utf-8",
-        errors="replace",
-        check=False,
-    )
-    if done.returncode:
-        typed = host.quote_command(list(map(str, command)))
-        sys.exit(f"{done.stdout}\n{typed} exited with {done.returncode}, so it has no time.")
-    return time.perf_counter() - started
-
-
-def _repeated(*command: str | Path) -> list[float]:
-    _timed(*command)  # The first call compiles what it imports.
-    return [_timed(*command) for _ in range(_SHORT_REPS)]
-
-
-def _metric(run: Path, bench: str, name: str) -> float:
-    summary: Any = json.loads((run / "report" / "summary.json").read_bytes())
-    (rep,) = (r for r in summary["reps"] if (r["bench"], r["variant"]) == (bench, "engine"))
-    return float(rep["metrics"][name])
+BY_DEFAULT = ("report", "disturbance", "start-up", "settled", "real-engine")

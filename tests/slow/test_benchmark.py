@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from benchmark.measures import Figure, bare_wall_s
+from benchmark.measures import bare_wall_s
+from benchmark.taking import Figure
 from tests.support import ROOT
 
 
@@ -19,14 +20,17 @@ def benchmark(*arguments):
 @pytest.mark.parametrize(
     ("samples", "target", "missed", "row"),
     [
-        ([1, 2, 90], 2, False, "| it | ≤ 2 s | 2 s (1–90) | 3 | met |"),
-        ([1, 3, 3], 2, True, "| it | ≤ 2 s | 3 s (1–3) | 3 | missed |"),
-        ([9], None, False, "| it |  | 9 s (9–9) | 1 |  |"),
-        ([], 2, False, "| it | ≤ 2 s | not measured | 0 | |"),
+        ([1, 2, 90], {"at_most": 2}, False, "| it | ≤ 2× | 2× (1–90) | 3 | met |"),
+        ([1, 3, 3], {"at_most": 2}, True, "| it | ≤ 2× | 3× (1–3) | 3 | missed |"),
+        ([3], {"at_least": 3}, False, "| it | ≥ 3× | 3× | 1 | met |"),
+        ([2.9], {"at_least": 3}, True, "| it | ≥ 3× | 2.9× | 1 | missed |"),
+        ([1], {"at_most": 0, "unit": ""}, True, "| it | ≤ 0 | 1 | 1 | missed |"),
+        ([9], {}, False, "| it |  | 9× | 1 |  |"),
+        ([], {"at_most": 2}, False, "| it | ≤ 2× | not measured | 0 | |"),
     ],
 )
 def test_the_median_is_held_to_the_target(samples, target, missed, row):
-    figure = Figure("it", samples, target)
+    figure = Figure("it", samples, **target)
     assert (figure.missed, str(figure)) == (missed, row)
 
 
@@ -40,8 +44,8 @@ def test_the_bare_work_stores_every_document_from_a_process_for_each_pipe(tmp_pa
 
 
 def test_nothing_stands_in_for_a_real_engine():
-    done = benchmark("--only", "published")
-    assert (done.returncode, done.stdout.count("not measured")) == (0, 3)
+    done = benchmark("--only", "published", "--only", "real-engine")
+    assert (done.returncode, done.stdout.count("not measured")) == (0, 4)
 
 
 def test_a_command_that_fails_gives_no_figure(tmp_path):
