@@ -4,6 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
+from harness import imports
 from harness.cli.console import new_console
 from harness.code_size import measure
 from harness.errors import BadInput, Error, Exit, Fault
@@ -41,6 +42,7 @@ def step(options: argparse.Namespace) -> Exit:
     return under_nox.step(step, new_console(), nox_pid=options.nox_pid)
 
 
+@imports.uncollected()  # Nearly all that a report makes lives until it ends.
 def report(options: argparse.Namespace) -> Exit:
     from harness.runner import reporting  # Slow to import, and no cell needs it.
 

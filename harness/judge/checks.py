@@ -35,9 +35,14 @@ class Result:
 
 
 def is_about(trial: Trial, where: Where) -> bool:
-    facts = {key: getattr(trial, key) for key in ("bench", "variant", "case", "os", "m")}
-    facts["conn"] = trial.conn or "unrecorded"
-    return all(fact in (getattr(where, key) or [fact]) for key, fact in facts.items())
+    return (
+        (not where.bench or trial.bench in where.bench)
+        and (not where.variant or trial.variant in where.variant)
+        and (not where.case or trial.case in where.case)
+        and (not where.os or trial.os in where.os)
+        and (not where.m or trial.m in where.m)
+        and (not where.conn or (trial.conn or "unrecorded") in where.conn)
+    )
 
 
 def matching(reps: Sequence[Rep], where: Where) -> list[Rep]:
@@ -48,8 +53,7 @@ def matching(reps: Sequence[Rep], where: Where) -> list[Rep]:
         on_dispatch = unknown or dispatch in (where.dispatch or [dispatch])
         return bool(on_dispatch) and recorder in (where.recorded_by or [recorder])
 
-    trials = {trial for trial in {rep.trial for rep in reps} if is_about(trial, where)}
-    return [rep for rep in reps if rep.trial in trials and fits(rep)]
+    return [rep for rep in reps if is_about(rep.series.trial, where) and fits(rep)]
 
 
 def says(check: Check) -> str:

@@ -12,6 +12,8 @@ OWN_PROJECT = "rrmatrix_project"
 NOTE = "rrmatrix_note"
 """An event of our own, whose body only the bench that wrote it can read."""
 LANGCHAIN_TASK = "langchain"
+_CHATTER = ("apaevt_flow", "apaevt_status_update")
+"""Nine in ten of the earlier harness's events. They show only that their task exists."""
 _CHARACTERS_A_RECORD = 400
 _Kind = TypeVar("_Kind", bound=Record)
 
@@ -34,9 +36,11 @@ class Trace:
 
     def add(self, message: Mapping[str, Any]) -> None:
         """Take in one event. Raises `ValueError` if it is malformed."""
-        self._own = None
         try:
             body = message.get("body") or {}
+            if message.get("event") in _CHATTER and body.get("__id") in self._tasks:
+                return
+            self._own = None
             task = self._note_task(str(body.get("__id") or ""))
             for other in body.get("tasks") or ():
                 self._note_task(str(other["id"]))

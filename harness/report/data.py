@@ -1,6 +1,7 @@
 """The report for programs: summary.json, reps.csv and junit.xml. See docs/run-format.md."""
 
 import csv
+import functools
 import io
 import json
 from collections.abc import Iterator, Sequence
@@ -100,10 +101,13 @@ def rows(document: dict[str, Any]) -> list[dict[str, Any]]:
 def as_csv(table: Sequence[dict[str, Any]]) -> str:
     """With a BOM, which tells Excel the encoding, and a quote before text that it would run."""
 
+    @functools.cache  # Most cells repeat the one above.
+    def as_text(value: str) -> str:
+        line = plain(value)
+        return f"'{line}" if line.lstrip().startswith(_FORMULA) else line
+
     def cell(value: object) -> object:
-        if not isinstance(value, str):
-            return value
-        return f"'{plain(value)}" if plain(value).lstrip().startswith(_FORMULA) else plain(value)
+        return as_text(value) if isinstance(value, str) else value
 
     file = io.StringIO()
     lines = [table[0] if table else _KEYS, *(row.values() for row in table)]

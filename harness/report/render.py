@@ -1,14 +1,18 @@
 """Jinja, set up so that whatever a run says stays text in Markdown and in HTML."""
 
+import contextlib
 import functools
+import pickle
 import re
 from collections.abc import Callable
+from pathlib import Path
 
 import jinja2
 from markupsafe import Markup, escape
 
-from harness import shipped, text
+from harness import __version__, shipped, text
 from harness.store.redact import redact
+from provision import cache
 
 _MARKDOWN = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[-+#=]|(?<=^\d)[.)](?= )")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
@@ -16,6 +20,20 @@ _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 _LIVE = re.compile(r"(@|#(?=\d)|\bGH-(?=\d)|:(?=//|[a-z+-][\w+-]*:)|\bwww(?=\.))", re.IGNORECASE)
 _ZERO_WIDTH_SPACE = "&#8203;"
 _LONGEST = 2_000
+_VERSIONS = f"{__version__}-{jinja2.__version__}"
+
+
+class _Compiled(jinja2.FileSystemBytecodeCache):
+    """Compiling the templates takes longer than filling them. A report needs no writable cache."""
+
+    def load_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
+        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
+            super().load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
+        with contextlib.suppress(OSError):
+            Path(self.directory).mkdir(exist_ok=True)
+            super().dump_bytecode(bucket)
 
 
 def plain(value: object) -> str:
@@ -41,6 +59,7 @@ def _environment(html: bool) -> jinja2.Environment:
         # On for Markdown too, so that macros return Markup and are not escaped twice.
         autoescape=True,
         finalize=lambda value: _finalize(value, as_text, html),
+        bytecode_cache=_Compiled(str(cache.root() / "templates"), f"{_VERSIONS}-%s"),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

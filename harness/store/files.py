@@ -39,7 +39,8 @@ _UNREADABLE = (
     zlib.error,
 )
 _ZIP_METHODS = {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}  # The others unpack without bound.
-_KEPT_RECORDS = 10_000
+_KEPT_BYTES = 32 * 2**20
+_BYTES_A_RECORD = 1_000
 
 
 class Files:
@@ -47,8 +48,7 @@ class Files:
 
     def __init__(self, source: Path) -> None:
         self._source = source
-        self._kept: dict[PurePosixPath, Trace] = {}
-        self._kept_records = 0
+        self._bytes_to_keep = _KEPT_BYTES
         self._spent: Counter[_Cost] = Counter()
         self._allowed: dict[_Cost, int] = {
             "files": limits.RUN_FILES,
@@ -102,25 +102,41 @@ class Files:
         return [self._trace(path, shown(path)) for path in paths if path in self]
 
     def _trace(self, path: PurePosixPath, shown: str) -> TraceFile:
+        if kept := self._read_and_keep(path, shown):
+            return TraceFile(shown, lambda: kept)
         # Now, so that a refusal does not wait for the parsing. `read` will name any damage.
         with contextlib.suppress(*_UNREADABLE), self._openers[path]() as file:
             for cost in trace_file.costs(file):
                 self.spend("bytes of traces", cost)
 
-        return TraceFile(shown, functools.partial(self._read_trace, path, shown))
+        def read() -> Trace:
+            try:
+                with self._openers[path]() as file:
+                    return trace_file.read(file, shown)
+            except _UNREADABLE as error:
+                raise Fault(f"{shown} can't be read ({type(error).__name__})") from error
 
-    def _read_trace(self, path: PurePosixPath, shown: str) -> Trace:
-        """A report draws some of the traces that it has judged, so the first ones are kept."""
-        if path in self._kept:
-            return self._kept[path]
+        return TraceFile(shown, read)
+
+    def _read_and_keep(self, path: PurePosixPath, shown: str) -> Trace | None:
+        """A run's first traces are unpacked once, and not to count, to judge and to draw them."""
+        costs: list[int] = []
+
+        def count(cost: int) -> None:
+            costs.append(cost)
+            self._bytes_to_keep -= cost
+            if self._bytes_to_keep < 0:
+                raise ValueError("there is no room to keep it")
+
+        if self._bytes_to_keep <= 0:
+            return None
         try:
             with self._openers[path]() as file:
-                trace = trace_file.read(file, shown)
-        except _UNREADABLE as error:
-            raise Fault(f"{shown} can't be read ({type(error).__name__})") from error
-        if self._kept_records + trace.size <= _KEPT_RECORDS:
-            self._kept[path] = trace
-            self._kept_records += trace.size
+                trace = trace_file.read(file, shown, count)
+        except (Fault, *_UNREADABLE):
+            return None
+        self.spend("bytes of traces", sum(costs))
+        self._bytes_to_keep -= _BYTES_A_RECORD * trace.size
         return trace
 
     def spend(self, kind: _Cost, amount: int) -> None:

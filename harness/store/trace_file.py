@@ -4,7 +4,7 @@ import codecs
 import io
 import itertools
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
 from zipfile import BadZipFile
 
@@ -20,10 +20,12 @@ _BLOCK_BYTES = 2**15
 _LEAST_COST = 256  # Of a line or a block, so that the limit on bytes bounds their number too.
 
 
-def read(file: IO[bytes], path: str) -> Trace:
+def read(file: IO[bytes], path: str, count: Callable[[int], None] = lambda _: None) -> Trace:
+    """`count` is told the cost of each block before it is parsed."""
     trace, number = Trace(), 1
     try:
-        for _, lines in _bounded(file):
+        for cost, lines in _bounded(file):
+            count(cost)
             for line in lines:
                 if line and not line.isspace():
                     trace.add(_event(line))
