@@ -96,7 +96,9 @@ def _without_copies(every: Sequence[Series], notices: list[Notice]) -> Iterator[
 def _repeated_work(every: Sequence[Series]) -> Iterator[Notice]:
     """CI jobs each test another engine. Folders that test the same one may be separate tries."""
     tests = {
-        (each.part, each.trial.engine) for each in every if each.trial.engine and each.attempts
+        (each.part, (each.trial.engine, each.trial.venv))
+        for each in every
+        if each.trial.engine and each.attempts
     }
     folders = Counter(engine for _, engine in tests)
     if parts := sorted({part or "." for part, engine in tests if folders[engine] > 1}):
