@@ -74,7 +74,9 @@ def test_many_trials_give_few_timelines_that_open_with_the_errors(tmp_path):
 
 def test_a_report_parses_each_trace_once(tmp_path, monkeypatch):
     run, read, parsed = MadeUpRun(tmp_path / "run", reps=2).pool().serial(), trace_file.read, []
-    monkeypatch.setattr(trace_file, "read", lambda f, path: parsed.append(path) or read(f, path))
+    monkeypatch.setattr(
+        trace_file, "read", lambda f, path, *more: parsed.append(path) or read(f, path, *more)
+    )
     write_report(Page.of(summary_of(run)), tmp_path / "report")
     assert len(parsed) == len(set(parsed)) == 4
 
