@@ -12,7 +12,9 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import Any, TypedDict, TypeVar, Unpack
+
+from pydantic import TypeAdapter, ValidationError
 
 from harness.errors import BadInput, Exit, suggest
 from harness.judge import summary as judge
@@ -21,6 +23,7 @@ from harness.model.trial import Cell, Trial
 from harness.plan.selectors import Audit, Selectors
 
 StrPath = str | os.PathLike[str]
+_T = TypeVar("_T")
 
 
 class Selection(TypedDict, total=False):
@@ -111,7 +114,7 @@ def audit(
 
 
 def _paths(given: StrPath | Sequence[StrPath]) -> tuple[Path, ...]:
-    return tuple(map(Path, [given] if isinstance(given, str | os.PathLike) else given))
+    return _checked(tuple[Path, ...], _listed(given), "paths")
 
 
 def _run(selectors: Selectors, out: StrPath | None, *, quiet: bool) -> Summary:
@@ -142,11 +145,10 @@ def report(
     from harness.report.page import Page, write_report
     from harness.runner.reporting import judge_folders
 
-    every = [folders] if isinstance(folders, str | os.PathLike) else folders
-    if not every:
+    if not (every := list(_paths(folders))):
         raise BadInput("there is nothing to report on. Give at least one run folder.")
     judged = judge_folders(
-        list(map(Path, every)),
+        every,
         matrix=_path(matrix),
         baseline=_path(baseline),
         fail_on_change=fail_on_change,
@@ -166,13 +168,32 @@ def _selectors(given: Selection) -> Selectors:
         budget = budget.total_seconds()
     if budget is not None and not isinstance(budget, str):
         budget = f"{round(budget, 3) if isinstance(budget, float) else budget}s"
-    lists = {name: [each] if isinstance(each, str | int) else each for name, each in values.items()}
-    filters = tuple((name, tuple(map(str, each))) for name, each in lists.items())
-    return Selectors(_path(matrix), profile, filters, reps, until_settled=settled, budget=budget)
+    filters = tuple((name, tuple(map(str, _listed(each)))) for name, each in values.items())
+    for name in (name for name, chosen in filters if not chosen):
+        raise BadInput(f"{name} is empty. Give it a value, or leave it out to select all.")
+    return Selectors(
+        _path(matrix),
+        None if profile is None else _checked(str, profile, "profile"),
+        filters,
+        None if reps is None else _checked(int, reps, "reps"),
+        until_settled=None if settled is None else _checked(bool, settled, "until_settled"),
+        budget=budget,
+    )
+
+
+def _listed(given: object) -> list[object]:
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
+def _checked(kind: type[_T], given: object, name: str) -> _T:
+    try:
+        return TypeAdapter(kind).validate_python(given)
+    except ValidationError as error:
+        raise BadInput(f"{name} can't be {given!r:.100}. {error.errors()[0]['msg']}.") from None
 
 
 def _path(given: StrPath | None) -> Path | None:
-    return None if given is None else Path(given)
+    return None if given is None else _checked(Path, given, "a path")
 
 
 def _summary(judged: judge.Summary) -> Summary:

@@ -95,7 +95,7 @@ def _assess(evidence: Evidence) -> None:
     pipes = (evidence.trial.m or 1) if evidence.trial.engine else 1
     sent = delivery.routes(evidence, pipes, warmed=bool(evidence.trial.engine))
     if trace := evidence.trace:
-        found = _audit(trace.states.values(), sent)
+        found = _audit(trace.states.values(), sent, imported=evidence.imported)
         delivery.note_strays(evidence, found)
         if evidence.imported:
             delivery.require_times_fit(evidence)
@@ -109,13 +109,15 @@ def _assess(evidence: Evidence) -> None:
         evidence.expect(not strayed, f"{strayed:g} documents duplicated or leaked")
 
 
-def _audit(states: Iterable[State], sent: Mapping[str, int]) -> delivery.Delivery:
-    """The claim is about the measured documents. A warm-up counts only if it ran twice."""
+def _audit(
+    states: Iterable[State], sent: Mapping[str, int], *, imported: bool
+) -> delivery.Delivery:
     lists = [[name for name in state.items.split(",") if name != _LAST] for state in states]
     found = delivery.audit(lists, sent)
-    for names in (found.lost, found.leaked):
-        names.difference_update([name for name in names if delivery.is_warm_up(name)])
-    found.duplicated.discard(_EARLIER_WARM_UP)
+    if imported:  # Its warm-ups did not have our names.
+        for names in (found.lost, found.leaked):
+            names.difference_update([name for name in names if delivery.is_warm_up(name)])
+        found.duplicated.discard(_EARLIER_WARM_UP)
     return found
 
 

@@ -46,8 +46,9 @@ def audit(pipes: Iterable[Sequence[str]], sent: Mapping[str, int]) -> Delivery:
     leaked: set[str] = set()
     for names in pipes:
         known = [name for name in names if name in sent]
-        # Its warm-up document names a pipe. The earlier harness's did not: go by the majority.
-        votes = Counter(sent[name] for name in [n for n in known if is_warm_up(n)] or known)
+        # Its warm-up document names a pipe. With none or several, go by the majority.
+        named = {sent[name] for name in known if is_warm_up(name)}
+        votes = Counter(sent[name] for name in known if sent[name] in named or not named)
         home = max(votes, key=votes.__getitem__, default=-1)
         seen.update(names)
         leaked.update(name for name in names if sent.get(name) != home)
@@ -71,7 +72,9 @@ def recorded_names(evidence: Evidence, metric: str) -> set[str]:
 
 
 def note_strays(evidence: Evidence, found: Delivery) -> None:
-    """A repeat or a leak needs no more evidence to be a finding. A loss needs all of it."""
+    """What is a finding however much output is missing: a repeat, a leak, a reply with no run."""
+    dropped = _dropped(evidence, found)
+    evidence.seen |= {"docs_lost": len(dropped), "lost": sorted(dropped)}
     ours = found.duplicated & recorded_names(evidence, "resent")
     evidence.seen["docs_duplicated_or_leaked"] = len((found.duplicated - ours) | found.leaked)
     evidence.seen["duplicated"] = sorted(found.duplicated - ours)
@@ -79,8 +82,15 @@ def note_strays(evidence: Evidence, found: Delivery) -> None:
     evidence.require(not ours, f"we sent {text.listed(sorted(ours))} again, and it ran twice")
 
 
+def _dropped(evidence: Evidence, found: Delivery) -> set[str]:
+    """A warm-up that the engine dropped has a marker all the same, since we sent it again."""
+    names = recorded_names(evidence, "dropped") - found.duplicated
+    return {name for name in names if name in found.lost or is_warm_up(name)}
+
+
 def record(evidence: Evidence, found: Delivery) -> None:
     note_strays(evidence, found)
+    found.lost |= _dropped(evidence, found)
     evidence.seen |= {"docs_lost": len(found.lost), "lost": sorted(found.lost)}
     evidence.metrics |= {name: evidence.seen[name] for name in METRICS}
     for names, what in [

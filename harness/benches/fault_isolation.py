@@ -144,6 +144,9 @@ def _assess_pipes(evidence: Evidence) -> None:
             _require_crash(evidence, trace)
             marked = {each.doc for each in trace.markers if not each.error} & set(_SIBLINGS)
             evidence.require(len(marked) >= siblings, "a sibling finished but left no marker")
+            warmed = {str(each.doc) for each in trace.markers}
+            every = set(map(warm_up_doc, range(len(_HELD))))
+            evidence.require(every <= warmed, "a warm-up document left no marker")
         evidence.expect(siblings == len(_SIBLINGS), f"{siblings:g} of 3 siblings finished")
     evidence.expect(evidence.number("server_survived_crash"), "the server went down")
     evidence.expect(evidence.number("healthy_after_ok"), "a new pipe did not work afterwards")

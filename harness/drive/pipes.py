@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _T = TypeVar("_T")
 _WARM_UP_TRIES = 5
+_LINGER_S = 0.1
 TERMINATE_S = 20
 _ABANDONED_S = 900
 
@@ -40,6 +41,7 @@ class Pipes:
         """The process that last answered for each pipe."""
         self._received: list[str] = []
         self._resent: list[str] = []
+        self._dropped: list[str] = []
         self._rig = rig
         self._tokens: list[str] = []
 
@@ -74,6 +76,10 @@ class Pipes:
         ) in reply and "error" not in reply
         if received:
             self._received.append(name)
+        elif "error" not in reply:
+            self._dropped.append(name)
+        if self._dropped and self._received:  # A node that never ran may have failed to load.
+            self._rig.metrics["dropped"] = self._dropped
         if "workload" in reply:
             self.pids[pipe] = reply["workload"]["pid"]
         return received
@@ -123,6 +129,7 @@ class Pipes:
         await until(
             lambda: all_arrived() or not self.client.is_connected(), self._rig.deadlines.markers
         )
+        await asyncio.sleep(_LINGER_S)  # A repeat of the last document comes after its reply.
         return all_arrived()
 
     async def until_markers(self, expected: int, deadline_s: float) -> None:

@@ -89,7 +89,8 @@ def rule(name: str, claim: Claim, subject: Subject, only: Sequence[Rep] | None =
     if not (applies or "unsure" in outcomes):
         return Ruling(name, claim, subject, "no_data", "Nothing that it applies to was run.")
     needs = {} if "failed" in outcomes else needs
-    gaps = [*_gaps(name, subject, reps), *settling.unmet(needs, own)]
+    lost = [] if "failed" in outcomes else _lost_failures(name, reps)
+    gaps = [*_gaps(subject, reps), *lost, *settling.unmet(needs, own)]
     verdict = _verdict(outcomes, complete=not gaps, any_valid=any(rep.valid for rep in reps))
     words = [result.words for result in results if result.words]
     if verdict == "reproduced":
@@ -151,17 +152,17 @@ def _is_about_other_engines(claim: Claim, subject: Subject, measured: Sequence[R
     return any(rep.trial.engine for rep in checks.matching(subject.run.reps, claim.where))
 
 
-def _gaps(name: str, subject: Subject, reps: Sequence[Rep]) -> Iterator[str]:
+def _lost_failures(name: str, reps: Sequence[Rep]) -> list[str]:
+    paths = dict.fromkeys(rep.series.lost_failures.get(name) for rep in reps)
+    return [f"{path} refuted it, and is now lost" for path in paths if path]
+
+
+def _gaps(subject: Subject, reps: Sequence[Rep]) -> Iterator[str]:
     if invalid := [rep for rep in reps if not rep.valid]:
         why = str(invalid[0].assessment.reason).rstrip(".")
         if invalid[0].series.unreached:
             why = "the budget ran out before its first rep"
         yield f"{len(invalid)} of {text.count(len(reps), 'rep')} missing or invalid ({why:.160})"
-    for series in {id(rep.series): rep.series for rep in reps}.values():
-        path = series.failures.get(name)
-        readable = {attempt.path for attempt in series.attempts if attempt.setup}
-        if path and path not in readable and not series.copied:
-            yield f"{path} refuted it, and is now lost"
     if subject.run.run.has("damaged"):
         yield "the run's record of what it planned is damaged"
 

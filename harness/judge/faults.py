@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from harness import text
-from harness.errors import ENGINE_GONE, ENGINE_SILENT
+from harness.errors import CUT_SHORT, ENGINE_GONE, ENGINE_SILENT
 from harness.judge import finding
 from harness.judge.claims import Ruling
 from harness.judge.finding import Finding, paths
@@ -19,7 +19,7 @@ _NOTICES = {
     "left_out": finding.LEFT_OUT,
     "merged": finding.MERGED,
 }
-_ENGINE_STOPPED = re.compile(f"{ENGINE_GONE}|{ENGINE_SILENT}|markers arrived where")
+_ENGINE_STOPPED = re.compile(f"{ENGINE_GONE}|{ENGINE_SILENT}")
 
 
 def within(run: JudgedRun, rulings: Sequence[Ruling]) -> Iterator[Finding]:
@@ -39,9 +39,16 @@ def within(run: JudgedRun, rulings: Sequence[Ruling]) -> Iterator[Finding]:
 
 
 def lost_attempts(run: JudgedRun) -> list[Rep]:
-    """Those in which the engine died, hung or fell silent. Nobody can say whose fault that was."""
+    """Those in which the engine died or hung. Nobody can say whose fault that was."""
     attempts = (*run.failed_attempts, *(rep for rep in run.reps if not rep.valid))
     return [rep for rep in attempts if _ENGINE_STOPPED.search(str(rep.assessment.reason))]
+
+
+def other_retries(run: JudgedRun) -> list[Rep]:
+    """An engine's attempts that were run again for any other reason, such as lost output."""
+    lost = set(lost_attempts(run))
+    retried = (rep for rep in run.failed_attempts if rep.trial.engine and rep not in lost)
+    return [rep for rep in retried if rep.assessment.reason != CUT_SHORT]
 
 
 def _who_answered(subject: Subject) -> Iterator[Finding]:

@@ -229,6 +229,11 @@ def values(reps: Sequence[Rep], metric: str) -> list[float]:
     return [value for rep in reps if (value := rep.value(metric)) is not None]
 
 
+def distinct(reps: Iterable[Rep]) -> list[Rep]:
+    """Without copies, for a sum over several runs."""
+    return list({(rep.attempt and rep.attempt.fingerprint) or rep: rep for rep in reps}.values())
+
+
 def by_trial(reps: Sequence[Rep]) -> dict[Trial, list[Rep]]:
     groups = defaultdict(list)
     for rep in reps:

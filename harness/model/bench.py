@@ -68,6 +68,7 @@ COMMON_METRICS: Mapping[str, Metric] = {
     "node_ms": amount("Median time in the node", "ms", from_trace=True),
     "first_marker_at": amount("First document's start, since the epoch", from_trace=True),
     "receipts": amount("Documents that the engine answered for"),
+    "dropped": Metric("Documents that the engine accepted, with no word from the node", kind=list),
     "resent": Metric("Warm-up documents that were sent again", kind=list),
     "wall_s": amount("Time for the documents", "s"),
     "warm_s": amount("Start-up time", "s"),

@@ -44,6 +44,8 @@ class Attempt:
     seconds: float | None = None
     fingerprint: int | None = None
     """The same for an attempt and its copies."""
+    moved: bool = False
+    """Whether it was written to a folder of another name."""
 
 
 @dataclass(frozen=True)
@@ -70,8 +72,8 @@ class Series:
     part: str = ""
     """Which folder it came from, in a run that merges several."""
     unavailable: str | None = None
-    failures: Mapping[str, str] = field(default_factory=dict)
-    """By claim: the results.json of an attempt that the run recorded as refuting it."""
+    lost_failures: Mapping[str, str] = field(default_factory=dict)
+    """By claim: the results.json of an attempt that refuted it, and is gone or was replaced."""
     copied: frozenset[int] = frozenset()
     """Reps that another folder of the run holds too, and that are counted there."""
     sequential: bool = False

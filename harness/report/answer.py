@@ -71,12 +71,17 @@ def _is_about_nodes(summary: Summary) -> bool:
 def _tested(summary: Summary) -> str:
     subjects = _ran(summary.runs)
     products = text.listed(map(_product, sorted(subjects, key=lambda s: bool(s.setup.reference))))
-    peers = (rep for run in summary.runs for rep in run.reps if rep.valid and not rep.trial.engine)
+    valid = [rep for run in summary.runs for rep in run.reps if rep.valid]
+    peers = (r for r in valid if not r.trial.engine and r.bench and "engine" in r.bench.axes)
     versions = text.listed(sorted(filter(None, (rep.series.setup.langchain for rep in peers))))
     what = " against ".join(filter(None, [products, versions and f"LangChain {versions}"]))
     machines = text.listed((_machine(run, summary) for run in summary.runs), 4)
     if not what:
-        return f"No test finished on {machines}."
+        return (
+            f"This ran on {machines}, with no engine."
+            if valid
+            else f"No test finished on {machines}."
+        )
     if all(rep.imported for run in summary.runs for rep in run.reps):
         return f"This judges runs of RocketRide's own test scripts: {what} on {machines}."
     return f"This tests {what} on {machines}."
@@ -142,6 +147,11 @@ def _gaps(summary: Summary) -> Iterator[Headline]:
     if lost := sum(len(faults.lost_attempts(run)) for run in runs):
         were = "was" if lost == 1 else "were"
         clauses.append(f"{text.count(lost, 'attempt')} {were} lost when the engine died or hung")
+    if retried := sum(len(faults.other_retries(run)) for run in runs):
+        clauses.append(f"{text.count(retried, 'attempt')} left too little evidence to count")
+    if others := sum(len(run.other_setups) for run in runs):
+        attempts = text.count(others, "earlier attempt")
+        clauses.append(f"this leaves out {attempts} with other settings or versions")
     if any(run.run.has("damaged") or run.run.has("missing") for run in runs):
         clauses.append("some of the run's files are missing or damaged")
     if any(each.kind is finding.COPIES for each in summary.findings):

@@ -9,13 +9,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
 from harness.drive.children import Children
 from harness.drive.pipes import TERMINATE_S
 from harness.drive.rig import Rig
-from harness.errors import Error, Fault
+from harness.errors import CUT_SHORT, Error, Fault
 from harness.judge.status import Assessment, assess
 from harness.model.bench import Bench
 from harness.model.clock import Clock
+from harness.model.evidence import Metrics
 from harness.model.provenance import Setup
 from harness.model.run import Attempt, TraceFile
 from harness.model.trial import Trial
@@ -29,9 +32,9 @@ from provision.engine import Bundle, Engine, Server
 from provision.errors import StartFailed, Unavailable
 from provision.server import running
 
-CUT_SHORT = "the run was stopped during this attempt"
 _SPARE_PIPES = 1
 _OWN_GRACE_S = 1
+_STORABLE = TypeAdapter(Metrics, config=ConfigDict(allow_inf_nan=False))
 
 
 @dataclass(frozen=True)
@@ -196,4 +199,11 @@ def _judge(
         fault=fault,
         traces=[TraceFile(TRACE_FILE, lambda: rig.capture.trace)],
     )
-    return assess(made, bench)
+    assessment = assess(made, bench)
+    try:
+        _STORABLE.validate_python(assessment.metrics)
+    except ValidationError as error:
+        name = error.errors()[0]["loc"][0]
+        kinds = "a finite number, a text, or a list of only numbers or only texts"
+        return Assessment("invalid", f"the metric {name} can't be stored: make it {kinds}")
+    return assessment

@@ -13,6 +13,8 @@ from provision import host
 def writing_to(folder: Path) -> Iterator[None]:
     try:
         yield
+    except (FileExistsError, NotADirectoryError) as error:
+        raise Error(f"can't write to {folder}: a file is in the way. Give a folder.") from error
     except OSError as error:
         raise Error(
             f"can't write to {folder}: {error.strerror or error}. Free some space there, make it "

@@ -152,7 +152,9 @@ def _series(
         claim: root.shown(folder / text.printable(name[:100]) / RESULTS_FILE)
         for claim, name in noted.failures.items()
     }
-    series = Series(plan.trial, plan.setup, reps, shown, placed, root.part, unavailable, failures)
+    in_place = {each.path for each in placed if each.setup and not each.moved}
+    lost = {claim: path for claim, path in failures.items() if path not in in_place}
+    series = Series(plan.trial, plan.setup, reps, shown, placed, root.part, unavailable, lost)
     return dataclasses.replace(series, sequential=plan.sequential or bool(plan.stop), stop=stop)
 
 
@@ -213,6 +215,7 @@ def _attempt(files: Files, root: layout.Root, folder: PurePosixPath, unread: Att
         started=started,
         seconds=sum(record.phases.values()) or None,
         fingerprint=hash(content),
+        moved=layout.rep_folder(record.rep, record.attempt) != folder.name,
     )
 
 

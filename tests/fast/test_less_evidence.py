@@ -327,6 +327,11 @@ def test_a_copied_run_counts_once(tmp_path, make):
     assert "a and b hold copies" in said(judged(tmp_path / "a", tmp_path / "b"), "copied-reps")
 
 
+def test_the_opening_does_not_add_up_copies_of_a_run(example, tmp_path):
+    copy = shutil.copytree(example, tmp_path / "copy")
+    assert "moved 28 of 32 pipelines" in " ".join(judged(example, copy)["answer"])
+
+
 def test_an_old_run_kept_inside_is_left_out(failing, tmp_path):
     new = MadeUpRun(tmp_path / "new").pool(m=4).path
     failing.rename(new / "old")

@@ -21,6 +21,7 @@ DEFECTS = [
     ("substitutes", POOL, POOL, VICTIM),
     ("drop_document", POOL, "exactly-once", VICTIM),
     ("drop_document", DATA, DATA, VICTIM),
+    ("forges_warm_up", DATA, DATA, "warmup001.txt"),
     ("refuses", POOL, POOL, VICTIM),
     ("misroute", POOL, POOL, VICTIM),
     ("misroute", DATA, DATA, VICTIM),
@@ -42,12 +43,13 @@ OF_LANGCHAIN = [
 # Each defect fires once. One case of each also fires always.
 CASES = [(*case, True) for case in DEFECTS]
 CASES += [(*case, False) for case in {case[0]: case for case in DEFECTS}.values()]
+CASES.append(("drops_warm_up", POOL, POOL, "warmup001.txt", True))
 
 
 def run(home, bench, *, expect, fault=None, once=False, **matrix):
     bundle = make_bundle(home / "bundle", fault=fault, once=once)
     # An engine that forges a reply is waited for until this deadline.
-    deadlines = {"markers": 4} if fault in {"forges_reply", "substitutes"} else {}
+    deadlines = {"markers": 2} if fault in {"forges_reply", "forges_warm_up", "substitutes"} else {}
     small_matrix(home, {"dir": bundle}, **{"deadlines": deadlines, **matrix})
     assert main(["run", "--matrix=matrix.yaml", f"--bench={bench}", "--out=run"]) == expect
     return summary_in(Path("run", "report"))
@@ -86,8 +88,9 @@ def test_a_defect_shows_under_a_conn_mode_that_fails_anyway(home):
     assert VICTIM in ruling(summary, "exactly-once")["why"]
 
 
-def test_a_finding_outlives_the_attempt_that_showed_it(home):
-    summary = run(home, POOL, expect=1, fault="delivers_twice_then_dies", once=True)
+@pytest.mark.parametrize("fault", ["delivers_twice_then_dies", "drops_then_dies"])
+def test_a_finding_outlives_the_attempt_that_showed_it(home, fault):
+    summary = run(home, POOL, expect=1, fault=fault, once=True)
     assert [attempt["status"] for attempt in attempts().values()] == ["invalid", "ok"]
     assert VICTIM in ruling(summary, POOL)["why"]
 
@@ -98,6 +101,11 @@ def test_a_finding_outlives_the_attempt_that_showed_it(home):
 def test_the_opening_counts_the_attempts_lost_to_a_hang(home, once, code, lost):
     summary = run(home, POOL, expect=code, fault="hangs", once=once, deadlines={"document": 5})
     assert any(lost in each and "died or hung" in each for each in summary["answer"])
+
+
+def test_the_opening_counts_any_other_retry(home):
+    summary = run(home, CRASH, expect=0, fault="no_markers", once=True, deadlines={"markers": 2})
+    assert any("1 attempt left too little evidence" in each for each in summary["answer"])
 
 
 @pytest.mark.parametrize("bench", [POOL, DATA, CRASH, AUTHORING])

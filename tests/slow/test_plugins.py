@@ -77,6 +77,27 @@ def test_any_metric_is_valid_and_a_report_imports_nothing_that_a_run_names(home)
     assert "stored status" in findings(summary.document, "unknown-bench")[0]["text"]
 
 
+@pytest.mark.parametrize("value", ["float('inf')", "{'a': 1}"])
+def test_a_metric_that_cannot_be_stored_is_named(home, value):
+    matrix = with_plugin(home, ODD.replace("[1.5, -2]", value), attempts=1)
+    summary = rrmatrix.run("run", matrix=matrix, bench="odd", quiet=True)
+    assert "the metric each_ms can't be stored" in summary.reps[0]["reason"]
+    assert "LangChain" not in summary.answer[0]
+
+
+@pytest.mark.parametrize("wrong", [{"engine": []}, {"reps": 2.5}, {"m": 8.5}, {"profile": ["pr"]}])
+def test_a_selector_of_the_wrong_kind_is_bad_input(wrong):
+    assert next(iter(wrong)) in refusal(rrmatrix.plan, **wrong).lower()
+
+
+def test_a_path_of_the_wrong_kind_is_an_error(home):
+    assert "nothing to report on" in refusal(rrmatrix.report, home.glob("nothing-*"))
+    assert "valid path" in refusal(rrmatrix.report, EXAMPLE, baseline=[EXAMPLE])
+    (home / "file").touch()
+    with pytest.raises(rrmatrix.Error, match="a file is in the way"):
+        rrmatrix.report(EXAMPLE, out="file")
+
+
 @pytest.mark.parametrize(
     ("source", "says"),
     [

@@ -135,6 +135,18 @@ def test_a_resume_does_not_undo_a_failure_whose_files_are_lost(home, lost, code)
     assert verdicts(run_here(expect=code))[POOL] != "reproduced"
 
 
+def test_a_good_rep_in_the_place_of_a_failure_does_not_undo_it(home):
+    small_matrix(home, {"dir": make_bundle(home / "bundle", fault="drop_document", once=True)})
+    run_here("--reps", 2, expect=1)
+    failed, good = sorted(home.glob("run/*/*/run-0?"))
+    shutil.rmtree(failed)
+    good.rename(failed)
+    assert verdicts(run_here("--reps", 2, expect=3))[POOL] == "inconclusive"
+    for name in "ab":
+        shutil.copytree(home / "run", home / "both" / name)
+    assert main(["report", "both", "--check"]) == 3
+
+
 def test_an_old_run_kept_inside_sets_no_exit_code(home):
     small_matrix(home, {"dir": make_bundle(home / "bundle", fault="drop_document", once=True)})
     run_here(expect=1)

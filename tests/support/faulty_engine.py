@@ -81,9 +81,9 @@ def _break_pipes(name):
     task.PIPE_COMMAND = [task.PIPE_COMMAND[0], "-I", "-S", "-u", str(script), str(root), name]
 
 
-def _strikes(options, request):
+def _strikes(options, request, victim=VICTIM):
     """Whether this request opens the victim, and the fault is still due."""
-    if request["subcommand"] != "open" or request["object"].get("name") != VICTIM:
+    if request["subcommand"] != "open" or request["object"].get("name") != victim:
         return False
     for number in range(options.spare):
         if not (spared := Path(f"cache/spared{number}")).exists():
@@ -229,9 +229,11 @@ def kills_sibling(options):
 
 @fault
 def no_markers(options):
+    strikes = _in_this_start(options)
+
     @_replaces(server.Server)
     def publish(original, self, sender, kind, body):
-        if kind != "output":
+        if kind != "output" or not strikes(sender):
             original(self, sender, kind, body)
 
 
@@ -310,14 +312,14 @@ class _SharedProcess:
 # Faults on the victim
 
 
-def _answer_without_the_node(options, **reply):
+def _answer_without_the_node(options, victim=VICTIM, **reply):
     @_replaces(server.Server)
     async def process(original, self, client, request):
-        if _strikes(options, request):
+        if _strikes(options, request, victim):
             return {"pipe_id": -1}
         if request.get("pipe_id") != -1:
             return await original(self, client, request)
-        receipt = {"objectId": Entry(VICTIM, 0, f"null://Stream/{VICTIM}").objectId, **reply}
+        receipt = {"objectId": Entry(victim, 0, f"null://Stream/{victim}").objectId, **reply}
         return receipt if request["subcommand"] == "close" else None
 
 
@@ -353,6 +355,26 @@ def delivers_twice(options):
 @fault
 def delivers_twice_then_dies(options):
     delivers_twice(options)
+    _then_dies()
+
+
+@fault
+def drops_then_dies(options):
+    drop_document(options)
+    _then_dies()
+
+
+@fault
+def drops_warm_up(options):
+    _answer_without_the_node(options, "warmup001.txt")
+
+
+@fault
+def forges_warm_up(options):
+    _answer_without_the_node(options, "warmup001.txt", workload={"pid": os.getpid()})
+
+
+def _then_dies():
     had_struck = Path("cache/struck").exists()
 
     @_replaces(server.Server)

@@ -7,7 +7,7 @@ from harness import text
 from harness.benches.concurrent_processing.experiment import NAME
 from harness.judge import stats
 from harness.judge.finding import Finding, Kind, paths
-from harness.judge.reps import JudgedRun, Rep, Subject, values
+from harness.judge.reps import JudgedRun, Rep, Subject, distinct, values
 from harness.judge.summary import Summary
 from harness.report import names
 from harness.report.parts import Cells, Entry, Headline, Section, Table
@@ -64,7 +64,7 @@ def headlines(summary: Summary) -> Iterator[Headline]:
     if moved[0].setup.reference:
         words = "The stand-in engine moved pipelines between threads, as it is built to"
     else:
-        share = _pipes([rep for subject in moved for rep in traced[subject]], "pipeline")
+        share = _pipes(distinct(rep for subject in moved for rep in traced[subject]), "pipeline")
         cause = (
             "A race in RocketRide"
             if moved[0].setup.dispatch == "shipped"
@@ -74,7 +74,7 @@ def headlines(summary: Summary) -> Iterator[Headline]:
         words += names.place(moved, summary, featured)
         if steady := [subject for subject in traced if subject not in moved]:
             words += f" (we saw none move on {names.place(steady, summary, featured)})"
-    pools = [rep for subject in moved for rep in subject.valid_reps(NAME, "engine")]
+    pools = distinct(rep for subject in moved for rep in subject.valid_reps(NAME, "engine"))
     causes = [each.about for each in summary.findings if each.kind is AFFINITY]
     errors = sum(values(pools, "node_errors"))
     failing = (s for s in moved if any(values(s.valid_reps(NAME, "engine"), "node_errors")))

@@ -46,6 +46,7 @@ def test_the_number_of_documents_must_be_possible(docs):
 def test_a_pipe_is_known_by_its_warm_up_or_else_by_most_of_its_documents():
     sent = {W0: 0, W1: 1, D0: 0, D1: 1, D2: 0, D3: 1}
     assert delivery.audit([[W0, D1, D3]], sent).leaked == {D1, D3}
+    assert delivery.audit([[W0, W1, D1, D3]], sent).leaked == {W0}
     assert delivery.audit([[D0, D1, D3]], sent).leaked == {D0}
     assert delivery.audit([[D1, D0, D2]], sent).leaked == {D1}
     assert delivery.audit([["stranger"], []], sent).leaked == {"stranger"}
@@ -155,6 +156,14 @@ def test_a_warm_up_that_we_sent_again_is_not_the_engines_repeat():
     is_(found, "invalid", f"we sent {W0} again")
     assert found.seen == {"docs_duplicated_or_leaked": 1, "duplicated": [D2]}
     is_(pool(resent=[W0]), "ok")
+
+
+def test_a_reply_without_a_run_is_a_loss_even_if_the_rest_is_missing():
+    found = pool([[W0, D0], [W1]], dropped=[D2])
+    assert (found.status, found.seen) == ("invalid", {"docs_lost": 1, "lost": [D2]})
+    has(pool(dropped=[W0], resent=[W0]).metrics, lost=[W0])
+    is_(pool(dropped=[D2]), "ok")  # It has a marker, so only its receipt was lost.
+    assert pool([[W0, *SOUND[0]], SOUND[1]], dropped=[W0], resent=[W0]).seen == {}
 
 
 def test_the_rows_expected_must_be_those_sent():
@@ -293,10 +302,11 @@ def test_a_missing_state_is_invalid_but_a_leak_still_stands():
     assert found.seen == {"docs_duplicated_or_leaked": 1, "leaked": [D1]}
 
 
-def test_a_warm_up_counts_only_if_it_ran_twice():
+def test_our_warm_ups_count_and_the_earlier_harnesss_do_not():
     earlier = [["warmup.txt", D0, D2], ["warmup.txt", D1, D3]]
     has(isolation(earlier, imported=True).metrics, **CLEAN)
     has(isolation([[W0, *SOUND[0]], SOUND[1]]).metrics, duplicated=[W0])
+    has(isolation([[D0, D2, "last.txt"], [W1, D1, D3, "last.txt"]]).metrics, lost=[W0])
 
 
 def test_only_an_earlier_trace_is_tied_to_its_results_by_time():
@@ -392,7 +402,9 @@ def test_delivery_around_the_crash():
     has(found.metrics, duplicated=[HELD[1], W0], leaked=[])
     found = crash([*WARM, *HOLDS[:3], line("HOLD", 2, doc=HELD[3]), *rest])
     has(found.metrics, duplicated=[], leaked=[HELD[3]])
-    is_(crash([*HOLDS, *rest]), "ok")  # With no warm-up, a pipe's process is not known.
+    found = crash([*HOLDS, *rest])
+    is_(found, "invalid", "a warm-up document left no marker")
+    assert found.seen == {}  # With no warm-up, a pipe's process is not known.
     found = crash(WARM, answered_unheld=[HELD[2]], siblings_completed=None)
     assert (found.status, found.seen) == ("invalid", {"docs_lost": 1, "lost": [HELD[2]]})
 

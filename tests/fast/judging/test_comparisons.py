@@ -143,7 +143,10 @@ def test_a_trial_with_no_valid_rep_on_the_other_side_is_not_shared():
 
 
 def test_a_failure_that_is_lost_also_spoils_the_shared_trials():
-    wide = [series(GOOD, trial=toy(m=8), failures={"works": "gone"}), series(GOOD, trial=toy(m=32))]
+    wide = [
+        series(GOOD, trial=toy(m=8), lost_failures={"works": "gone"}),
+        series(GOOD, trial=toy(m=32)),
+    ]
     expect(row_of(wide, series(BAD, trial=toy(m=8))), UNLIKE, "a is inconclusive")
 
 

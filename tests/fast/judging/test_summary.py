@@ -4,7 +4,7 @@ import dataclasses
 
 import pytest
 
-from harness.errors import ENGINE_GONE, ENGINE_SILENT, Exit
+from harness.errors import CUT_SHORT, ENGINE_GONE, ENGINE_SILENT, Exit
 from harness.judge import faults, finding
 from harness.judge.finding import Finding, Kind
 from harness.judge.summary import Standard, summarise
@@ -260,7 +260,9 @@ def test_attempts_in_which_the_engine_stopped_are_counted():
         {"broken": why} for why in (ENGINE_GONE, ENGINE_SILENT, "5 markers arrived where 6")
     )
     judged = judged_run(series([gone, GOOD], [BROKEN, GOOD], silent, few, BROKEN, None))
-    assert [rep.number for rep in faults.lost_attempts(judged)] == [1, 3, 4]
+    assert [rep.number for rep in faults.lost_attempts(judged)] == [1, 3]
+    assert [rep.number for rep in faults.other_retries(judged)] == [2]
+    assert faults.other_retries(judged_run(series([{"broken": CUT_SHORT}, GOOD]))) == []
 
 
 def who_answered(*all_series):

@@ -255,14 +255,9 @@ def test_where_selects_what_was_not_recorded():
 
 
 def test_a_failure_that_the_run_recorded_must_still_be_there():
-    path = f"{toy().folder}/1.1"
-    expect(ruled(claim(), series(GOOD, failures={"works": "gone"})), UNSURE, "gone refuted it")
-    expect(ruled(claim(), series(GOOD, failures={"other": "gone"})), YES)
-    expect(ruled(claim(), series(GOOD, failures={"works": path})), YES)
-    expect(ruled(claim(), series(GOOD, failures={"works": "gone"}, copied=frozenset({2}))), YES)
-    garbled = {"attempt": {"setup": None, "fault": "garbled"}}
-    expect(ruled(claim(), series([garbled, GOOD], failures={"works": path})), UNSURE)
-    lost = series(GOOD, failures={"works": "gone"})
+    lost = series(GOOD, lost_failures={"works": "gone"})
+    expect(ruled(claim(), lost), UNSURE, "gone refuted it")
+    expect(ruled(claim(), series(GOOD, lost_failures={"other": "gone"})), YES)
     expect(ruled(claim(), lost, series(GOOD, trial=toy(m=2))), UNSURE)
 
 
