@@ -11,10 +11,13 @@ from harness import shipped
 from harness.cli.console import use_utf8
 from harness.runner.provenance import this_host
 
+_EXAMPLES = ("linux-reference", "linux-source-build", "wine-reference")
+"""Those that the baseline can read too."""
+
 
 def _default_runs() -> list[Path]:
     recorded = sorted((shipped.ROOT.parent / "shared" / "recorded").glob("*/"))
-    return recorded or sorted((shipped.ROOT / "runs" / "examples").glob("*/"))
+    return recorded or [shipped.ROOT / "runs" / "examples" / name for name in _EXAMPLES]
 
 
 def main() -> int:
@@ -29,7 +32,7 @@ def main() -> int:
         type=Path,
         default=_default_runs(),
         metavar="RUN",
-        help="whose report to time (default: ../shared/recorded/*, or else runs/examples/*)",
+        help="whose report to time (default: ../shared/recorded/*, or else three of runs/examples)",
     )
     options = parser.parse_args()
     if options.reps < 1:
