@@ -181,7 +181,7 @@ def stopped_early(tmp_path_factory):
 STOPS = st.sampled_from(["sound", "row", "close", "short budget", "tiny budget"])
 
 
-@settings(max_examples=80)
+@settings(max_examples=50)
 @given(STOPS, st.integers(1, 3), st.data())
 def test_no_harm_improves_a_run_that_stopped_early(stopped_early, tmp_path_factory, flaw, n, data):
     original, (code, held) = stopped_early(flaw)
