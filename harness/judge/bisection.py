@@ -12,8 +12,9 @@ from typing import Literal
 from harness import limits
 from harness.judge.stats import ALPHA, Rate
 
-END_REPS = 15
-"""While neither end has failed. A failure in a third of reps escapes these once in 400 times."""
+CLEAN_REPS = 15
+"""The fewest on which an answer calls a build passing, however often others fail. A failure in a
+third of reps escapes these once in 400 times."""
 FAILURES = 5
 """A rate is measured until this many reps have failed. With fewer, passing takes far more reps."""
 
@@ -56,6 +57,7 @@ def highest_rate(clean_reps: int) -> float:
 class _Search:
     def __init__(self, builds: int, measure: Measure, least_reps: int) -> None:
         self._measure, self._least_reps = measure, least_reps
+        self._clean_reps = max(CLEAN_REPS, least_reps)
         self._most_reps = max(limits.BISECT_REPS, least_reps)
         self._rates = dict.fromkeys(range(builds), Rate(0, 0))
         """Of the builds that have not been skipped."""
@@ -86,8 +88,9 @@ class _Search:
             return self._result("ends_agree", (first, last))
         if rates[first].hits or rates[last].hits:
             return self._narrow(builds if rates[last].hits else builds[::-1])
-        enough = max(END_REPS, self._least_reps)
-        wanting = [end for end in (last, first) if rates[end].n < enough and self._can_run(end)]
+        wanting = [
+            end for end in (last, first) if rates[end].n < self._clean_reps and self._can_run(end)
+        ]
         if wanting:
             return min(wanting, key=lambda end: rates[end].n)
         return self._result("ends_agree", (first, last))
@@ -107,7 +110,8 @@ class _Search:
             if rates[rival].hits < FAILURES and self._can_run(rival):
                 return rival
         risk = self._chances * max(luck(rates[passing].n, rates[rival]) for rival in rivals)
-        if (risk > ALPHA or rates[passing].n < self._least_reps) and self._can_run(passing):
+        least = self._least_reps if between else self._clean_reps
+        if (risk > ALPHA or rates[passing].n < least) and self._can_run(passing):
             return passing
         if between:
             return between[len(between) // 2]

@@ -7,7 +7,7 @@ import pytest
 from scipy.stats import hypergeom
 
 from harness import limits
-from harness.judge.bisection import END_REPS, luck, search
+from harness.judge.bisection import CLEAN_REPS, luck, search
 from harness.judge.stats import Rate
 
 BROKEN = None
@@ -66,8 +66,9 @@ def test_a_failure_in_a_third_of_reps_is_found_in_95_of_every_100_simulations():
     assert min(sum(right[start : start + 100]) for start in range(0, 1000, 100)) >= 95
 
 
-def test_a_failure_that_starts_rarer_than_it_ends_is_traced_to_its_start():
-    rates = [0] * 5 + [1 / 3] * 10 + [1]
+@pytest.mark.parametrize("rare", [1, 10])
+def test_a_failure_that_starts_rarer_than_it_ends_is_traced_to_its_start(rare):
+    rates = [0] * 5 + [1 / 3] * rare + [1] * (11 - rare)
     right = sum(Builds(rates, seed).search().pair == (4, 5) for seed in range(200))
     assert right >= 190
 
@@ -82,7 +83,7 @@ def test_ends_that_agree_are_all_that_runs(rate):
     builds = Builds([rate] * 8)
     found = builds.search()
     assert (found.outcome, found.pair, found.confidence) == ("ends_agree", (0, 7), None)
-    assert found.rates == dict.fromkeys([0, 7], Rate(1, 1) if rate else Rate(0, END_REPS))
+    assert found.rates == dict.fromkeys([0, 7], Rate(1, 1) if rate else Rate(0, CLEAN_REPS))
 
 
 def test_a_passing_build_gets_the_reps_that_were_asked_for():

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from harness.cli.main import main
+from harness.judge import bisection
 from harness.plan import builds, matrix_file
 from harness.plan.selection import select
 from harness.plan.selectors import Selectors
@@ -36,6 +37,7 @@ def attempts(home):
     return {path: path.read_bytes() for path in home.glob("out/*/*/run-*/results.json")}
 
 
+@pytest.mark.timeout(900)
 def test_finds_the_change_among_16_builds_with_a_broken_one(bisect, home, monkeypatch):
     names = [f"b{number:02}" for number in range(16)]
     for number, name in enumerate(names):
@@ -43,6 +45,7 @@ def test_finds_the_change_among_16_builds_with_a_broken_one(bisect, home, monkey
         dispatch = "pinned" if number < 2 else "rotating"
         make_bundle(home / name, version=f"9.9.{number}.1", dispatch=dispatch, fault=fault)
     monkeypatch.setenv("ENGINE_DIR", names[0])
+    monkeypatch.setattr(bisection, "CLEAN_REPS", 1)  # These builds have no race, so save the time.
 
     with monkeypatch.context() as patch:
         attempt = schedule.attempt
