@@ -54,7 +54,10 @@ def run(hear: Hear, tell: Tell) -> None:
 
 
 def _serve(webhook: sources.Webhook, hear: Hear, tell: Tell) -> None:
-    """A request may wait for room or for its node, so each has a thread to wait on."""
+    """A request may wait for room or for its node, so each has a thread to wait on.
+
+    Starting one takes longer than most requests, so they are used again.
+    """
 
     def answer(request: Json) -> None:
         reply = {"kind": "reply", "id": request["id"]}
@@ -64,8 +67,19 @@ def _serve(webhook: sources.Webhook, hear: Hear, tell: Tell) -> None:
             traceback.print_exc()
             tell({**reply, "body": None})
 
-    while True:
-        threading.Thread(target=answer, args=(hear(),), daemon=True).start()
+    idle = threading.Semaphore(0)
+
+    def listen() -> None:
+        """The thread that hears a request answers it, and leaves an idle one to hear the next."""
+        while True:
+            request = hear()
+            if not idle.acquire(blocking=False):
+                threading.Thread(target=listen, daemon=True).start()
+            answer(request)
+            idle.release()
+
+    threading.Thread(target=listen, daemon=True).start()
+    threading.Event().wait()  # The lifeline ends this process.
 
 
 def _take_stdout() -> Tell:
