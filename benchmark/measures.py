@@ -191,7 +191,8 @@ def start_up(setting: Setting) -> Iterator[Figure]:
 
 
 def report(setting: Setting) -> Iterator[Figure]:
-    command = (*RRMATRIX, "report", *setting.runs, "--out", setting.scratch / "report")
+    command: list[str | Path] = [*RRMATRIX, "report", *setting.runs]
+    command += ["--out", setting.scratch / "report"]
     now, before = side_by_side(setting.baseline(), _PAIRS, *command)
     names = ", ".join(run.name for run in setting.runs)
     yield Figure(f"Report of {names}: sooner than {BASELINE}", ratios(before, now), at_least=2)

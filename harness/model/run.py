@@ -109,5 +109,12 @@ class Run:
     phases: Mapping[str, float] = field(default_factory=dict)
     notices: Sequence[Notice] = ()
 
+    @property
+    def lacks_files(self) -> bool:
+        """Other than those that a budget left no time to write."""
+        unreached = {series.path for series in self.series if series.unreached}
+        lost = (each.files for each in self.notices if each.kind == "missing")
+        return self.has("damaged") or not all(map(unreached.issuperset, lost))
+
     def has(self, kind: NoticeKind) -> bool:
         return any(notice.kind == kind for notice in self.notices)

@@ -152,7 +152,10 @@ def _gaps(summary: Summary) -> Iterator[Headline]:
     if others := sum(len(run.other_setups) for run in runs):
         attempts = text.count(others, "earlier attempt")
         clauses.append(f"this leaves out {attempts} with other settings or versions")
-    if any(run.run.has("damaged") or run.run.has("missing") for run in runs):
+    stops = (series.stop for run in runs for series in run.run.series)
+    if short := sum(bool(stop and stop.why == "budget") for stop in stops):
+        clauses.append(f"the time budget ran out with {text.count(short, 'test')} unfinished")
+    if any(run.run.lacks_files for run in runs):
         clauses.append("some of the run's files are missing or damaged")
     if any(each.kind is finding.COPIES for each in summary.findings):
         clauses.append("some results are copies of others, and prove nothing more")

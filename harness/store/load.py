@@ -95,9 +95,10 @@ def _part(files: Files, root: layout.Root) -> Run:
         files.spend("reps", plan.reps)
         notices.append(_notice("missing", shown, "is missing"))
         ours.append(Series(plan.trial, plan.setup, plan.reps, shown, (), root.part))
-    if unreached := [each.path for each in ours if each.unreached]:
-        words = f"the budget ran out before the first rep of {text.listed(unreached, 3)}"
-        notices.append(Notice("missing", words, unreached))
+    if unreached := [each for each in ours if each.unreached]:
+        titles = text.listed((each.trial.title for each in unreached), 3)
+        words = f"The budget ran out before the first rep of {titles}"
+        notices.append(Notice("missing", words, [each.path for each in unreached]))
     series = [*earlier.series_of(files, root), *ours]
     claims, phases = (record.claims, record.phases) if record else (None, {})
     return Run("", None, series, [claims], phases, notices)

@@ -159,6 +159,7 @@ def test_a_budget_goes_to_the_published_claims_first_and_resumes(run):
     assert run.played == [("engine", "thread_local", 1)]
     assert summary["exit_code"] == 3
     assert "reproduced" not in verdicts(summary).values()
+    assert "The time budget ran out with 3 tests unfinished." in summary["answer"]
     assert "the budget ran out after 1" in ruling(summary, POOL)["why"]
     assert "before its first rep" in ruling(summary, "exactly-once")["why"]
     assert judged(run.play(afford=99))["exit_code"] == 0
