@@ -61,6 +61,8 @@ def _who_answered(subject: Subject) -> Iterator[Finding]:
         facts.append("the engine that we started took this run's key and no other")
     if nodes := text.listed(filter(None, (rep.series.setup.node_hash for rep in valid))):
         facts.append(f"every marker of a valid rep carries node {nodes}")
+    elif own := text.listed(filter(None, (rep.series.setup.own_node for rep in valid))):
+        facts.append(f"the pipes were given the node {own}")
     elif valid:
         facts.append("which node answered was not recorded")
     crowded = {

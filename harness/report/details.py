@@ -36,7 +36,7 @@ _OF_RUN: Mapping[str, Callable[[Provenance, Setup], object]] = {
 _OF_BUILD: Mapping[str, Callable[[Build], object]] = {
     "build": lambda b: b.title,
     "SHA-256": lambda b: f"{b.sha256} (matches its pin)" if b.verified else b.sha256,
-    "executable": lambda b: b.executable and f"{b.executable}, from a {b.source}",
+    "executable": lambda b: b.executable and f"{b.executable} ({b.source})",
     "modified": lambda b: b.set_aside and f"{len(b.set_aside)} requirement files set aside",
     "resolved": lambda b: b.packages and text.count(len(b.packages), "Python package"),
 }

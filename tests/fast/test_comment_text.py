@@ -49,7 +49,7 @@ def test_gives_the_verdict_the_table_and_each_divergence_with_its_cause(runs):
     threads = unfolded.partition("<sub>one-thread-a-pipe</sub>\n")[2].partition("\n\n**")[0]
     assert "✗ does not hold on Windows" in threads
     assert "**Why:** On Windows, with v3.2.1, 8 of 8 pipes changed thread" in threads
-    assert "**What to do:** In your own" in threads
+    assert "**What to do:** If you write a node" in threads
     assert "Machines and versions" in folded
     assert "Some detail is left out" not in body
     assert MarkdownIt().enable("table").render(body).count("<table>") == body.count("\n| --- |")

@@ -22,14 +22,14 @@ def started(monkeypatch):
 
 
 def test_each_rep_has_a_process_of_its_own_and_none_starts_in_vain(home, started, monkeypatch):
-    give, at_each_rep = children.Child.give, []
+    send, at_each_rep = children.Child.send, []
 
-    def watched_give(*arguments):
+    def watched_send(*arguments):
         at_each_rep.append((len(started), all(child.idle for child in started)))
-        give(*arguments)
+        send(*arguments)
 
-    monkeypatch.setattr(children.Child, "give", watched_give)
-    small_matrix(home, variants="seq", reps=3)
+    monkeypatch.setattr(children.Child, "send", watched_send)
+    small_matrix(home, variants="langchain", m=[1, 2, 3])
     assert [rep["status"] for rep in run_here()["reps"]] == ["ok"] * 3
     assert at_each_rep == [(2, True), (2, True), (3, True)]
     traces = [gzip.decompress(path.read_bytes()) for path in Path("run").rglob("*.gz")]

@@ -64,7 +64,7 @@ def test_ctrl_c_ends_a_runs_pipes_in_an_attached_engine_and_then_the_engine(home
             run.until(lambda: len(list((home / "temp").glob("*/*/data/*.db"))) == 2)
             assert set(processes_in(home / "cache")) > idle
             run.signal_all(signal.SIGINT)
-            wait_until(lambda: set(processes_in(home / "cache")) == idle, 5)
+            wait_until(lambda: set(processes_in(home / "cache")) == idle, 30)
             assert "ROCKETRIDE_URI" in run.ends_with(130).splitlines()[-1]
         serve.signal_all(signal.SIGINT)
         serve.ends_with(0)

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from uv import find_uv_bin
 
 from tests.support import ROOT
@@ -56,6 +57,8 @@ def new_venv(path):
 
 class Repository:
     def __init__(self, path):
+        if not shutil.which("git"):
+            pytest.skip("Git is not installed")
         self.path = path
         shutil.copytree(ROOT, path, ignore=_left_out)
         self.git("init", "--initial-branch=main")
