@@ -178,8 +178,10 @@ class Estimate:
         """Of these reps and their rounds, in a run that has started."""
         timings = self.timings
         total = sum(timings.rep_s(trial) * reps for trial, reps in left.items())
-        total += timings.overhead_s("report") * max([1, *left.values()])
-        if self._under_nox:  # Each round starts a process for each of its cells.
+        rounds = max([1, *left.values()])
+        total += rounds * timings.overhead_s("report")
+        if self._under_nox:  # Each round starts a process for each of its cells, and one to report.
+            total += rounds * timings.overhead_s("startup")
             for trials in self._selection.cells.values():
                 total += timings.overhead_s("startup") * max(left.get(t, 0) for t in trials)
         return total

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import importlib
 import itertools
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -120,6 +121,7 @@ class Runner:
         self.folder = RunFolder(out or new_folder(), self.selection.variables.key)
         self.page = self.folder.path / "report" / "summary.html"
         self.command = command
+        self._under_nox = under_nox
         self.pace = Pace(self.selection, under_nox=under_nox)
         self.arguments = [*selectors.arguments(), "--out", str(self.folder.path)]
 
@@ -177,6 +179,12 @@ class Runner:
             console.print(line)
         with imports.uncollected():
             from harness.runner.schedule import Schedule
+
+            # Now, or the first rep and the first report would seem slower than all the others.
+            if any(cell.engine for cell in cells):
+                importlib.import_module("rocketride")
+            if not self._under_nox:
+                importlib.import_module("harness.runner.reporting")
         startup_s = clock.totals()["startup"] - before.get("startup", 0)
         if spent.get("startup"):  # Or else this process was started for something else.
             self.pace.timings.keep_overhead("startup", startup_s)
@@ -232,6 +240,7 @@ class Runner:
         started, selection = time.monotonic(), self.selection
         from harness.runner import reporting
 
+        import_s = time.monotonic() - started
         if selection.sequential:
             out_of_time = selection.budget_s is not None and not interrupted
             rounds = Rounds(selection, self.folder, selection.trials)
@@ -243,7 +252,7 @@ class Runner:
         seconds, phases = time.monotonic() - started, self.folder.phases()
         phases["report"] = round(phases.get("report", 0) + spent_s + seconds, 3)
         self.folder.write_phases(phases)
-        self.pace.timings.keep_overhead("report", seconds)
+        self.pace.timings.keep_overhead("report", seconds - import_s)
         console.print(f"\nThe report is in {self.page} and summary.md beside it.")
         engines = (selection.engines[trial.engine] for trial in selection.trials if trial.engine)
         if real_engine and self.audits and all(engine.reference for engine in engines):
