@@ -150,11 +150,8 @@ def harm(data, run):
         remove(path)
 
 
-@settings(max_examples=120)
-@given(FLAWS, st.integers(1, 3), st.data())
-def test_no_harm_to_a_run_improves_it(generated, tmp_path_factory, flaw, times, data):
-    original, (code, held) = generated(flaw)
-    run = shutil.copytree(original, tmp_path_factory.mktemp("harmed") / "run")
+def assert_no_harm_improves(original, before, folder, times, data):
+    run, (code, held) = shutil.copytree(original, folder / "run"), before
     for _ in range(times):
         if any(run.iterdir()):
             harm(data, run)
@@ -162,6 +159,12 @@ def test_no_harm_to_a_run_improves_it(generated, tmp_path_factory, flaw, times, 
         code_now, held_now = outcome(run)
         assert code_now or not code
         assert held_now <= held
+
+
+@settings(max_examples=120)
+@given(FLAWS, st.integers(1, 3), st.data())
+def test_no_harm_to_a_run_improves_it(generated, tmp_path_factory, flaw, times, data):
+    assert_no_harm_improves(*generated(flaw), tmp_path_factory.mktemp("harmed"), times, data)
 
 
 @pytest.fixture(scope="module")
@@ -184,15 +187,7 @@ STOPS = st.sampled_from(["sound", "row", "close", "short budget", "tiny budget"]
 @settings(max_examples=50)
 @given(STOPS, st.integers(1, 3), st.data())
 def test_no_harm_improves_a_run_that_stopped_early(stopped_early, tmp_path_factory, flaw, n, data):
-    original, (code, held) = stopped_early(flaw)
-    run = shutil.copytree(original, tmp_path_factory.mktemp("harmed") / "run")
-    for _ in range(n):
-        if any(run.iterdir()):
-            harm(data, run)
-    with contextlib.suppress(BadInput):
-        code_now, held_now = outcome(run)
-        assert code_now or not code
-        assert held_now <= held
+    assert_no_harm_improves(*stopped_early(flaw), tmp_path_factory.mktemp("harmed"), n, data)
 
 
 @settings(max_examples=40)
