@@ -4,7 +4,7 @@ import datetime
 
 import pytest
 
-from harness.judge.reps import by_trial, judge_run, on_same_host, values
+from harness.judge.reps import by_trial, distinct, judge_run, on_same_host, values
 from harness.model.provenance import Build, Host, Provenance, Setup
 from tests.support.made_up import (
     BAD,
@@ -216,3 +216,9 @@ def test_a_runs_dates_and_hosts():
     )
     assert judged.dates == [at(0), at(0), at(7), at(5000), at(5010)]
     assert judged.hosts == [host]
+
+
+def test_a_copy_counts_once_and_a_rep_with_no_fingerprint_is_no_copy():
+    copies = [{"attempt": {"fingerprint": each}} for each in (7, 7, 8, None, None)]
+    found = distinct(judged_run(series(*copies, None, None)).reps)
+    assert [rep.number for rep in found] == [2, 3, 4, 5, 6, 7]

@@ -262,6 +262,7 @@ def test_attempts_in_which_the_engine_stopped_are_counted():
     judged = judged_run(series([gone, GOOD], [BROKEN, GOOD], silent, few, BROKEN, None))
     assert [rep.number for rep in faults.lost_attempts(judged)] == [1, 3]
     assert [rep.number for rep in faults.other_retries(judged)] == [2]
+    assert faults.other_retries(judged_run(series([BROKEN, GOOD], trial=toy("rival")))) == []
     assert faults.other_retries(judged_run(series([{"broken": CUT_SHORT}, GOOD]))) == []
 
 
