@@ -474,3 +474,12 @@ def test_lines_of_code_needs_a_build():
     of = Trial("lines-of-code", "engine", "linux")
     is_(assessed(of, [], {"builds": 1}), "ok")
     is_(assessed(of, [], {"builds": 0}), "invalid", "no build")
+
+
+def test_an_error_stands_beside_lost_output():
+    found = pool([[W0, D0], SOUND[1]], failing=[D0])
+    assert (found.status, found.seen) == ("invalid", {"node_errors": 1})
+
+
+def test_a_crash_that_no_sibling_outlives_needs_only_the_warm_ups_markers():
+    is_(crash([*WARM, *HOLDS, *CRASH], all_held=None, siblings_completed=0), "check", "0 of 3")

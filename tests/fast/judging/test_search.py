@@ -35,9 +35,10 @@ def test_luck_is_fishers_one_sided_test():
 
 def test_two_builds_need_five_failures_and_enough_clean_reps():
     found, _ = searched(".1")
-    rates = {0: Rate(0, 2), 1: Rate(5, 5)}
-    assert found == Bisection("found", rates, frozenset(), (0, 1), pytest.approx(20 / 21))
-    assert searched(".1", least_reps=4)[0].rates[0] == Rate(0, 4)
+    rates = {0: Rate(0, 15), 1: Rate(5, 5)}
+    confidence = pytest.approx(1 - luck(15, Rate(5, 5)), abs=1e-12)
+    assert found == Bisection("found", rates, frozenset(), (0, 1), confidence)
+    assert searched(".1", least_reps=20)[0].rates[0] == Rate(0, 20)
 
 
 @pytest.mark.parametrize("builds", [3, 5, 9, 10])
@@ -50,7 +51,7 @@ def test_the_change_is_found_by_halving_and_each_step_shares_the_risk(builds, or
         assert (found.outcome, found.pair) == ("found", (change - 1, change))
         assert len(found.rates) <= steps + 1
         clean = found.rates[change - 1 if order == 1 else change].n
-        assert clean == (3 if steps == 2 else 4)
+        assert clean == 15
         assert found.confidence == pytest.approx(1 - steps * luck(clean, Rate(5, 5)))
 
 
@@ -102,11 +103,18 @@ def test_no_build_runs_more_than_the_limit():
     assert (found.outcome, found.rates[1]) == ("unsure", Rate(1, limits.BISECT_REPS))
 
 
-@pytest.mark.parametrize(("failing", "clean"), [(Rate(1, 1), 19), (Rate(30, 30), 1)])
-def test_a_risk_of_five_percent_is_enough(failing, clean):
+@pytest.mark.parametrize(
+    ("failing", "builds", "clean"), [(Rate(1, 1), 2, [19]), (Rate(99, 99), 3, [1, 15])]
+)
+def test_a_risk_of_five_percent_is_enough(failing, builds, clean):
     def measure(build, wanted):
         assert wanted <= limits.BISECT_REPS
-        return failing if build else Rate(0, wanted)
+        return failing if build == builds - 1 else Rate(0, wanted)
 
-    found = search(2, measure)
-    assert (found.outcome, found.rates[0]) == ("found", Rate(0, clean))
+    found = search(builds, measure)
+    assert (found.outcome, [rate.n for rate in found.rates.values()][:-1]) == ("found", clean)
+
+
+def test_a_passing_build_far_from_the_change_needs_fewer_reps():
+    assert searched("..1")[0].rates[0] == Rate(0, 3)
+    assert searched("..1", least_reps=4)[0].rates[0] == Rate(0, 4)

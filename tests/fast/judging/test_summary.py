@@ -276,6 +276,7 @@ def test_who_answered_says_only_what_every_valid_rep_shows():
     mentions(said.text, "On v1", "key", NODE, "no foreign task", "2 traces")
     assert (said.about.engine, said.files) == ("v1", [f"{FIRST}/trace"])
     assert "key" not in who_answered(series(started, GOOD)).text
+    mentions(who_answered(series(GOOD, setup=Setup(own_node="mine 123"))).text, "mine 123")
     earlier = who_answered(series(GOOD, setup=Setup(), each={"imported": True, "traces": ()}))
     mentions(earlier.text, "not recorded")
     assert ("foreign" in earlier.text, earlier.files) == (False, [FIRST])
