@@ -7,7 +7,7 @@ import pytest
 
 from harness.errors import Fault
 from harness.judge.status import assess
-from harness.judge.topology import Topology, topology
+from harness.judge.topology import MOST_DOCUMENTS, MOST_PIPES, Topology, sample, topology
 from harness.model.bench import Metric, Variant
 from harness.model.evidence import Evidence, as_number
 from harness.model.run import TraceFile
@@ -21,6 +21,7 @@ from tests.support.made_up import (
     attempt,
     has,
     is_,
+    line,
     marker,
     setup,
     toy,
@@ -307,3 +308,39 @@ def test_a_number_is_a_metric_or_else_a_parameter():
 def test_each_document_that_was_answered_for_needs_a_marker(sent, markers, receipts, expected):
     bench = with_assess(lambda evidence: evidence.require_all_markers(sent))
     is_(assess(attempt(toy(), STEADY[:1] * markers, {"receipts": receipts}), bench), *expected)
+
+
+def test_a_pipes_sample_has_its_documents_threads_and_errors():
+    outputs = [
+        marker("a", 7, tid=50, at=1, took=0.5),
+        marker("b", 7, tid=40, at=2, took=0.25, error="boom"),
+        marker("c", 7, tid=50, at=3, took=0.5),
+        marker("d", 8, at=4),
+        line("CRASH", 8, code=134),
+    ]
+    first, second = sample(trace_of(outputs))
+    assert dataclasses.astuple(first)[:6] == (1, 7, 3, 2, 1, False)
+    assert dataclasses.astuple(second)[:6] == (2, 8, 1, 1, 0, True)
+    rows = first.starts, first.seconds, first.thread_numbers, first.failed
+    assert list(map(list, rows)) == [[1, 2, 3], [0.5, 0.25, 0.5], [1, 2, 1], [0, 1, 0]]
+
+
+def test_of_many_pipes_the_sample_keeps_those_that_fail_or_change_thread():
+    outputs = [marker("a", pid) for pid in range(1, MOST_PIPES + 4)]
+    outputs += [marker("b", MOST_PIPES + 2, tid=2), marker("b", MOST_PIPES + 3, error="boom")]
+    outputs += [marker("c", 1)] * 20
+    kept = sample(trace_of(outputs))
+    assert [each.pid for each in kept] == [
+        *range(1, MOST_PIPES - 1),
+        MOST_PIPES + 2,
+        MOST_PIPES + 3,
+    ]
+    assert len(kept[0].starts) == MOST_DOCUMENTS // MOST_PIPES
+    assert len(sample(trace_of([marker("a")] * 20))[0].starts) == 20
+
+
+def test_only_an_engines_attempt_keeps_its_pipes_and_first_error():
+    outputs = [marker("a", error="x" * 999), *MOVING]
+    found, rival = assessed(toy(), outputs), assessed(toy("rival"), outputs)
+    assert (len(found.pipes), found.first_error) == (1, "x" * 240)
+    assert (rival.pipes, rival.first_error) == ([], None)

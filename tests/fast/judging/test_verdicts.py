@@ -257,6 +257,7 @@ def test_where_selects_what_was_not_recorded():
 def test_a_failure_that_the_run_recorded_must_still_be_there():
     lost = series(GOOD, lost_failures={"works": "gone"})
     expect(ruled(claim(), lost), UNSURE, "gone refuted it")
+    assert not ruled(claim(), series(BAD, lost_failures={"works": "gone"})).lacks_evidence
     expect(ruled(claim(), series(GOOD, lost_failures={"other": "gone"})), YES)
     expect(ruled(claim(), lost, series(GOOD, trial=toy(m=2))), UNSURE)
 
