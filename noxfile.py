@@ -78,9 +78,8 @@ def tests(session: nox.Session) -> None:
     """Run the tests. Arguments after `--` go to pytest."""
     venvs.install(session, "test")
     env = {**venvs.WRITE_BYTECODE, "PYTHONWARNDEFAULTENCODING": "1"}
-    session.run(
-        venvs.python(session), "-m", "pytest", "--numprocesses=3", *session.posargs, env=env
-    )
+    workers = ["--numprocesses=4", "--dist=worksteal"]  # Many tests mostly wait.
+    session.run(venvs.python(session), "-m", "pytest", *workers, *session.posargs, env=env)
 
 
 @nox.session
