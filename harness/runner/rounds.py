@@ -61,14 +61,20 @@ class Rounds:
             self._begun[trial] = rep
             self._folder.mark_stopped(trial, None)
 
-    def left(self) -> dict[Trial, int]:
-        """How many more reps each trial is likely to get."""
-        foreseen, left = estimate.foreseen_reps(self._selection), {}
+    def done(self, number: int) -> set[tuple[str, int]]:
+        """The reps that are behind a round: those finished, or given up in an earlier one."""
+        last = {trial: min(begun, number - 1) for trial, begun in self._begun.items()}
+        tried = {(trial.folder, rep) for trial in last for rep in range(1, last[trial] + 1)}
+        return {each for each in self.finished | tried if each[1] <= self._selection.reps}
+
+    def left(self, number: int) -> dict[Trial, int]:
+        """How many more reps each trial is likely to get, from this round on."""
+        foreseen, done, left = estimate.foreseen_reps(self._selection), self.done(number), {}
         for trial in self._trials:
             begun = min(self._begun[trial], self._selection.reps)
             last = begun if trial in self._settled else max(begun + 1, foreseen[trial])
             reps = range(1, min(last, self._selection.reps) + 1)
-            left[trial] = sum((trial.folder, rep) not in self.finished for rep in reps)
+            left[trial] = sum((trial.folder, rep) not in done for rep in reps)
         return left
 
     def review(self, *, last: bool = False, out_of_time: bool = False) -> None:

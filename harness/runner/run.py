@@ -198,7 +198,8 @@ class Runner:
         if following and (number <= _EVERY_ROUND_UNTIL or number % 10 == 0):
             from harness.runner import reporting
 
-            left = {t: reps for t, reps in rounds.left().items() if not self.folder.unavailable(t)}
+            left = rounds.left(following)
+            left = {trial: n for trial, n in left.items() if not self.folder.unavailable(trial)}
             time_left = duration(self.pace.seconds_left(left))
             console.print(f"\nAfter round {number}, with about {time_left} left:", style="bold")
             reporting.report_so_far(self.selection, self.folder.path, console, self.published_run)

@@ -89,7 +89,7 @@ class Schedule:
 
     def run_round(self, rounds: Rounds, number: int) -> None:
         """Rounds interleave what is compared, so that a slow minute does not fall on one side."""
-        work, progress = rounds.work(number), self._progress(rounds)
+        work, progress = rounds.work(number), self._progress(rounds, number)
         self._children.remaining = sum(not trial.engine for trial, _ in work)
         with contextlib.closing(self._children):
             for trial, rep in work:
@@ -190,12 +190,12 @@ class Schedule:
             if trial.engine or not self._folder.reps_begun(trial):
                 self._folder.mark_unavailable(trial, cause)
 
-    def _progress(self, rounds: Rounds) -> Progress:
+    def _progress(self, rounds: Rounds, number: int) -> Progress:
         """Counts the whole run, of which this process may have one cell."""
-        folder, selection, mine = self._folder, self._selection, rounds.left()
+        folder, selection, mine = self._folder, self._selection, rounds.left(number)
         left = reps_left(selection, folder) | mine
         left = {trial: reps for trial, reps in left.items() if not folder.unavailable(trial)}
-        done = sum(rep <= selection.reps for _, rep in rounds.finished)
+        done = len(rounds.done(number))
         done += sum(min(folder.reps_begun(t), selection.reps) for t in left if t not in mine)
         return Progress(self._console, left, done, self._pace)
 

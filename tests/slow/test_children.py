@@ -41,7 +41,7 @@ def test_each_rep_has_a_process_of_its_own_and_none_starts_in_vain(home, started
 def test_a_langchain_that_never_loads_is_ended_and_its_log_is_kept(home, started, monkeypatch):
     (home / "langchain_core.py").write_text("input()", encoding="utf-8")
     monkeypatch.setenv("PYTHONPATH", str(home))
-    small_matrix(home, variants="seq", reps=2, attempts=1, deadlines={"start": 0.2})
+    small_matrix(home, variants=["seq", "batch_shared"], attempts=1, deadlines={"start": 0.2})
     reasons = [rep["reason"] for rep in run_here(expect=3)["reps"]]
     assert reasons == ["LangChain did not start within 0.2 s"] * 2
     assert len(list(Path("run").rglob("langchain.log"))) == 2
