@@ -274,14 +274,19 @@ def _differences(summary: Summary, told: set[str]) -> Iterator[Headline]:
 def _cause(diverging: Sequence[Row]) -> Iterator[Headline]:
     """Other sentences say on which OS a claim fails, so the OS alone needs no more words."""
     clear = [each for row in diverging for each in row.differences if each.axis in row.about]
-    unclear = [each for row in diverging if not row.about for each in row.differences if each.bears]
+    # Times differ between machines anyway, so their causes are left to the claim's own account.
+    unclear = [
+        row
+        for row in diverging
+        if not (row.about or row.rulings[0].is_timing) and any(d.bears for d in row.differences)
+    ]
     clauses = []
     if {each.axis for each in clear} - {"OS"}:
         clauses.append(f"the verdict changes with {names.versions(clear)}")
     if unclear:
-        others = "for other claims " if clauses else ""
-        differ = f"the tests differ in {names.versions(unclear)}"
-        clauses.append(f"{others}{differ}, so the cause can't be assigned")
+        differ = names.versions(each for each in unclear[0].differences if each.bears)
+        claim = names.quoted(unclear[0].rulings[0].claim.wording)
+        clauses.append(f"for {claim} the cause can't be assigned, as the tests differ in {differ}")
     if clauses:
         yield Headline(text.sentence("; ".join(clauses)), 26)
 

@@ -224,6 +224,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
 
 
 def _rep(run: JudgedRun, rep: Rep) -> dict[str, Any]:
+    recorded = (rep.attempt and rep.attempt.setup) or rep.series.setup
     return {
         "run": run.name,
         **vars(rep.trial),
@@ -233,6 +234,6 @@ def _rep(run: JudgedRun, rep: Rep) -> dict[str, Any]:
         "recorded_status": rep.attempt.status if rep.attempt and rep.imported else None,
         "attempt": rep.attempt and rep.attempt.number,
         "file": rep.path,
-        "setup": vars(rep.series.setup),
+        "setup": vars(recorded.updated(rep.series.setup)),
         "metrics": {key: value for key, value in rep.metrics.items() if key != "latencies_ms"},
     }

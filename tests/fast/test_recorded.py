@@ -78,7 +78,7 @@ def test_verdicts(summary):
 def test_the_diff_of_threads_is_about_the_os(summary):
     (row,) = [each for each in summary["diff"] if each["id"] == "one-thread-a-pipe"]
     assert (row["state"], row["about"]) == ("diverge", ["OS"])
-    assert "can't be assigned" not in row["why"]
+    assert "can't be assigned" not in row["why"] + " ".join(summary["answer"])
 
 
 def test_leftover_rows_are_a_fault_of_the_harness(summary):

@@ -68,6 +68,7 @@ def test_engines_with_their_own_sdks_share_the_work_that_needs_none(home, monkey
     monkeypatch.setitem(installed_versions(), "rocketride", "1.99")
     summary = run_here()
     assert {r["engine"]: r["setup"]["sdk"] for r in summary["reps"] if r["engine"]} == sdks
+    assert [r["setup"]["sdk"] for r in summary["reps"] if not r["engine"]] == [sdks["a"]]
     assert (len(stored("results.json")), summary["missing_reps"]) == (3, [])
 
 
