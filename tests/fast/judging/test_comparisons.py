@@ -443,3 +443,9 @@ def test_an_axis_is_a_cause_only_where_nothing_else_differs(sides, state, about,
     expect(row, state, words)
     assert (list(row.about), absent in row.why) == (about, False)
     assert bool(row.differences) == any(each.keys() - {"rep"} for each in sides)
+
+
+def test_a_check_is_a_timing_only_if_a_rep_says_that_its_metric_is_a_time():
+    reps = judged_run(series(GOOD), series(GOOD, trial=toy(bench="cost"))).reps
+    (check,) = claim({"metric": "cold_start_s", "at_most": 1}).checks
+    assert [axes.is_timing(check, each) for each in (reps, reps[1:], [])] == [True, False, False]

@@ -56,10 +56,10 @@ def test_the_change_is_found_by_halving_and_each_step_shares_the_risk(builds, or
 
 
 def test_a_passing_build_is_held_to_the_rarer_of_the_failures():
-    found, _ = searched(".31")
-    assert (found.outcome, found.pair, found.rates[1]) == ("found", (0, 1), Rate(5, 15))
+    found, _ = searched(".51")
+    assert (found.outcome, found.pair, found.rates[1]) == ("found", (0, 1), Rate(5, 25))
     clean = found.rates[0].n
-    assert 2 * luck(clean, Rate(5, 15)) <= 0.05 < 2 * luck(clean - 1, Rate(5, 15))
+    assert 2 * luck(clean, Rate(5, 25)) <= 0.05 < 2 * luck(clean - 1, Rate(5, 25))
 
 
 def test_only_the_end_and_the_last_failing_build_have_their_rates_measured():
