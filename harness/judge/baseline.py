@@ -63,10 +63,11 @@ def against_baseline(
     paired = {subject for pair in pairs for subject in pair}
     unpaired = [f"{each.title} of the baseline" for each in old if each not in paired]
     unpaired += [each.title for each in new if each not in paired]
+    unpaired += dict.fromkeys(title for pair in pairs for title in _dropped_trials(*pair))
     found = {(ruling.id, ruling.subject): ruling for ruling in (*before, *after)}
     claims = dict.fromkeys(ruling.id for ruling in after)
     both = [(found[name, was], found[name, now]) for name in claims for was, now in pairs]
-    firm = [_firm(was, now) for was, now in both]
+    firm = [pair and _worst(*pair) for pair in itertools.starmap(_firm, both)]
     changes = filter(None, itertools.starmap(_change, zip(both, firm, strict=True)))
     compared = sum(itertools.starmap(_is_compared, both))
     gaps = dict.fromkeys(_gaps(list(filter(None, firm))))
@@ -93,6 +94,20 @@ def _venv_pairs(old: Sequence[Subject], new: Sequence[Subject]) -> Iterator[_Pai
             yield by_name[subject.venv], subject
         elif len(candidates) == 1:
             yield candidates[0], subject
+
+
+def _dropped_trials(was: Subject, now: Subject) -> Iterator[str]:
+    planned = {rep.trial for rep in now.reps}
+    for trial in dict.fromkeys(rep.trial for rep in was.reps if rep.valid):
+        if not any(map(trial.same_work, planned)):
+            yield f"{trial.title} of the baseline"
+
+
+def _worst(was: Ruling, now: Ruling) -> tuple[Ruling, Ruling]:
+    """A failure in a trial that only the baseline ran must not hide one in a trial of both."""
+    shared = diff.on_shared_trials(was, now), diff.on_shared_trials(now, was)
+    is_hidden = _effect(*shared) == "regressed" and _effect(was, now) != "regressed"
+    return shared if is_hidden else (was, now)
 
 
 def _firm(was: Ruling, now: Ruling) -> tuple[Ruling, Ruling] | None:
@@ -136,6 +151,9 @@ def _other_work(was: Ruling, now: Ruling) -> str:
     kinds = [{rep.series.setup.reference for rep in side} for side in (before, after)]
     if False in kinds[0] and True in kinds[1]:
         return "the reference engine took the place of a real one"
+    unlike = diff.differences({"baseline": before, "now": after}, diff.CONDITIONS)
+    if unlike and kinds[0] == kinds[1]:
+        return f"the runs differ in {', '.join(unlike)}"
     trials = itertools.product({rep.trial for rep in before}, {rep.trial for rep in after})
     if not any(one.same_work(other) for one, other in trials):
         return "it was tested on none of the baseline's trials"
@@ -146,6 +164,8 @@ def _gaps(firm: Sequence[tuple[Ruling, Ruling]]) -> Iterator[str]:
     for was, now in firm:
         if was.verdict == now.verdict == "reproduced" and (why := _other_work(was, now)):
             yield f"{now.id} holds for {now.subject.title}, but {why}"
+        if was.verdict == now.verdict == "inconclusive" and _missing(now) > _missing(was):
+            yield f"{now.id} lacks more reps for {now.subject.title} than in the baseline"
     compared = [(was, now) for was, now in firm if _is_compared(was, now)]
     if not compared:
         yield "no verdict could be compared with the baseline's, but for times and rates"
@@ -155,6 +175,10 @@ def _gaps(firm: Sequence[tuple[Ruling, Ruling]]) -> Iterator[str]:
     for was, now in firm:
         if _is_on_engine(now) and (was.subject, now.subject) not in tested:
             yield f"no verdict on {now.subject.title} could be compared with the baseline's"
+
+
+def _missing(ruling: Ruling) -> int:
+    return sum(not rep.valid for rep in ruling.reps)
 
 
 def _is_on_engine(ruling: Ruling) -> bool:

@@ -24,14 +24,14 @@ Engine = tuple[Subject, ...]
 _Aspects = Mapping[str, Callable[[Rep], object]]
 
 _KINDS = {True: "reference", False: "real", None: None}
-_CONDITIONS: _Aspects = {
+CONDITIONS: _Aspects = {
     "kind of engine": lambda rep: _KINDS[rep.series.setup.reference],
     "dispatch": lambda rep: rep.series.setup.dispatch,
     "node": lambda rep: rep.series.setup.own_node or rep.series.setup.node_hash,
 }
 """Reps that differ in one of these did different work, and can't be compared."""
 WORK: _Aspects = {
-    **_CONDITIONS,
+    **CONDITIONS,
     "conn mode": lambda rep: rep.trial.conn,
     "M": lambda rep: rep.trial.m,
     "case": lambda rep: rep.trial.case,
@@ -235,12 +235,12 @@ class _Comparison:
 
     def _compare_two(self, first: Ruling, second: Ruling) -> tuple[State, list[str]]:
         """On the trials that both ran."""
-        one, other = _on_shared_trials(first, second), _on_shared_trials(second, first)
+        one, other = on_shared_trials(first, second), on_shared_trials(second, first)
         sides = {self._name(each): each.reps for each in (first, second)}
         if not (one.reps and other.reps):
             unlike = differences(sides, WORK) or ["the trials that they ran"]
             return "not_comparable", [f"they differ in {', '.join(unlike)}"]
-        if unlike := differences(sides, _CONDITIONS):
+        if unlike := differences(sides, CONDITIONS):
             return "not_comparable", [f"they differ in {', '.join(unlike)}"]
         notes = [*self._unshared(first, one), *self._unshared(second, other), *_unrecorded(sides)]
         if {one.verdict, other.verdict} == DECIDED:
@@ -268,7 +268,7 @@ class _Comparison:
             yield f"left out, as only {self._name(whole)} has it: {text.listed(titles, 3)}"
 
 
-def _on_shared_trials(ruling: Ruling, other: Ruling) -> Ruling:
+def on_shared_trials(ruling: Ruling, other: Ruling) -> Ruling:
     theirs = {rep.trial for rep in other.subject.reps if rep.valid}
     own = {rep.trial for rep in ruling.subject.reps}
     shared = {trial for trial in own if any(map(trial.same_work, theirs))}
@@ -291,7 +291,7 @@ def findings(runs: Sequence[JudgedRun]) -> Iterator[Finding]:
         yield from _same_build(lineup)
         yield from _same_work(lineup)
     yield from _same_python(runs)
-    yield from _copied_runs(runs)
+    yield from copied_runs(runs)
     for run in runs:
         yield from _merged_unlike(run)
 
@@ -346,7 +346,7 @@ def _same_python(runs: Sequence[JudgedRun]) -> Iterator[Finding]:
         yield Finding(finding.PYTHON_DIFFERS, None, words)
 
 
-def _copied_runs(runs: Sequence[JudgedRun]) -> Iterator[Finding]:
+def copied_runs(runs: Sequence[JudgedRun]) -> Iterator[Finding]:
     timed = [
         (run, rep.attempt.fingerprint)
         for run in runs

@@ -5,7 +5,7 @@ import datetime
 import hashlib
 import itertools
 import statistics
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
@@ -127,6 +127,8 @@ class History:
     tracks: Sequence[Track]
     notes: Sequence[str]
     """What was left out or merged."""
+    left_out: int = 0
+    """How many runs gave no result."""
 
 
 def kind_of(subject: Subject) -> Kind:
@@ -146,19 +148,26 @@ def facts_of(subject: Subject) -> _Facts:
 
 
 def tracks(points: Iterable[Point]) -> list[Track]:
-    """A new version continues its engine's track, unless some run holds two side by side."""
-    ordered = sorted(points, key=lambda point: (point.date, point.run))
-    in_a_run = Counter((point.kind, point.run) for point in ordered)
-    side_by_side = {kind for (kind, _), count in in_a_run.items() if count > 1}
-    groups: dict[tuple[Kind, str], list[Point]] = defaultdict(list)
-    for point in ordered:
-        groups[point.kind, str(point.engine) if point.kind in side_by_side else ""].append(point)
+    """An engine continues the track of its name. A lone new one continues the last lone one's."""
+    runs: dict[tuple[Kind, str], list[Point]] = defaultdict(list)
+    for point in sorted(points, key=lambda point: (point.date, point.run)):
+        runs[point.kind, point.run].append(point)
+    groups: dict[Kind, list[list[Point]]] = defaultdict(list)
+    lone: dict[Kind, list[Point] | None] = {}
+    for (kind, _), together in runs.items():
+        for point in together:
+            group = next((each for each in groups[kind] if each[-1].engine == point.engine), None)
+            if not (group := group or (lone.get(kind) if len(together) == 1 else None)):
+                groups[kind].append(group := [])
+            group.append(point)
+        lone[kind] = group if len(together) == 1 else None
 
-    def order(key: tuple[Kind, str]) -> tuple[object, ...]:
-        kind, engine = key
+    def order(group: Sequence[Point]) -> tuple[object, ...]:
+        kind, engine = group[-1].kind, str(group[-1].engine)
         return kind.reference, kind.dispatch != "shipped", *vars(kind).values(), engine
 
-    return [Track(groups[key], list(_changes(groups[key]))) for key in sorted(groups, key=order)]
+    every = sorted(itertools.chain.from_iterable(groups.values()), key=order)
+    return [Track(group, list(_changes(group))) for group in every]
 
 
 def _changes(points: Sequence[Point]) -> Iterator[Change]:

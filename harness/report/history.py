@@ -79,6 +79,8 @@ def opening(history: History) -> list[str]:
     if all(point.kind.reference for point in points):
         lines[0] += " All used the bundled stand-in engine, which is not RocketRide."
     lines += [_tally(tracks), *_trends(tracks)]
+    if history.left_out:
+        lines.append(f"That leaves out {text.count(history.left_out, 'run')} with no result.")
     if failing := [track for track in tracks if _fails_a_gate(track.points[-1])]:
         where = text.listed((_title(track, tracks) for track in failing), 3)
         lines.append(f"A required claim does not hold in the latest run of {where}.")

@@ -31,6 +31,7 @@ def read_history(
     points: list[Point] = []
     notes: list[str] = []
     taken: Counter[str] = Counter()
+    unread = 0
     for source in {source.resolve(): source for source in sources}.values():
         try:
             runs = load_runs([source])
@@ -38,6 +39,7 @@ def read_history(
             if not skip_unreadable:
                 raise
             notes.append(f"The run {source.name} could not be read, and is left out.")
+            unread += 1
             continue
         for run in runs:
             name = run.name if len(runs) == 1 else f"{source.resolve().name}/{run.name}"
@@ -46,7 +48,8 @@ def read_history(
             points += _points(dataclasses.replace(run, name=name), standard, notes)
     if not points:
         raise BadInput("no run holds a rep with a date. Give runs in which something ran.")
-    return History(history.tracks(points), notes)
+    undated = taken.total() - len({point.run for point in points})
+    return History(history.tracks(points), notes, unread + undated)
 
 
 def _points(run: Run, standard: Standard, notes: list[str]) -> Iterator[Point]:
@@ -54,6 +57,7 @@ def _points(run: Run, standard: Standard, notes: list[str]) -> Iterator[Point]:
     (judged,) = summary.runs
     if not judged.dates:
         notes.append(f"The run {run.name} holds no rep with a date, and is left out.")
+        notes += [f"In {run.name}: {cause.rstrip('.')}." for cause in summary.gaps[:1]]
         return
     notes += [f"In {run.name}: {each.text}." for each in run.notices if each.kind == "merged"]
     for subject in judged.subjects:

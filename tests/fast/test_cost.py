@@ -115,7 +115,9 @@ def test_each_side_wins_from_where_its_line_crosses():
     assert too_close(paces) == []
 
 
-@pytest.mark.parametrize("rates", [[10.5], [9, 14, 15]], ids=["a small gain", "reps overlap"])
+@pytest.mark.parametrize(
+    "rates", [[10.5], [9, 14, 15], [9, 9.9, 15]], ids=["a small gain", "overlap", "just behind"]
+)
 def test_noise_gives_neither_a_crossing_nor_a_never(rates):
     paces = {"early": Pace(1, [10]), "late": Pace(5, rates)}
     assert (winners(paces), too_close(paces)) == ({"early": DocRange(1, None)}, ["late"])

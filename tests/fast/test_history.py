@@ -122,6 +122,17 @@ def test_an_edited_claim_is_named_as_a_suspect(history, tmp_path):
     assert history(*runs, "--matrix", ROOT / "matrix.yaml")["tracks"][0]["changes"] == []
 
 
+def test_a_later_run_of_both_versions_does_not_erase_a_change(history, tmp_path):
+    new = {"engine": "v3.3.0", "rotates": True}
+    found = history(
+        dated(MadeUpRun(tmp_path / "old").pool(), 0),
+        dated(MadeUpRun(tmp_path / "new").pool(**new), 1),
+        dated(MadeUpRun(tmp_path / "both").pool().pool(**new), 2),
+    )
+    expected = [[], [("new", CLAIM, "reproduced", "not_reproduced")]]
+    assert list(map(changed, found["tracks"])) == expected
+
+
 def test_reads_format_1_and_says_when_it_is_not_rocketride(history):
     found = history(ROOT / "runs" / "examples" / "linux-reference")
     assert found["answer"][0].endswith("the bundled stand-in engine, which is not RocketRide.")
@@ -131,6 +142,7 @@ def test_a_run_with_no_date_is_named_and_a_folder_with_no_run_is_refused(history
     empty = MadeUpRun(tmp_path / "empty").pool().path
     shutil.rmtree(next(empty.rglob("run-*")))
     found = history(empty, dated(MadeUpRun(tmp_path / "full").pool(), 0))
-    assert found["notes"] == ["The run empty holds no rep with a date, and is left out."]
+    assert found["notes"][0] == "The run empty holds no rep with a date, and is left out."
+    assert "That leaves out 1 run with no result." in found["answer"]
     assert main(["history", str(empty), "--out", str(tmp_path / "out")]) == 2
     assert main(["history", str(tmp_path / "full"), str(tmp_path / "out")]) == 2

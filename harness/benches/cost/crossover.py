@@ -63,13 +63,13 @@ def winners(paces: Mapping[str, Pace]) -> dict[str, DocRange]:
 
 
 def too_close(paces: Mapping[str, Pace]) -> list[str]:
-    """The sides that would finish first by their medians, but by less than the noise."""
+    """The sides that might finish first, but by less than the noise."""
     found = winners(paces)
 
     def is_ever_ahead(pace: Pace) -> bool:
         return any(
             pace.total_s(sizes.first) < paces[side].total_s(sizes.first)
-            or (sizes.last is None and pace.each_s < paces[side].each_s)
+            or (sizes.last is None and max(pace.rates) > min(paces[side].rates))
             for side, sizes in found.items()
         )
 

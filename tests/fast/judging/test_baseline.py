@@ -114,6 +114,7 @@ def test_a_claim_that_is_only_a_rate_on_this_engine_has_no_effect():
     [
         ([series(GOOD, trial=toy(m=8), setup=setup(reference=True))], "reference engine"),
         ([series(GOOD, trial=toy(m=16))], "none of the baseline's trials"),
+        ([series(GOOD, trial=toy(m=8), setup=setup(dispatch="pinned"))], "differ in dispatch"),
     ],
 )
 def test_a_pass_on_other_work_rules_out_no_regression(now, why):
@@ -121,6 +122,22 @@ def test_a_pass_on_other_work_rules_out_no_regression(now, why):
     assert (found.compared, found.changes, found.exit_code) == (0, [], Exit.NO_EVIDENCE)
     mentions(found.gaps[0], "works", why)
     mentions(found.gaps[1], "no verdict could")
+
+
+def test_a_failure_that_only_the_baseline_ran_hides_no_regression():
+    before = [series(GOOD, trial=toy(m=2)), series(BAD, trial=toy(m=8))]
+    found = compared(before, [series(BAD, trial=toy(m=2))])
+    assert (effects(found), found.exit_code) == (["regressed"], Exit.CLAIM_FAILED)
+    mentions(*found.unpaired, "M=8 of the baseline")
+    assert effects(compared(before, [series(GOOD, trial=toy(m=2))])) == ["none"]
+
+
+def test_more_missing_reps_are_a_gap_even_if_the_baseline_was_inconclusive():
+    control = series(GOOD, trial=toy("control"))
+    declared = {"works": claim(), "steady": claim(where={"variant": "control"})}
+    few, fewer = [series(GOOD, GOOD, None), control], [series(GOOD, None, None), control]
+    mentions(*compared(few, fewer, **declared).gaps, "works lacks more reps")
+    assert compared(few, few, **declared).gaps == compared(fewer, few, **declared).gaps == []
 
 
 def test_one_shared_trial_on_the_same_or_a_better_kind_of_engine_is_enough():
