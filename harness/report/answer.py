@@ -22,6 +22,9 @@ _TALLY = 20
 def question(summary: Summary) -> str:
     if _is_about_nodes(summary):
         return "Does the node survive RocketRide's threads?"
+    titles = {rep.bench.title if rep.bench else "" for run in summary.runs for rep in run.reps}
+    if len(titles) == 1 and all(titles) and not any(ruling.reps for ruling in summary.rulings):
+        return text.sentence(titles.pop()).removesuffix(".")
     return "Do the published results of the RocketRide pipeline engine against LangChain hold?"
 
 

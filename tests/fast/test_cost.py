@@ -178,6 +178,7 @@ def made_up(home, *, engine="v3.2.1", work="cpu", spoil=list, metrics=None, **se
 def test_the_report_says_from_where_each_side_finishes_first(home):
     summary, page = made_up(home)
     _, price, ranking = summary.answer
+    assert next(home.rglob("summary.md")).read_text("utf-8").startswith("# What isolation costs\n")
     assert "RocketRide needed 10 s and 500 MiB to start 2 workers" in price
     assert ranking.endswith(
         "LangChain on threads finishes first up to about 12 documents, LangChain on processes from "
