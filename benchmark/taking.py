@@ -45,7 +45,7 @@ class Figure:
         target = ", ".join(f"{k} {v:g}{self.unit}" for k, v in bounds.items() if v is not None)
         if not self.samples:
             return f"| {self.title} | {target} | not measured | 0 | |"
-        seen = f"{text.figure(statistics.median(self.samples), 3)}{self.unit}"
+        seen = f"{text.figure(statistics.median(self.samples))}{self.unit}"
         if len(self.samples) > 1:
             seen += f" ({text.span(self.samples, 3)})"
         verdict = "missed" if self.missed else "met" if target else ""
