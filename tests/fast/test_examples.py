@@ -61,3 +61,10 @@ def test_they_name_no_folder_and_no_key():
             content = path.read_bytes()
             content = gzip.decompress(content) if path.suffix == ".gz" else content
             assert not re.search(rb"(?<!~)/(home|root|tmp|opt)/|k_[0-9a-f]{16}", content), path
+
+
+def test_the_cost_example_opens_whole_and_gives_the_figures_of_the_findings(tmp_path):
+    assert main(["report", str(EXAMPLES / "linux-source-build-cost"), "--out", str(tmp_path)]) == 0
+    cost = summary_in(tmp_path)
+    assert [rep["status"] for rep in cost["reps"]] == ["ok"] * 48
+    assert "11 s and 547 MiB" in " ".join(cost["answer"])
