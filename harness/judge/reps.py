@@ -138,9 +138,10 @@ class JudgedRun:
         return next(found, Subject(self, None, venv))
 
     def only(self, trials: Iterable[Trial]) -> "JudgedRun":
-        wanted = set(trials)
+        """By folder, since a stored trial's parameters are redacted."""
+        wanted = {trial.folder for trial in trials}
         reps, failed = (
-            [rep for rep in each if rep.trial in wanted and not rep.imported]
+            [rep for rep in each if rep.trial.folder in wanted and not rep.imported]
             for each in (self.reps, self.failed_attempts)
         )
         return dataclasses.replace(self, reps=reps, failed_attempts=failed)

@@ -21,6 +21,7 @@ from harness.report import terminal
 from harness.report.page import Page, write_report
 from harness.store.folder import RunFolder
 from harness.store.load import load_runs
+from harness.store.records import as_stored
 
 _STANDINGS = {
     "not reproduced": "red",
@@ -48,7 +49,7 @@ def expected_trials(selection: Selection) -> list[Trial]:
         if claim.gates and not check.report
     ]
     return [
-        trial
+        as_stored(trial)
         for trial in selection.trials
         if trial.engine or any(checks.is_about(trial, where) for where in gates)
     ]

@@ -25,6 +25,7 @@ from harness.store.records import (
     PlannedTrial,
     RunRecord,
     TrialRecord,
+    as_stored,
 )
 
 _REASON_CHARACTERS = 1_000
@@ -48,12 +49,24 @@ def load_selected(folder: Path, trials: Iterable[Trial]) -> Run:
     """The part of one of our run folders that holds `trials`. Runs kept inside it are not."""
     files = Files(folder)
     top = PurePosixPath(files.name)
-    wanted = {trial.folder for trial in trials}
+    wanted = {trial.folder: trial for trial in trials}
     found = (entry for root in layout.roots(files) for entry in root.trials.items())
     selected = {path: reps for path, reps in found if path.relative_to(top).as_posix() in wanted}
     run = _part(files, layout.Root(top, "", selected))
-    series = [each for each in run.series if each.trial.folder in wanted]
+    kept = (each for each in run.series if each.trial.folder in wanted)
+    series = [_unredacted(each, wanted[each.trial.folder]) for each in kept]
     return merge.merged(files.name, [dataclasses.replace(run, series=series)])
+
+
+def _unredacted(series: Series, trial: Trial) -> Series:
+    """So that its reps are known as those of `trial`."""
+    if series.trial != as_stored(trial):
+        return series
+    attempts = [
+        dataclasses.replace(each, trial=trial) if each.trial == series.trial else each
+        for each in series.attempts
+    ]
+    return dataclasses.replace(series, trial=trial, attempts=attempts)
 
 
 def _longer_name(run: Run, source: Path) -> str:

@@ -1,5 +1,6 @@
 """The JSON files of a run folder. docs/run-format.md describes them."""
 
+import dataclasses
 from collections.abc import Iterator
 from typing import Annotated, Any, TypeVar
 
@@ -14,6 +15,7 @@ from harness.model.provenance import Provenance, Setup
 from harness.model.run import Stop
 from harness.model.section import Name
 from harness.model.trial import Trial
+from harness.store.redact import redact_all
 
 FORMAT = 2
 RUN_FILE, TRIAL_FILE, RESULTS_FILE = "run.json", "trial.json", "results.json"
@@ -108,6 +110,11 @@ def parse(content: bytes, model: type[_Model], path: str) -> _Model:
 def first_problem(error: ValidationError) -> str:
     first = error.errors()[0]
     return f"{'.'.join(map(str, first['loc'][:3])) or 'the whole'}: {first['msg']}"
+
+
+def as_stored(trial: Trial) -> Trial:
+    """A parameter may be a path in the user's home folder, which no record holds as it is."""
+    return dataclasses.replace(trial, params=redact_all(dict(trial.params)))
 
 
 def unexpected(path: str, problem: str) -> Fault:

@@ -339,4 +339,5 @@ def test_two_runs_of_one_cell_share_no_venv_and_no_folder(home):
         assert (its_venv / "in use").exists()
     assert [rep["status"] for rep in summary_in(home / "second/report")["reps"]] == ["ok"]
     assert_none_left_in(home / "bundle")
-    wait_until(lambda: "To resume" in first.output or host.OS == "windows")
+    if host.OS != "windows":  # There a launcher takes all that it started with it.
+        wait_until(lambda: "To resume" in first.output)

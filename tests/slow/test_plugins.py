@@ -171,3 +171,16 @@ def test_the_judge_and_the_report_name_no_bench_and_no_variant():
     for path in [*ROOT.glob("harness/judge/*.py"), *ROOT.glob("harness/report/*.py")]:
         source = path.read_text(encoding="utf-8")
         assert not re.search(f'"({quoted})"|variant [!=]= "', source), path
+
+
+def test_a_trial_whose_parameter_is_redacted_still_gates_and_resumes(home, monkeypatch):
+    monkeypatch.setenv("HOME", str(home))
+    source = ODD.replace("cell.os)", f"cell.os, params={{'file': {str(home / 'a')!r}}})")
+    check = {"metric": "drift", "at_least": 0}
+    claim = {"wording": "No drift.", "gates": True, "where": {"bench": "odd"}, "checks": [check]}
+    with_plugin(home, source, claims={"steady": claim}, profiles={"mine": {"bench": "odd"}})
+    for _ in range(2):
+        assert main(["run", "--matrix=matrix.yaml", "--profile=mine", "--out=run"]) == 1
+    assert [path.name for path in home.glob("run/*/*/run-*")] == ["run-01"]
+    assert main(["report", "run", "--matrix=matrix.yaml", "--expect=mine", "--out=again"]) == 0
+    assert "No run of" not in (home / "again" / "summary.json").read_text(encoding="utf-8")

@@ -39,7 +39,7 @@ def test_a_release_is_fetched_once_and_its_variants_differ(home, mirror):
     engines = {name: engine | {"dispatch": name} for name in ("pinned", "rotating")}
     small_matrix(home, engines=engines, conn="module")
     output = rrmatrix(*RUN, PYTHONIOENCODING="cp1252")
-    assert "✓ reproduced" in output
+    assert "✓ holds" in output
     assert output.count("First start:") == len(mirror.requests) == 1
     summary = summary_in(home / "run" / "report")
     errors = {rep["engine"]: rep["metrics"]["node_errors"] for rep in summary["reps"]}
