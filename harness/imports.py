@@ -2,7 +2,6 @@
 
 import contextlib
 import gc
-import hashlib
 import importlib
 import importlib.util
 import sys
@@ -27,6 +26,8 @@ def uncollected() -> Iterator[None]:
 
 def from_path(path: Path) -> ModuleType:
     """A .py file or a package's folder. It is imported again only if it has changed."""
+    import hashlib  # Slow to import, and --help imports this module.
+
     file = (path / "__init__.py" if path.is_dir() else path).absolute()
     name = FILE_MODULE + hashlib.sha256(bytes(file) + file.read_bytes()).hexdigest()[:12]
     if name not in sys.modules:

@@ -9,7 +9,6 @@ import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import filelock
 import platformdirs
 
 from provision import host
@@ -35,6 +34,8 @@ def root() -> Path:
 @contextlib.contextmanager
 def locked(name: str, say: Callable[[str], None]) -> Iterator[None]:
     """Hold the lock called `name` against other processes. It is released if we die."""
+    import filelock  # Slow to import, and a report needs only the cache's path.
+
     path = root() / "locks" / (re.sub(r"[^\w.-]", "_", name) + ".lock")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

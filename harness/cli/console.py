@@ -3,7 +3,6 @@
 import io
 import os
 import sys
-import traceback
 from typing import TYPE_CHECKING
 
 from harness.text import printable
@@ -35,7 +34,7 @@ def new_console() -> "Console":
 
 def print_error(error: Exception, message: str) -> None:
     if os.environ.get("RRMATRIX_TRACEBACK"):
-        traceback.print_exception(error)
+        sys.excepthook(type(error), error, error.__traceback__)
     for line in message.splitlines():
         print(f"rrmatrix: {printable(line)}", file=sys.stderr)
 

@@ -81,12 +81,12 @@ def build_parser() -> argparse.ArgumentParser:
     add_reps_options(plan)
 
     run = add(
-        "runs:run", "run this OS's cells and report", "", "--engine v3.2.1 --reps 3 --out runs/a"
+        "running:run", "run this OS's cells and report", "", "--engine v3.2.1 --reps 3 --out runs/a"
     )
     add_run_options(run)
 
     audit = add(
-        "runs:audit",
+        "running:audit",
         "test whether a node survives the engine's threads; it runs the node's code",
         "path/to/node",
         "path/to/node --engine v3.2.1 --sample letter.txt",
@@ -96,7 +96,7 @@ def build_parser() -> argparse.ArgumentParser:
     add_run_options(audit)
 
     report = add(
-        "runs:report", "summarise runs; two or more give the diff", "runs/mac runs/win.zip"
+        "reading:report", "summarise runs; two or more give the diff", "runs/mac runs/win.zip"
     )
     report.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="a run folder or a zip")
     report.add_argument("--out", type=Path, metavar="DIR", help="default: runs/report")
@@ -167,10 +167,10 @@ def build_parser() -> argparse.ArgumentParser:
     comment.add_argument("--commit", type=_commit, metavar="SHA", help="the commit that was run")
     comment.add_argument("--name", help="keep a comment of its own under this name")
 
-    trace = add("runs:trace", "show the thread topology of one trace", "trace.jsonl.gz --json")
+    trace = add("reading:trace", "show the thread topology of one trace", "trace.jsonl.gz --json")
     trace.add_argument("file", type=Path, metavar="FILE", help="a trace, gzipped or plain")
 
-    size = add("runs:size", "count a folder of builds", "builds --json")
+    size = add("reading:size", "count a folder of builds", "builds --json")
     size.add_argument("folder", type=Path, metavar="DIR", help="holds rocketride/ and langchain/")
     for command in (plan, bisect, history, trace, size):
         command.add_argument("--json", action="store_true", help="print JSON")
@@ -191,7 +191,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_ci_steps(add("ci", "do one step of the GitHub workflows", "plan --profile pr"))
 
     step = commands.add_parser("step")  # Hidden: only nox calls it.
-    step.set_defaults(handler="runs:step")
+    step.set_defaults(handler="running:step")
     add_run_options(step)
     step.add_argument("step", help="a cell's id, `round`, `report` or `stop`")
     step.add_argument("--round", type=int, default=1)

@@ -269,8 +269,7 @@ class _Comparison:
 
 
 def on_shared_trials(ruling: Ruling, other: Ruling) -> Ruling:
-    theirs = {rep.trial for rep in other.subject.reps if rep.valid}
-    own = {rep.trial for rep in ruling.subject.reps}
+    theirs, own = other.subject.valid_trials, ruling.subject.trials
     shared = {trial for trial in own if any(map(trial.same_work, theirs))}
     if shared == own:
         return ruling

@@ -164,6 +164,14 @@ class Subject:
         return [rep for rep in self.run.reps if self.covers(rep.trial)]
 
     @functools.cached_property
+    def trials(self) -> set[Trial]:
+        return {rep.trial for rep in self.reps}
+
+    @functools.cached_property
+    def valid_trials(self) -> set[Trial]:
+        return {rep.trial for rep in self.reps if rep.valid}
+
+    @functools.cached_property
     def engine_reps(self) -> list[Rep]:
         return [rep for rep in self.reps if rep.trial.engine]
 

@@ -19,7 +19,6 @@ from harness.plan.selection import Selection, select
 from harness.plan.selectors import Selectors
 from harness.report import terminal
 from harness.report.page import Page, write_report
-from harness.store.folder import RunFolder
 from harness.store.load import load_runs
 from harness.store.records import as_stored
 
@@ -122,6 +121,8 @@ def _standing(ruling: claims.Ruling) -> str:
 
 
 def _judge_own(selection: Selection, folder: Path, published: Path | None) -> Summary:
+    from harness.store.folder import RunFolder  # Slow to import, and `report` writes to no run.
+
     beside = load_runs([published] if published else [])
     summary = summarise(load_runs([folder]), standard_of(selection.matrix), published=beside)
     RunFolder(folder, selection.variables.key).note_failures(_failures(summary))

@@ -1,4 +1,4 @@
-"""The commands that make runs and read them: run, audit, step, report, trace and size."""
+"""The commands that read runs and builds: report, trace and size."""
 
 import argparse
 import json
@@ -10,10 +10,7 @@ from harness.code_size import measure
 from harness.errors import BadInput, Error, Exit, Fault
 from harness.judge.topology import Topology, topology
 from harness.model.trace import Trace
-from harness.plan.selectors import Selectors
-from harness.runner import run as runner
 from harness.store import trace_file
-from provision import host
 
 _SIZES = """\
 Medians over {builds} pair(s) of builds
@@ -26,25 +23,9 @@ The published method takes the median of each pair's ratio of lines: {line_ratio
 Code lines leave out blanks, comments and docstrings."""
 
 
-def run(options: argparse.Namespace) -> Exit:
-    selectors = Selectors.parsed(options)
-    return runner.run(selectors, options.out, new_console(), startup_s=host.process_age_s())[1]
-
-
-audit = run  # Its options narrow the run to that one bench.
-
-
-def step(options: argparse.Namespace) -> Exit:
-    published = options.published_run, options.published_builds
-    selectors = Selectors.parsed(options)
-    under_nox = runner.Runner(selectors, options.out, options.typed, *published, under_nox=True)
-    step = runner.Step(options.step, options.round, options.spent_seconds, options.venv_seconds)
-    return under_nox.step(step, new_console(), nox_pid=options.nox_pid)
-
-
 @imports.uncollected()  # Nearly all that a report makes lives until it ends.
 def report(options: argparse.Namespace) -> Exit:
-    from harness.runner import reporting  # Slow to import, and no cell needs it.
+    from harness.runner import reporting  # Slow to import, and only this command needs it.
 
     console, out = new_console(), options.out or Path("runs", "report")
     published = None
