@@ -215,7 +215,7 @@ def _diagnose(run: JudgedRun, _: object) -> Iterator[Finding]:
         )
         advice = (
             "RocketRide's own scripts only partly test surviving a crash. For the full test, "
-            "make a new run with `rrmatrix run --profile published`."
+            "run `rrmatrix run --profile published` on the OS where they ran."
         )
         yield Finding(MISSING, run, words, paths(untested), advice)
 

@@ -69,7 +69,7 @@ def as_user(session: nox.Session) -> Iterator[None]:
         with contextlib.chdir(session.invoked_from):
             yield
     except (Error, Unavailable) as error:
-        session.error(str(error))
+        session.error(str(error).removesuffix("."))  # Nox adds one.
 
 
 def parse_known(

@@ -59,7 +59,7 @@ def install(
         try:
             require_installed(*groups)
         except BadInput as error:
-            session.error(str(error))
+            session.error(str(error).removesuffix("."))  # Nox adds one.
         return
     requirements = _requirements(groups, pins)
     record = Path(session.virtualenv.location, "rrmatrix-requirements.txt")
@@ -85,7 +85,7 @@ def _install(session: nox.Session, requirements: Sequence[str], like: nox.Sessio
         session.error(
             "the packages could not be installed. Check the pins under `venv` and `venvs`, and "
             "the engine's `sdk`. If you use a package mirror, set PIP_INDEX_URL or "
-            "UV_DEFAULT_INDEX to it: uv reads no pip.conf."
+            "UV_DEFAULT_INDEX to it: uv reads no pip.conf"
         )
 
 
