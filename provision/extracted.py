@@ -22,12 +22,14 @@ from provision.errors import Unavailable
 
 _BUNDLE = "engine"
 _ORIGIN = "origin.json"
+_SET_ASIDE = ".set-aside"
 _REQUIREMENTS = ("requirement*.txt", "ai/**/requirement*.txt", "nodes/**/requirement*.txt")
 _NEEDED_BY_BENCHES = (
     "ai",
     "ai/account",
     "ai/account/oss",
     "ai/common",
+    "ai/common/image",  # For the `response` node, which ends an audit's pipeline.
     "ai/modules/task",
     "ai/web",
     "nodes",
@@ -39,7 +41,7 @@ def bundle(spec: EngineSpec, console: Console) -> Bundle:
     """The verified bundle of a `release` or an `archive`, extracted first if it is not cached."""
     nightly = releases.is_nightly(spec) and not releases.pin(spec)
     try:
-        if not nightly and _is_complete(home := _home(spec, spec.archive)):
+        if not nightly and _is_complete(home := _home(spec, spec.archive)) and not _lacking(home):
             return _cached(spec, home)
         # One lock for all keys, since they share the staging folder.
         with cache.locked("bundles", lambda line: console.out(line, highlight=False)):
@@ -47,6 +49,8 @@ def bundle(spec: EngineSpec, console: Console) -> Bundle:
             home = _home(spec, packed)
             if not _is_complete(home):
                 _install(spec, packed, home, console)
+            for file in _lacking(home):
+                host.replace(file, file.with_suffix(""))
     except OSError as error:
         raise cache.unwritable(error) from error
     return _cached(spec, home)
@@ -74,6 +78,12 @@ def _home(spec: EngineSpec, packed: Path | None) -> Path:
 
 def _is_complete(home: Path) -> bool:
     return (home / _ORIGIN).is_file() and (home / _BUNDLE / host.EXECUTABLE).is_file()
+
+
+def _lacking(home: Path) -> list[Path]:
+    """The files that we need, and that an earlier rrmatrix set aside."""
+    folders = (home / _BUNDLE / name for name in _NEEDED_BY_BENCHES)
+    return [file for folder in folders for file in folder.glob(f"requirement*.txt{_SET_ASIDE}")]
 
 
 def _install(spec: EngineSpec, packed: Path | None, home: Path, console: Console) -> None:
@@ -147,7 +157,7 @@ def _set_aside_requirements(folder: Path) -> list[str]:
     found = (path.relative_to(folder) for pattern in _REQUIREMENTS for path in folder.glob(pattern))
     names = sorted(p.as_posix() for p in found if p.parent.as_posix() not in _NEEDED_BY_BENCHES)
     for name in names:
-        host.replace(folder / name, folder / f"{name}.set-aside")
+        host.replace(folder / name, folder / f"{name}{_SET_ASIDE}")
     return names
 
 
@@ -156,7 +166,8 @@ def _cached(spec: EngineSpec, home: Path) -> Bundle:
     fix = f"delete {home} to have it extracted again"
     try:
         origin = json.loads((home / _ORIGIN).read_text(encoding="utf-8"))
-        extracted_as, set_aside = origin["sha256"], tuple(origin["set_aside"])
+        extracted_as = origin["sha256"]
+        set_aside = tuple(x for x in origin["set_aside"] if not (home / _BUNDLE / x).exists())
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise Unavailable(f"The cached engine's {_ORIGIN} can't be read: {fix}.") from error
     digest, pin = cache.sha256(executable), releases.pin(spec)

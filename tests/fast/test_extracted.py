@@ -19,6 +19,7 @@ pytestmark = pytest.mark.wine
 PROGRAM = b"a stand-in for the engine"
 DIGEST = hashlib.sha256(PROGRAM).hexdigest()
 KEPT = ["ai/account/oss/requirements.txt", "lib/x/requirements.txt", "nodes/requirements.txt"]
+KEPT += ["ai/common/image/requirements.txt"]
 UNNEEDED = ["ai/common/torch/requirements_gpu.txt", "nodes/ocr/requirements.txt"]
 
 
@@ -148,6 +149,15 @@ def test_trimming_hides_only_the_unneeded_requirements(spec, trim):
     seen = {p.relative_to(bundle.folder).as_posix() for p in bundle.folder.rglob("require*.txt")}
     assert seen == set(KEPT if trim else KEPT + UNNEEDED)
     assert list(bundle.build.set_aside) == (UNNEEDED if trim else [])
+
+
+def test_a_cached_bundle_gets_back_what_an_audit_needs(mirror, spec, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr(extracted, "_NEEDED_BY_BENCHES", ("ai/account/oss", "nodes"))
+        assert KEPT[-1] in obtain(spec).build.set_aside
+    bundle = obtain(spec)
+    assert (bundle.folder / KEPT[-1]).is_file()
+    assert (list(bundle.build.set_aside), len(mirror.requests)) == (UNNEEDED, 1)
 
 
 def test_variants_of_one_build_share_a_folder_and_other_builds_do_not(mirror, spec):

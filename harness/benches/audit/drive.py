@@ -67,6 +67,7 @@ async def audit(
             before = _descendants(server)
             try:
                 await run.play(pipeline, condition, start_s, deadline_s)
+                await run.ask_why_it_ended()
             finally:
                 await run.stop(_descendants(server) - before)
             pipes[condition] = pipe = run.result()
@@ -162,6 +163,7 @@ class _Run:
         self._ending: Ending = "finished"
         self._waited_s = 0.0
         self._refusal: Fault | None = None
+        self._exit_message = ""
 
     async def play(
         self, pipeline: Any, condition: Condition, start_s: float, deadline_s: float
@@ -175,6 +177,13 @@ class _Run:
             started = time.monotonic()
             await self._wait(self._take(number, step), deadline_s)
             self.slowest_s = max(self.slowest_s, time.monotonic() - started)
+
+    async def ask_why_it_ended(self) -> None:
+        if self._ending == "exited":
+            with contextlib.suppress(Fault):
+                asked = self._client.get_task_status(self._token)
+                status: Any = await call("asking for the pipe's status", asked, _EXIT_S)
+                self._exit_message = f"{status.get('exitMessage') or ''!s:.200}"
 
     async def stop(self, processes: set[psutil.Process]) -> None:
         """End the pipe and what it started: the next must not meet their ports or file locks."""
@@ -195,7 +204,8 @@ class _Run:
         calls: list[Call] = fields["calls"]
         ending = self._ending
         if ending != "finished" and not calls:
-            raise self._refusal or Fault("the pipe ended or hung before it loaded the node")
+            cause = f". The engine says: {self._exit_message}" if self._exit_message else ""
+            raise self._refusal or Fault(f"the pipe ended or hung before it loaded the node{cause}")
         if any(each.error for each in calls if each.doc is None):
             ending = "refused"
         elif ending == "hung" and all(each.left is not None for each in calls):
