@@ -147,9 +147,11 @@ def _counts(trace: Trace, threads: Topology) -> Metrics:
 
 def _require_the_right_work(attempt: Attempt, trace: Trace, evidence: Evidence) -> None:
     """The parity gate: each side's markers must show the one source and the trial's parameters."""
+    if attempt.setup and attempt.setup.own_node:
+        return
     for error in filter(_DISK_TROUBLE.search, trace.errors):
         raise Fault(f"the database folder failed: {error[:200]}")
-    if attempt.imported or attempt.setup is None or attempt.setup.own_node:
+    if attempt.imported or attempt.setup is None:
         return
     markers, trial, current = trace.markers, attempt.trial, attempt.setup.node_hash
     stale = {str(marker.node) for marker in markers} - {current}

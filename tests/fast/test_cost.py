@@ -89,12 +89,13 @@ def test_work_that_cannot_run_is_bad_input(home, work, source, says):
             "async def handle(name):\n    1 / 0",
             "raised ZeroDivisionError: division by zero (line 2)",
         ),
+        ("class handle(str):\n    def __await__(self): yield 1 / 0", "raised ZeroDivisionError"),
         ("def handle(name):\n    yield 1", "raised TypeError: it returned a generator"),
         ("def handle(name):\n    raise SystemExit(3)", "raised SystemExit: 3"),
         ("def handle(name):\n    open(__file__ + 'x')", "'mine.pyx' (line 2)"),
         ("import nowhere", "can't be imported: ModuleNotFoundError"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_function_that_does_not_finish_is_a_failure(home, monkeypatch, source, says):
     monkeypatch.setattr(sys, "path", list(sys.path))
@@ -196,6 +197,13 @@ def test_the_stand_ins_costs_are_never_called_rocketrides(home):
     assert "say nothing of RocketRide's" in summary.answer[1]
     assert "| The stand-in on processes | 10 s |" in page
     assert not re.search("RocketRide (on|needed)", page)
+
+
+def test_the_opening_does_not_blame_every_missing_figure_on_one_cause(home):
+    made_up(home, metrics={"wall_s": 0.5})
+    next(home.glob("run/cost/*-langchain-*/run-01/trace.jsonl.gz")).unlink()
+    said = " ".join(rrmatrix.report(home / "run").answer)
+    assert "2 of the 4 measurements of cost gave no figure, 1 of them for this reason" in said
 
 
 def test_wines_figures_are_left_out(home):

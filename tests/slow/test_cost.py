@@ -66,11 +66,11 @@ def test_waiting_and_cpu_work_are_proven(home):
 
 
 def test_a_function_that_raises_has_no_figure_until_it_is_corrected(home):
-    source = "def handle(name):\n    assert name < 'doc0002', 'trop tôt'"
+    source = "def handle(name):\n    assert name < 'doc0002', 'trop tôt: disk is full'"
     for rep in run(home, source, variants=["engine", "langchain"]):
         assert (rep["status"], rep.get("docs_per_s"), rep.get("wall_s")) == ("check", None, None)
         assert rep["reason"] == (
-            "mine.py:handle raised AssertionError: trop tôt (line 2), "
+            "mine.py:handle raised AssertionError: trop tôt: disk is full (line 2), "
             "and failed on 2 of 4 documents"
         )
     rep, _ = run(home, "def handle(name): pass", variants="engine")

@@ -15,7 +15,7 @@ from harness.model.markers import Marker
 FIGURES = ("cold_start_s", "docs_per_s", "memory_mib", "cpu_s")
 METRICS = {
     "cold_start_s": amount("From nothing to ready", "s"),
-    "docs_per_s": amount("Documents a second"),
+    "docs_per_s": amount("Speed", "documents/s"),
     "memory_mib": amount("Memory", "MiB"),
     "memory_measure": Metric("How memory was measured", kind=str),
     "cpu_s": amount("CPU time for the documents", "s"),

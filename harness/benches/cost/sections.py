@@ -1,7 +1,7 @@
 """The bench's part of a report: what each side costs, and which finishes first."""
 
 import functools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
@@ -101,9 +101,11 @@ def headlines(summary: Summary) -> Iterator[Headline]:
     found = _comparisons(summary)
     reps = dict.fromkeys(rep for each in found for rep in each.reps)
     if lacking := [rep for rep in reps if rep.status != "ok" and rep.attempt]:
-        reason = str(lacking[0].assessment.reason).split(". ")[0]
-        words = f"{len(lacking)} of the {len(reps)} measurements of cost gave no figure: {reason}"
-        yield Headline(text.sentence(words), 30)
+        reasons = Counter(str(rep.assessment.reason).split(". ")[0] for rep in lacking)
+        ((reason, count),) = reasons.most_common(1)
+        words = f"{len(lacking)} of the {len(reps)} measurements of cost gave no figure"
+        words += f", {count} of them for this reason" if count < len(lacking) else ""
+        yield Headline(text.sentence(f"{words}: {reason}"), 30)
     compared = [(each, m) for each in found if (m := each.largest_m)]
     if real := [(each, m) for each, m in compared if each.is_rocketride]:
         # One engine on one machine, so that the sentences can be read together.

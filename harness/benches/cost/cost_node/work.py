@@ -10,7 +10,7 @@ import threading
 import time
 import types
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -78,15 +78,19 @@ def _users_step(file: Path, function_name: str) -> Callable[[str], str]:
 
     def step(name: str) -> str:
         result = function(name)
-        if isinstance(result, types.CoroutineType):
+        if isinstance(result, Awaitable):
             import asyncio
 
-            asyncio.run(result)
+            asyncio.run(_awaited(result))
         elif isinstance(result, types.GeneratorType | types.AsyncGeneratorType):
             raise TypeError("it returned a generator, whose work would never run. Return a list")
         return ran
 
     return step
+
+
+async def _awaited(result: Awaitable[object]) -> None:
+    await result
 
 
 def load(file: Path, source: bytes) -> Any:
