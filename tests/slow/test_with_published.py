@@ -51,6 +51,19 @@ def test_a_run_gets_the_diff_and_counts_the_fetched_builds(mirror):
     assert verdicts(summary_in(Path("run/report")), run="run")["lines-of-code"] == "not_reproduced"
 
 
+def test_edited_builds_are_counted_again(home):
+    shutil.copytree(shipped.SAMPLES / "builds", home / "mine")
+    small_matrix(home, benches={"lines-of-code": {"builds": "mine"}})
+    lines = []
+    for added in (b"", b"more = 1\n"):
+        with next(home.glob("mine/langchain/*/*.py")).open("ab") as file:
+            file.write(added)
+        assert main([*LINES, "--matrix=matrix.yaml"]) == 0
+        (rep,) = summary_in(Path("run/report"))["reps"]
+        lines.append(rep["metrics"]["langchain_lines"])
+    assert lines[1] == lines[0] + 1
+
+
 def test_builds_that_the_matrix_names_are_kept(home, mirror):
     shutil.copytree(shipped.SAMPLES / "builds", home / "mine")
     small_matrix(home, benches={"lines-of-code": {"builds": "mine"}})
