@@ -16,7 +16,7 @@ from nox.command import CommandFailed
 from harness import shipped, text
 from harness.cli.console import new_console, use_utf8
 from harness.errors import BadInput, Exit
-from harness.model.trial import OS_NAMES
+from harness.model.trial import OS_NAMES, Trial
 from harness.plan.selection import load_matrix, select
 from harness.plan.selectors import Selectors
 from harness.runner.rounds import cells_in_order
@@ -60,6 +60,8 @@ class NoxRun:
         """The same, for each set of pins."""
         self._sessions: dict[str, nox.Session] = {}
         """Every such session, by its first step."""
+        self._unchecked = set(filter(self.runner.folder.reps_begun, self.runner.selection.trials))
+        """Trials with earlier reps, which may be of another build. Only a cell's step can tell."""
         self._cleanup = contextlib.ExitStack()
         self._cleanup.enter_context(self.runner.opened(session.log))
         self._reported = self._report_time()
@@ -86,6 +88,7 @@ class NoxRun:
             ]
             codes = [Exit.INTERRUPTED if step == "stop" else Exit.OK]
             venvs.rrmatrix(session, "step", step, *self._arguments, *times, success_codes=codes)
+            self._unchecked.difference_update(self._trials(step))
         finally:
             self._idle_since = time.monotonic()
 
@@ -109,8 +112,14 @@ class NoxRun:
             session.error(f"{text.listed(failed)} failed after the first round")
 
     def unavailable(self, cell_id: str) -> bool:
-        trials = self.runner.selection.cells[self.cells[cell_id]]
-        return any(self.runner.folder.unavailable(trial) for trial in trials if trial.engine)
+        return any(self.runner.folder.unavailable(t) for t in self._trials(cell_id) if t.engine)
+
+    def can_skip(self, cell_id: str) -> bool:
+        is_checked = self._unchecked.isdisjoint(self._trials(cell_id))
+        return is_checked and not self.runner.pace.budget_left_s
+
+    def _trials(self, step: str) -> Sequence[Trial]:
+        return self.runner.selection.cells[self.cells[step]] if step in self.cells else ()
 
     def _stop_unless_reported(self) -> None:
         """A running step reports when it is stopped, but nox may have been building a venv."""
@@ -158,7 +167,7 @@ def run_cell(session: nox.Session, cell_id: str) -> None:
         elif launcher.nox_config().install_only:
             venvs.install(session, pins=arguments.pins_by_cell()[cell_id])
         elif run and cell_id in run.cells:
-            if not run.runner.pace.budget_left_s:
+            if run.can_skip(cell_id):
                 session.skip("the budget has run out")
             if not run.unavailable(cell_id):
                 run.step(session, cell_id)

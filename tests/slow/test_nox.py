@@ -140,6 +140,14 @@ def test_a_spent_budget_starts_no_cell_and_is_no_pass(home):
     assert (attempts(), summary_in(home / "run/report")["exit_code"]) == ({}, 3)
 
 
+def test_a_spent_budget_does_not_pass_on_another_builds_reps(home):
+    for version, more, code in [("9.9.1.1", [], 0), ("9.9.2.1", ["--budget=0.01s"], 1)]:
+        small_matrix(home / "small", {"dir": make_bundle(home / version, version=version)}, m=1)
+        with nox("-s", SESSION, *SMALL, *more) as run:
+            run.ends_with(code)
+    assert summary_in(home / "run/report")["exit_code"] == 3
+
+
 def test_a_venv_that_was_not_built_as_asked_gets_no_rep(home):
     small_matrix(home / "small", venvs={"other": {"langchain-core": "0.0.1"}})
     with nox("-s", "quick", *SMALL, "--venv", "other") as run:
