@@ -1,5 +1,8 @@
 import sys
 
-from harness.cli.main import main
+try:
+    from harness.cli.main import main
 
-sys.exit(main())
+    sys.exit(main())
+except KeyboardInterrupt:  # Before `main` could see to it.
+    sys.exit(130)

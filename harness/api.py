@@ -114,7 +114,7 @@ def audit(
 
 
 def _paths(given: StrPath | Sequence[StrPath]) -> tuple[Path, ...]:
-    return _checked(tuple[Path, ...], _listed(given), "paths")
+    return tuple(map(_checked_path, _listed(given)))
 
 
 def _run(selectors: Selectors, out: StrPath | None, *, quiet: bool) -> Summary:
@@ -153,8 +153,8 @@ def report(
         baseline=_path(baseline),
         fail_on_change=fail_on_change,
     )
-    if out is not None:
-        write_report(Page.of(judged), Path(out))
+    if folder := _path(out):
+        write_report(Page.of(judged), folder)
     return _summary(judged)
 
 
@@ -193,7 +193,13 @@ def _checked(kind: type[_T], given: object, name: str) -> _T:
 
 
 def _path(given: StrPath | None) -> Path | None:
-    return None if given is None else _checked(Path, given, "a path")
+    return None if given is None else _checked_path(given)
+
+
+def _checked_path(given: object) -> Path:
+    if "\0" in str(path := _checked(Path, given, "a path")):
+        raise BadInput(f"a path can't be {given!r:.100}. Remove the NUL character.")
+    return path
 
 
 def _summary(judged: judge.Summary) -> Summary:

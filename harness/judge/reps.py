@@ -38,7 +38,10 @@ class Rep:
         return bool(self.series.attempts) and self.series.attempts[0].imported
 
     def metric(self, name: str) -> Metric:
-        return self.bench.metric(name) if self.bench else COMMON_METRICS.get(name, Metric(name))
+        if self.bench:
+            return self.bench.metric(name)
+        unit = self.attempt.units.get(name) if self.attempt else None
+        return Metric(name, unit) if unit else COMMON_METRICS.get(name, Metric(name))
 
     @property
     def trial(self) -> Trial:
@@ -186,7 +189,10 @@ class Subject:
     @functools.cached_property
     def setup(self) -> Setup:
         setups = {rep.series.setup: None for rep in self.engine_reps or self.reps}
-        return functools.reduce(Setup.updated, setups, Setup())
+        setup = functools.reduce(Setup.updated, setups, Setup())
+        # Merged folders may give one name to two engines. The stand-in must not pass for the other.
+        is_stand_in = any(each.reference for each in setups)
+        return dataclasses.replace(setup, reference=True) if is_stand_in else setup
 
     @functools.cached_property
     def builds(self) -> list[Build]:

@@ -11,21 +11,31 @@ from harness import text
 from harness.judge import checks, stats
 from harness.judge.checks import Result
 from harness.judge.reps import Rep, by_trial
-from harness.model.bench import Bench
+from harness.model.bench import Bench, Metric
 from harness.model.claim import Check, Claim
 from harness.model.provenance import Setup
 from harness.model.trial import Trial
 
 _FORCED = ("pinned", "rotating")
+_DETERMINISTIC = "it is deterministic"
 
 
-def why_no_race(trial: Trial, bench: Bench | None, setup: Setup) -> str | None:
+def why_no_race(trial: Trial, bench: Bench, setup: Setup) -> str | None:
     """Why one rep finds what any number would. `None` if a race may decide what a rep finds."""
-    if bench and trial.variant in bench.variants and bench.variants[trial.variant].deterministic:
-        return "it is deterministic"
+    if trial.variant in bench.variants and bench.variants[trial.variant].deterministic:
+        return _DETERMINISTIC
     # On a real engine it is the shipped node that forces the dispatch.
     is_forced = setup.dispatch in _FORCED and (setup.reference or not setup.own_node)
-    return "its dispatch is forced" if trial.engine and is_forced else None
+    # Any other variant may ask for several threads, which no dispatch puts in order.
+    is_governed = trial.engine and bench.role(trial.variant) == "subject"
+    return "its dispatch is forced" if is_governed and is_forced else None
+
+
+def no_race_in(rep: Rep) -> str | None:
+    """As `why_no_race`. Without its plug-in, a rep goes by what was stored."""
+    if rep.bench:
+        return why_no_race(rep.trial, rep.bench, rep.series.setup)
+    return rep.attempt.no_race if rep.attempt else None
 
 
 def needs(result: Result, reps: Sequence[Rep]) -> dict[Trial, str]:
@@ -78,7 +88,7 @@ def bound(applied: Iterable[tuple[Result, Sequence[Rep]]]) -> Iterator[str]:
 
 def foreseen_reps(trial: Trial, bench: Bench, setup: Setup, claims: Iterable[Claim]) -> int:
     """How many reps it will take to settle, if every claim holds and every timing is clear."""
-    reps, races, dispatch = 1, not why_no_race(trial, bench, setup), setup.dispatch
+    reps, no_race, dispatch = 1, why_no_race(trial, bench, setup), setup.dispatch
     for claim in claims:
         for check in claim.checks:
             where = claim.where.narrowed(check.where)
@@ -87,13 +97,15 @@ def foreseen_reps(trial: Trial, bench: Bench, setup: Setup, claims: Iterable[Cla
                 if is_about or checks.is_about(trial, check.faster_than):
                     reps = max(reps, min(stats.LOOKS))
             elif is_about and check.report != "range" and check.reps == "all":
-                varies = races or bench.metric(check.metric).is_time
+                varies = _can_vary(bench.metric(check.metric), no_race)
                 reps = max(reps, stats.RACE_REPS if varies else 1)
     return reps
 
 
 def _varies(check: Check, group: Sequence[Rep]) -> bool:
-    """A time varies whatever the dispatch."""
-    return group[0].metric(check.metric).is_time or not all(
-        why_no_race(rep.trial, rep.bench, rep.series.setup) for rep in group
-    )
+    return any(_can_vary(rep.metric(check.metric), no_race_in(rep)) for rep in group)
+
+
+def _can_vary(metric: Metric, no_race: str | None) -> bool:
+    """A time always can. A forced dispatch fixes counts, but no other measurement."""
+    return not no_race or metric.is_time or bool(metric.unit and no_race != _DETERMINISTIC)

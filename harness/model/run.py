@@ -46,6 +46,10 @@ class Attempt:
     """The same for an attempt and its copies."""
     moved: bool = False
     """Whether it was written to a folder of another name."""
+    units: Mapping[str, str] = field(default_factory=dict)
+    """Of its bench's own metrics, as declared when it ran."""
+    no_race: str | None = None
+    """Why, by its bench as declared when it ran, no race decides it."""
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,8 @@ from harness.plan.pins import Pins, pins_for
 from harness.plan.schema import AXES, Matrix, Profile
 from harness.plan.selectors import Audit, Selectors
 from harness.plan.variables import Variables
+from harness.store.records import why_not_storable
+from harness.store.redact import redact
 from provision.engine import EngineSpec
 
 _Benches = Mapping[Cell, Sequence[str]]
@@ -121,7 +123,7 @@ def select(
     )
     _refuse_labels_without_a_release(selection, scope.axes)
     _refuse_too_many_reps(selection)
-    _refuse_clashing_folders(selection)
+    _refuse_unstorable_trials(selection)
     return selection
 
 
@@ -347,16 +349,18 @@ def _refuse_labels_without_a_release(selection: Selection, axes: Profile) -> Non
             )
 
 
-def _refuse_clashing_folders(selection: Selection) -> None:
-    """A venv's name follows a trial's case, so the two may run together."""
+def _refuse_unstorable_trials(selection: Selection) -> None:
+    """A trial that is not read back as itself would be lost, and its failures with it."""
+    key = selection.variables.key
     seen: dict[str, Trial] = {}
     for trial in selection.trials:
-        other = seen.setdefault(trial.folder.casefold(), trial)
-        if other.venv != trial.venv:
-            raise BadInput(
-                f"{other.title} and {trial.title} would share a folder. "
-                f"Rename the venv {trial.venv or other.venv!r}."
-            )
+        if why := why_not_storable(trial, key):
+            raise BadInput(redact(f"the trial {trial.title:.200} can't be stored: {why}.", key))
+        if (other := seen.setdefault(trial.folder.casefold(), trial)) != trial:
+            fix = "Give each a `case` of its own."
+            if other.venv != trial.venv:  # It follows the case, so the two may run together.
+                fix = f"Rename the venv {trial.venv or other.venv!r}."
+            raise BadInput(f"{other.title} and {trial.title} would share a folder. {fix}")
 
 
 def _refuse_too_many_reps(selection: Selection) -> None:

@@ -15,6 +15,7 @@ from harness.drive.children import Children
 from harness.drive.pipes import TERMINATE_S
 from harness.drive.rig import Rig
 from harness.errors import CUT_SHORT, Error, Fault
+from harness.judge.settling import why_no_race
 from harness.judge.status import Assessment, assess
 from harness.model.bench import Bench
 from harness.model.clock import Clock
@@ -27,6 +28,7 @@ from harness.runner import stopping
 from harness.runner.provenance import provenance_now
 from harness.store.folder import RunFolder
 from harness.store.records import FORMAT, RESULTS_FILE, TRACE_FILE, AttemptRecord
+from harness.store.redact import redact_all
 from provision import nodes, ready, scratch
 from provision.engine import Bundle, Engine, Server
 from provision.errors import StartFailed, Unavailable
@@ -70,6 +72,8 @@ def attempt(job: Job, rep: int, selection: Selection, folder: RunFolder, clock: 
             variables=variables.in_force,
         ),
         fault=CUT_SHORT,
+        units={name: metric.unit for name, metric in job.bench.metrics.items() if metric.unit},
+        no_race=why_no_race(job.trial, job.bench, job.setup),
     )
     folder.write_results(record)  # So that even a hard kill leaves this attempt counted.
     try:
@@ -81,7 +85,7 @@ def attempt(job: Job, rep: int, selection: Selection, folder: RunFolder, clock: 
             clock.enter("store")
             phases = {name: round(s - before[name], 3) for name, s in clock.totals().items()}
             rig.metrics["teardown_s"] = phases["teardown"]
-            assessment = _judge(record, job.bench, rig, error)
+            assessment = _judge(record, job.bench, rig, error, variables.key)
             with contextlib.suppress(OSError):  # The workspace's disk may be what failed.
                 rig.log(f"{assessment.status}: {assessment.reason or 'as expected'}")
             folder.write_evidence(record, rig.capture.records, rig.logs)
@@ -187,7 +191,7 @@ def _provider(engine: Engine, node: Path) -> str:
 
 
 def _judge(
-    record: AttemptRecord, bench: Bench, rig: Rig, error: BaseException | None
+    record: AttemptRecord, bench: Bench, rig: Rig, error: BaseException | None, key: str | None
 ) -> Assessment:
     fault = CUT_SHORT if isinstance(error, KeyboardInterrupt) else str(error) if error else None
     made = Attempt(
@@ -206,4 +210,13 @@ def _judge(
         name = error.errors()[0]["loc"][0]
         kinds = "a finite number, a text, or a list of only numbers or only texts"
         return Assessment("invalid", f"the metric {name} can't be stored: make it {kinds}")
+    stored = redact_all(assessment.metrics, key)
+    if stored != assessment.metrics:
+        later = assess(dataclasses.replace(made, metrics=stored), bench)
+        if (later.status, redact_all(later.metrics, key)) != (assessment.status, stored):
+            return Assessment(
+                "invalid",
+                "its result depends on a home folder or a key, which is not stored. Compare "
+                "them in `run`, and record a number",
+            )
     return assessment

@@ -48,7 +48,7 @@ def expected_trials(selection: Selection) -> list[Trial]:
         if claim.gates and not check.report
     ]
     return [
-        as_stored(trial)
+        as_stored(trial, selection.variables.key)
         for trial in selection.trials
         if trial.engine or any(checks.is_about(trial, where) for where in gates)
     ]
@@ -92,7 +92,9 @@ def report_on_run(
     selected = [run.only(selection.trials) for run in summary.runs if run.sets_exit_code]
     code = claims.exit_code(claims.rule_on(selected, summary.claims))
     not_run = any(rep.unavailable or rep.series.unreached for run in selected for rep in run.reps)
-    return summary, code or (Exit.NO_EVIDENCE if not_run else Exit.OK)
+    found = {rep.trial.folder for run in selected for rep in run.reps}
+    is_lost = any(trial.folder not in found for trial in selection.trials)
+    return summary, code or (Exit.NO_EVIDENCE if not_run or is_lost else Exit.OK)
 
 
 def report_so_far(

@@ -38,6 +38,8 @@ class Rounds:
         for rep in (*self._run.reps, *self._run.failed_attempts):
             if rep.attempt:
                 self._begun[rep.trial] = max(self._begun[rep.trial], rep.number)
+        for trial in self._trials:  # Or deleting its last reps would let it settle without them.
+            self._begun[trial] = max(self._begun[trial], self._folder.last_rep_if_lost(trial))
 
     def work(self, number: int) -> list[tuple[Trial, int]]:
         """The trials and reps of a round. Those with the fewest reps come first."""
@@ -59,7 +61,7 @@ class Rounds:
         """If the run is killed now, no stop may hide that this rep was planned."""
         if rep > self._begun[trial]:
             self._begun[trial] = rep
-            self._folder.mark_stopped(trial, None)
+            self._folder.mark_begun(trial, rep)
 
     def done(self, number: int) -> set[tuple[str, int]]:
         """The reps that are behind a round: those finished, or given up in an earlier one."""
@@ -126,7 +128,7 @@ class Rounds:
 
     def _why_settled(self, trial: Trial) -> str:
         reps = self._reps.get(trial)
-        no_race = reps and settling.why_no_race(trial, reps[0].bench, reps[0].series.setup)
+        no_race = reps and settling.no_race_in(reps[0])
         return "no verdict needs more of it" + (f": {no_race}" if no_race else "")
 
 

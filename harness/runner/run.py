@@ -262,11 +262,20 @@ class Runner:
             )
         if self._left_out:
             console.print(self._how_to_run_the_rest(self.arguments), style="yellow")
-        stops = map(self.folder.stop, selection.trials)
-        if not interrupted and (short := sum(bool(x and x.why == "budget") for x in stops)):
-            words = f"The budget ran out with {text.count(short, 'trial')} not yet settled"
-            console.print(self.how_to_resume(words), style="bold")
+        if not interrupted:
+            self._say_what_the_budget_left(console)
         return result
+
+    def _say_what_the_budget_left(self, console: Console) -> None:
+        stops = {trial: self.folder.stop(trial) for trial in self.selection.trials}
+        if not (short := [trial for trial, stop in stops.items() if stop and stop.why == "budget"]):
+            return
+        words = f"The budget ran out with {text.count(len(short), 'trial')} not yet settled"
+        timings, longest = self.pace.timings, max(short, key=self.pace.timings.rep_s)
+        least_s = timings.rep_s(longest) + timings.overhead_s("startup")
+        if least_s >= (self.selection.budget_s or 0):
+            words += f". Raise --budget: one rep of {longest.title} needs {duration(least_s)}"
+        console.print(self.how_to_resume(words), style="bold")
 
     def step(self, step: Step, console: Console, *, nox_pid: int) -> Exit:
         """Do one step of a run that nox has opened."""

@@ -85,6 +85,7 @@ class RunFolder:
                 setup=known,
                 sequential=sequential or bool(before and before.sequential),
                 stop=before.stop if before and sequential else None,
+                begun=min(before.begun, reps) if before else 0,
             )
             self._write(self._plan_file(trial), plan)
         run = self._run_record()
@@ -138,6 +139,17 @@ class RunFolder:
     def mark_stopped(self, trial: Trial, stop: Stop | None) -> None:
         """With `None`, all its planned reps are expected again."""
         self._amend(trial, stop=stop)
+
+    def mark_begun(self, trial: Trial, rep: int) -> None:
+        """All its planned reps are expected again."""
+        self._amend(trial, stop=None, begun=rep)
+
+    def last_rep_if_lost(self, trial: Trial) -> int:
+        """The last rep that was begun, if it has no folder. Otherwise 0."""
+        plan = self._plan(trial)
+        names = (folder.name for folder in (self.path / trial.folder).glob("run-*"))
+        kept = {rep for rep, _ in filter(None, map(rep_numbers, names))}
+        return plan.begun if plan and plan.begun not in kept else 0
 
     def stop(self, trial: Trial) -> Stop | None:
         plan = self._plan(trial)

@@ -25,7 +25,6 @@ from harness.store.records import (
     PlannedTrial,
     RunRecord,
     TrialRecord,
-    as_stored,
 )
 
 _REASON_CHARACTERS = 1_000
@@ -59,9 +58,7 @@ def load_selected(folder: Path, trials: Iterable[Trial]) -> Run:
 
 
 def _unredacted(series: Series, trial: Trial) -> Series:
-    """So that its reps are known as those of `trial`."""
-    if series.trial != as_stored(trial):
-        return series
+    """So that its reps are known as those of `trial`, which the run has declared."""
     attempts = [
         dataclasses.replace(each, trial=trial) if each.trial == series.trial else each
         for each in series.attempts
@@ -226,6 +223,8 @@ def _attempt(files: Files, root: layout.Root, folder: PurePosixPath, unread: Att
         fault=_cut_short(record.fault),
         traces=files.traces(folder / TRACE_FILE, root.shown),
         status=record.status,
+        units=record.units,
+        no_race=record.no_race,
         started=started,
         seconds=sum(record.phases.values()) or None,
         fingerprint=hash(content),

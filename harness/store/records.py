@@ -15,7 +15,7 @@ from harness.model.provenance import Provenance, Setup
 from harness.model.run import Stop
 from harness.model.section import Name
 from harness.model.trial import Trial
-from harness.store.redact import redact_all
+from harness.store.redact import redact, redact_all
 
 FORMAT = 2
 RUN_FILE, TRIAL_FILE, RESULTS_FILE = "run.json", "trial.json", "results.json"
@@ -59,6 +59,8 @@ class TrialRecord(Record):
     sequential: bool = False
     """Whether any command ran it until settled, or on a budget."""
     stop: Stop | None = None
+    begun: Annotated[int, Field(ge=0, le=limits.REPS)] = 0
+    """The highest rep that any command began."""
 
 
 class AttemptRecord(Record):
@@ -76,6 +78,9 @@ class AttemptRecord(Record):
     metrics: Metrics = Field(default_factory=dict)
     seen: Metrics = Field(default_factory=dict)
     """Failures that an invalid attempt had shown by then."""
+    units: dict[str, str] = Field(default_factory=dict)
+    """Of its bench's own metrics. This and `no_race` serve a report that lacks the plug-in."""
+    no_race: str | None = None
 
 
 def parse(content: bytes, model: type[_Model], path: str) -> _Model:
@@ -112,9 +117,28 @@ def first_problem(error: ValidationError) -> str:
     return f"{'.'.join(map(str, first['loc'][:3])) or 'the whole'}: {first['msg']}"
 
 
-def as_stored(trial: Trial) -> Trial:
+def as_stored(trial: Trial, key: str | None) -> Trial:
     """A parameter may be a path in the user's home folder, which no record holds as it is."""
-    return dataclasses.replace(trial, params=redact_all(dict(trial.params)))
+    return dataclasses.replace(trial, params=redact_all(dict(trial.params), key))
+
+
+def why_not_storable(trial: Trial, key: str | None) -> str | None:
+    """What would keep a planned trial from being read back as itself, with the fix."""
+    if trial.m is not None and not (isinstance(trial.m, int) and 1 <= trial.m <= limits.M):
+        return f"its M must be from 1 to {limits.M}"
+    for name in (name for name in _names(trial) if name is not None):
+        if not (isinstance(name, str) and _is_name(name)) or set(name) & set("/\\"):
+            return (
+                f"{name!r:.60} can't be part of a folder's name. Use 1 to {_NAME_CHARACTERS} "
+                "characters, and no slash"
+            )
+        if redact(name, key) != name:
+            return "a name in it looks like a token, or holds ROCKETRIDE_APIKEY. Change one of them"
+    for name, value in trial.params.items():
+        is_number = isinstance(value, int | float) and abs(value) <= _LARGEST
+        if not (isinstance(name, str) and (is_number or isinstance(value, str))):
+            return f"its parameter {name!r:.60} must be a text, or a number within ±{_LARGEST:g}"
+    return None
 
 
 def unexpected(path: str, problem: str) -> Fault:
@@ -125,9 +149,17 @@ def require_possible(trial: Trial, path: str) -> None:
     """No matrix gives any other trial, and a report repeats its names for every rep."""
     if trial.m is not None and not 1 <= trial.m <= limits.M:
         raise unexpected(path, f"M is not from 1 to {limits.M}")
-    for name in (trial.bench, trial.variant, trial.engine, trial.conn, trial.case, trial.venv):
-        if name is not None and not (0 < len(name) <= _NAME_CHARACTERS and name.isprintable()):
+    for name in _names(trial):
+        if name is not None and not _is_name(name):
             raise unexpected(path, f"{name[:40]!r} is not a name")
+
+
+def _names(trial: Trial) -> tuple[str | None, ...]:
+    return trial.bench, trial.variant, trial.engine, trial.conn, trial.case, trial.venv
+
+
+def _is_name(name: str) -> bool:
+    return 0 < len(name) <= _NAME_CHARACTERS and name.isprintable()
 
 
 def _too_large(key: str, value: object) -> Iterator[str]:

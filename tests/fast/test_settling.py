@@ -132,6 +132,14 @@ def test_a_deleted_rep_is_missing_until_it_is_run_again(run, number):
     assert judged(run)["exit_code"] == 0
 
 
+def test_deleted_reps_are_not_forgotten_by_settling_sooner(run):
+    run.pool(m=2).play(until_settled=False)
+    for number in (8, 9, 10):
+        shutil.rmtree(trial_folder(run) / f"run-{number:02}")
+    assert judged(run.play(afford=0))["exit_code"] == 3
+    assert [number for *_, number in run.play().played] == [8, 9, 10]
+
+
 def test_a_stop_that_the_reps_do_not_bear_out_settles_nothing(run):
     run.pool(m=2).play(afford=2)
     plan = trial_folder(run) / "trial.json"

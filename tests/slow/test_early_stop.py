@@ -20,10 +20,26 @@ def test_a_defect_that_shows_only_in_the_fifth_rep_is_found(home, capsys):
 def test_a_spent_budget_is_no_pass_and_the_run_resumes_from_python(home, capsys):
     small_matrix(home, m=1, reps=10)
     run_here("--budget=0.01s", expect=3)
-    assert (statuses(), "To resume" in capsys.readouterr().out) == ({}, True)
+    said = capsys.readouterr().out
+    assert (statuses(), "Raise --budget: one rep of" in said, "To resume" in said) == ({}, 1, 1)
     selectors = {"matrix": "matrix.yaml", "bench": POOL, "until_settled": True}
     assert rrmatrix.run("run", budget="10m", **selectors).exit_code == 0
     assert statuses() == {"run-01": "ok"}
     assert "going by default" in capsys.readouterr().out
     run_here("--until-settled")
     assert "going by earlier runs" in capsys.readouterr().out
+
+
+def test_a_forced_dispatch_does_not_settle_a_pipe_with_several_threads(home):
+    small_matrix(home, variants="threads4", reps=10)
+    run_here("--until-settled")
+    assert len(statuses()) == 5
+
+
+def test_a_forced_dispatch_does_not_settle_a_rate(home):
+    check = {"metric": "docs_per_s", "at_least": 0.001}
+    claim = {"wording": "Quick.", "gates": True, "where": {"bench": "cost"}, "checks": [check]}
+    cost = {"work": "wait", "docs": 1, "variants": "engine"}
+    small_matrix(home, m=1, reps=2, claims={"quick": claim}, benches={"cost": cost})
+    rrmatrix.run("run", matrix="matrix.yaml", bench="cost", until_settled=True, quiet=True)
+    assert len(statuses()) == 2

@@ -184,3 +184,74 @@ def test_a_trial_whose_parameter_is_redacted_still_gates_and_resumes(home, monke
     assert [path.name for path in home.glob("run/*/*/run-*")] == ["run-01"]
     assert main(["report", "run", "--matrix=matrix.yaml", "--expect=mine", "--out=again"]) == 0
     assert "No run of" not in (home / "again" / "summary.json").read_text(encoding="utf-8")
+
+
+SWEEP = """
+from pathlib import Path
+from rrmatrix import *
+
+async def run(rig):
+    rig.metrics |= {"slowest_ms": 1, "failed": 0} | dict(rig.trial.params)
+
+def assess(evidence):
+    evidence.expect(not evidence.number("failed"), "the documents failed")
+    evidence.expect(evidence.metrics.get("sent") == evidence.metrics.get("got"), "a mix-up")
+
+plan = lambda _, cell: [Trial("sweep", "mine", cell.os, **each) for each in TRIALS]
+variants = {"mine": Variant(run, assess, deterministic=True)}
+metrics = {"slowest_ms": Metric("Slowest", "ms"), "failed": Metric("Failed")}
+BENCH = Bench("sweep", (), Settings, plan, variants, (), metrics)
+"""
+
+
+def sweep(home, trials, *more, metric="failed"):
+    check = {"metric": metric, "at_most": 5}
+    claim = {"wording": "Sound.", "gates": True, "where": {"bench": "sweep"}, "checks": [check]}
+    with_plugin(home, f"{SWEEP}TRIALS = {trials}", claims={"sound": claim})
+    return main(["run", "--matrix=matrix.yaml", "--bench=sweep", "--out=run", *more])
+
+
+@pytest.mark.parametrize(
+    ("trials", "says"),
+    [
+        ("[dict(case='data/big.txt')]", "no slash"),
+        ("[dict(case='')]", "Use 1 to 100 characters"),
+        ("[dict(case='tk_0123456789abcdef')]", "looks like a token"),
+        ("[dict(case='my-secret')]", "holds ROCKETRIDE_APIKEY"),
+        ("[dict(m=0)]", "its M must be"),
+        ("[dict(params={'failed': 9}), dict(params={'failed': 0})]", "a `case` of its own"),
+        ("[dict(conn='a'), dict(case='A')]", "a `case` of its own"),
+        *(
+            (f"[dict(params={{'a': {value}}})]", "must be a text, or a number")
+            for value in ("Path()", "None", "[1]", "float('nan')", "2**62")
+        ),
+    ],
+)
+def test_a_trial_that_could_not_be_read_back_is_refused(home, monkeypatch, capsys, trials, says):
+    monkeypatch.setenv("ROCKETRIDE_APIKEY", "secret")
+    assert sweep(home, trials) == 2
+    said = capsys.readouterr().err
+    assert (says in said, "secret" in said, (home / "run").exists()) == (True, False, False)
+
+
+def test_a_parameter_may_be_the_key(home, monkeypatch):
+    monkeypatch.setenv("ROCKETRIDE_APIKEY", "secret")
+    trials = "[dict(params={'key': 'secret', 'failed': 9})]"
+    assert [sweep(home, trials, "--until-settled") for _ in range(2)] == [1, 1]
+
+
+def test_redaction_turns_no_failure_into_a_pass(home, capsys):
+    assert sweep(home, "[dict(params={'sent': '/home/ann/a', 'got': '/home/bob/a'})]") == 3
+    assert "depends on a home folder" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("failed", "metric", "code"), [(1, "slowest_ms", 3), (0, "failed", 0)])
+def test_a_report_without_the_plug_in_exits_as_the_run_did(home, failed, metric, code):
+    trials = f"[dict(params={{'failed': {failed}}})]"
+    assert sweep(home, trials, "--until-settled", "--reps=6", metric=metric) == code
+    assert main(["report", "run", "--check", "--out=again"]) == code
+
+
+@pytest.mark.parametrize("out", [3, "a\0"])
+def test_a_bad_folder_is_bad_input(out):
+    assert "a path can't be" in refusal(rrmatrix.report, EXAMPLE, out=out)

@@ -6,7 +6,7 @@ import pytest
 
 from harness.errors import Exit
 from harness.judge import checks, claims, settling
-from harness.model.bench import Variant
+from harness.model.bench import Metric, Variant
 from harness.model.run import Stop
 from tests.support.made_up import (
     BAD,
@@ -41,7 +41,7 @@ def stopped(*reps, why="settled", **fields):
     ("trial", "bench", "made_with", "why"),
     [
         (toy(), TOY, SETUP, None),
-        (toy(), None, SETUP, None),
+        (toy("control"), TOY, PINNED, None),
         (toy("rival"), STEADY, SETUP, None),
         (toy(), STEADY, SETUP, "deterministic"),
         (toy(), TOY, PINNED, "forced"),
@@ -192,3 +192,24 @@ def test_a_deterministic_variant_settles_after_one_rep():
     assert settling.foreseen_reps(toy(), STEADY, SETUP, [claim()]) == 1
     audit = stopped({"builds": 1}, trial=toy(bench="lines-of-code"))
     assert ruled(claim({"metric": "builds", "equals": 1}), audit).verdict == YES
+
+
+@pytest.mark.parametrize(
+    ("bench", "unit", "reps"), [(TOY, "", 1), (TOY, "MiB", 5), (STEADY, "MiB", 1), (STEADY, "s", 5)]
+)
+def test_a_forced_dispatch_fixes_only_counts(bench, unit, reps):
+    bench = dataclasses.replace(bench, metrics={"errors": Metric("Errors", unit)})
+    assert settling.foreseen_reps(toy(), bench, PINNED, [claim()]) == reps
+
+
+@pytest.mark.parametrize(
+    ("stored", "verdict"),
+    [
+        ({}, UNSURE),
+        ({"no_race": "it is deterministic"}, YES),
+        ({"no_race": "it is deterministic", "units": {"errors": "ms"}}, UNSURE),
+    ],
+)
+def test_without_its_plug_in_a_rep_settles_by_what_was_stored(stored, verdict):
+    ran = stopped(GOOD, trial=toy(bench="unknown"), each={"status": "ok", **stored})
+    assert ruled(claim(), ran).verdict == verdict

@@ -222,3 +222,9 @@ def test_a_copy_counts_once_and_a_rep_with_no_fingerprint_is_no_copy():
     copies = [{"attempt": {"fingerprint": each}} for each in (7, 7, 8, None, None)]
     found = distinct(judged_run(series(*copies, None, None)).reps)
     assert [rep.number for rep in found] == [2, 3, 4, 5, 6, 7]
+
+
+def test_a_name_that_is_shared_with_the_stand_in_is_not_taken_for_rocketride():
+    stand_in, real = series(GOOD, setup=setup(reference=True)), series(GOOD, trial=toy(m=2))
+    assert judged_run(stand_in, real).subjects[0].setup.reference is True
+    assert judged_run(real).subjects[0].setup.reference is False
