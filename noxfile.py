@@ -19,8 +19,10 @@ launcher.ensure_nox(as_script=__name__ == "__main__")  # The imports below may n
 
 import nox
 
+from harness.cli.console import use_utf8
 from harness.sessions import arguments, nox_run, venvs
 
+use_utf8()  # `--list` prints this file's path, which a pipe on Windows may not be able to encode.
 venvs.use_pips_index()
 nox.options.default_venv_backend = "uv|virtualenv"
 nox.options.envdir = venvs.own_folder()

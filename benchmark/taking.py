@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -73,6 +74,8 @@ class Setting:
 
     def baseline(self) -> Path | None:
         """The baseline's files, if Git's history here has them."""
+        if not shutil.which("git"):
+            return None
         command = ["git", "archive", "--format=zip", BASELINE]
         done = subprocess.run(command, cwd=shipped.ROOT, capture_output=True, check=False)
         if done.returncode:

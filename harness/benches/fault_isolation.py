@@ -42,17 +42,17 @@ def _plan(_: Settings, cell: Cell) -> Iterator[Trial]:
 async def _pipes(rig: Rig) -> None:
     async with open_pipes(rig) as pipes:
         pool = await pipes.warm(range(len(_HELD)), **_WORK)
-        pids = {name: pipes.pids[pipe] for pipe, name in zip(pool, _HELD, strict=True)}
+        gone = {name: _watch(pipes.pids[pipe]) for pipe, name in zip(pool, _HELD, strict=True)}
         rig.clock.enter("measured")
         sends = {
             name: asyncio.ensure_future(pipes.send(pipe, name))
             for pipe, name in zip(pool, _HELD, strict=True)
         }
         try:
-            await _await_crash(rig, sends, pids[_VICTIM])
+            await _await_crash(rig, sends, gone[_VICTIM])
             # A send whose pipe has died never returns, so watch the processes too.
             await until(
-                lambda: all(sends[name].done() or _is_gone(pids[name]) for name in _SIBLINGS),
+                lambda: all(sends[name].done() or gone[name]() for name in _SIBLINGS),
                 rig.deadlines.document,
             )
             finished = [name for name in _SIBLINGS if _succeeded(sends[name])]
@@ -64,12 +64,14 @@ async def _pipes(rig: Rig) -> None:
         with contextlib.suppress(Fault):
             rig.metrics["healthy_after_ok"] = bool(await pipes.warm([len(_HELD)], **_WORK))
         # Asked last, because an engine may take the others down a moment after the crash.
-        rig.metrics["siblings_completed"] = sum(not _is_gone(pids[name]) for name in finished)
+        rig.metrics["siblings_completed"] = sum(not gone[name]() for name in finished)
         rig.metrics["server_survived_crash"] = _server_is_the_same(rig)
         await pipes.collect()
 
 
-async def _await_crash(rig: Rig, sends: Mapping[str, "asyncio.Future[bool]"], victim: int) -> None:
+async def _await_crash(
+    rig: Rig, sends: Mapping[str, "asyncio.Future[bool]"], victim_gone: Callable[[], bool]
+) -> None:
     """Go by the node's files and its process: an engine that dies with it relays no marker."""
 
     def held() -> list[str]:
@@ -87,7 +89,7 @@ async def _await_crash(rig: Rig, sends: Mapping[str, "asyncio.Future[bool]"], vi
         late = f"{ENGINE_SILENT}: not every pipe got its document"
         raise errors[0] if errors else Fault(why if skipped else late)
     rig.metrics["all_held"] = True
-    rig.metrics["victim_gone"] = await until(lambda: _is_gone(victim), rig.deadlines.markers)
+    rig.metrics["victim_gone"] = await until(victim_gone, rig.deadlines.markers)
     await until(lambda: rig.capture.trace.crashes or answered(), rig.deadlines.markers)
     (rig.scratch / "release").touch()
 
@@ -100,16 +102,18 @@ async def _release_after_crash(rig: Rig) -> None:
     """The engine's status says "Completed" after a crash, so we look at the process itself."""
     crashes = rig.capture.trace.crashes
     rig.metrics["victim_gone"] = bool(crashes) and await until(
-        lambda: _is_gone(crashes[0].pid), rig.deadlines.markers
+        _watch(crashes[0].pid), rig.deadlines.markers
     )
     (rig.scratch / "release").touch()
 
 
-def _is_gone(pid: int) -> bool:
+def _watch(pid: int) -> Callable[[], bool]:
+    """Tells whether the process that has this pid now is gone. Windows soon reuses a pid."""
     try:
-        return not is_alive(psutil.Process(pid))
+        process = psutil.Process(pid)
     except psutil.NoSuchProcess:
-        return True
+        return lambda: True
+    return lambda: not is_alive(process)
 
 
 def _server_is_the_same(rig: Rig) -> bool:
@@ -138,8 +142,10 @@ def _assess_pipes(evidence: Evidence) -> None:
         survived = map(evidence.number, ("server_survived_crash", "healthy_after_ok"))
         if evidence.has("all_held") and not (siblings == len(_SIBLINGS) and all(survived)):
             # Something went down with the victim, and may have taken the markers with it.
-            evidence.require(evidence.number("victim_gone"), _LIVED_ON)
-            evidence.metrics["crash_confirmed"] = True
+            is_gone = bool(evidence.number("victim_gone"))
+            # A process that several pipes share is a finding, even if it hangs as it exits.
+            evidence.require(is_gone or evidence.number("shared_processes"), _LIVED_ON)
+            evidence.metrics["crash_confirmed"] = is_gone
         else:
             _require_crash(evidence, trace)
             marked = {each.doc for each in trace.markers if not each.error} & set(_SIBLINGS)

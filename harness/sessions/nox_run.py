@@ -14,7 +14,7 @@ import nox
 from nox.command import CommandFailed
 
 from harness import shipped, text
-from harness.cli.console import new_console, use_utf8
+from harness.cli.console import new_console
 from harness.errors import BadInput, Exit
 from harness.model.trial import OS_NAMES, Trial
 from harness.plan.selection import load_matrix, select
@@ -40,7 +40,6 @@ class NoxRun:
     ) -> None:
         if launcher.nox_config().force_venv_backend == "none":
             venvs.require_installed()
-        use_utf8()
         run, builds = fetch_published(selectors, new_console(), default_for_releases=is_matrix)
         self.runner = Runner(selectors, out, _command(session.name), run, builds, under_nox=True)
         hidden = {

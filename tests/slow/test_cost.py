@@ -61,8 +61,9 @@ def test_waiting_and_cpu_work_are_proven(home):
     reps = run(home, work=["wait", "cpu"], io_s=0.05, loops=1_000_000, variants="engine", m=2)
     cpu, wait = reps
     assert (cpu["status"], wait["status"]) == ("ok", "ok")
-    assert wait["work_ms"] >= 34
-    assert cpu["cpu_s"] > 0
+    if not host.under_wine():  # Its figures are left out.
+        assert wait["work_ms"] >= 34
+        assert cpu["cpu_s"] > 0
 
 
 def test_a_function_that_raises_has_no_figure_until_it_is_corrected(home):

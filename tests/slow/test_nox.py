@@ -54,7 +54,7 @@ def nox(*arguments, program=SCRIPT, venvs=False, **variables):
 
 @pytest.mark.parametrize("program", [SCRIPT, MODULE], ids=["nox", "python -m nox"])
 def test_the_sessions_are_listed(program):
-    with nox("--list", program=program) as listing:
+    with nox("--list", program=program, PYTHONIOENCODING="cp1252") as listing:
         assert f"cell({host.OS}-reference-pinned-module-m8)" in listing.ends_with(0)
 
 

@@ -392,6 +392,12 @@ def test_a_pass_needs_every_marker_of_the_crash(outputs, why):
     is_(crash([*WARM, *outputs]), "invalid", why)
 
 
+def test_siblings_lost_in_a_shared_process_are_a_finding_even_if_it_lives_on():
+    shared = [marker(warm_up_doc(pipe), 1, task=f"task{pipe}") for pipe in range(4)]
+    is_(found := crash(shared, siblings_completed=0, victim_gone=False), "check", "0 of 3")
+    has(found.metrics, crash_confirmed=False)
+
+
 def test_a_victim_that_lives_on_proves_nothing():
     is_(crash(victim_gone=False), "invalid", "lived on")
 
