@@ -207,7 +207,8 @@ def test_a_bare_python_and_an_old_nox_need_only_the_clone(home):
     assert [attempt["setup"]["langchain"] for attempt in attempts("again").values()] == ["1.0.0"]
 
     uv("pip", "install", "--python", python, "nox==2024.4.15", cwd=home)
-    with nox("--list", "--json", program=[python, "-m", "nox"], venvs=True) as listing:
+    old_nox = [python, "-W", "ignore", "-m", "nox"]  # Its own warnings would spoil the JSON.
+    with nox("--list", "--json", program=old_nox, venvs=True) as listing:
         assert [session["session"] for session in json.loads(listing.ends_with(0))] == ["quick"]
     assert len(list(Path(".nox").glob("launcher-*"))) == 1
 
