@@ -13,6 +13,8 @@ from pathlib import Path
 from threading import Barrier
 from urllib.parse import quote
 
+import yaml
+
 from benchmark.taking import (
     BASELINE,
     RRMATRIX,
@@ -28,7 +30,7 @@ from benchmark.taking import (
 )
 from harness import shipped
 from harness.drive.workload import new_work
-from harness.judge.stats import MIN_EFFECT, RACE_REPS
+from harness.judge.stats import MIN_EFFECT
 from harness.plan.selection import select
 from harness.plan.selectors import Selectors
 from harness.store.folder import RunFolder
@@ -36,6 +38,7 @@ from provision import host
 
 _NOX = (sys.executable, "-m", "nox")
 _POOL = "concurrent-processing"
+_PINNED = "v3.2.1-pinned"
 _FIXED_REPS = 10
 _PAIRS = 7
 _ENGINE_PHASES = ("engine_start", "warm_up", "measured")
@@ -64,7 +67,17 @@ def real_engine(setting: Setting) -> Iterator[Figure]:
     if not (variables := _with_real_engine(setting)):
         yield Figure(title, [], at_least=3)
         return
-    chosen, out = ["--profile=full", "--m=8"], setting.scratch / "run"
+    # `full` runs a release twice, as shipped and pinned, and ENGINE_DIR would make that once.
+    bundle, matrix = Path(variables.pop("ENGINE_DIR")).resolve(), setting.scratch / "matrix.yaml"
+    document = yaml.safe_load(shipped.MATRIX.read_bytes())
+    document["engines"] |= {
+        "v3.2.1": {"dir": str(bundle)},
+        _PINNED: {"dir": str(bundle), "dispatch": "pinned"},
+    }
+    matrix.write_text(yaml.safe_dump(document), encoding="utf-8")
+    chosen = [f"--matrix={matrix}", "--profile=full", "--m=8"]
+    chosen += ["--engine=v3.2.1", f"--engine={_PINNED}"]
+    out = setting.scratch / "run"
     round_s = timed(*RRMATRIX, "run", *chosen, "--reps=1", "--out", out, variables=variables)
     overheads = list(_overheads([out], [round_s]))
     chosen.append("--until-settled")
@@ -73,7 +86,9 @@ def real_engine(setting: Setting) -> Iterator[Figure]:
     yield Figure(title, [_FIXED_REPS * round_s / early_s], at_least=3)
     yield seconds("one round", [round_s])
     yield seconds("until settled", [early_s])
-    yield seconds(f"of which the engine's races, at {RACE_REPS} reps each", [_races_s(out)])
+    first_s, all_s = (_unpinned_s(out, pattern) for pattern in ("run-01", "run-*"))
+    title = "The same without the pinned engine, by the reps' own times"
+    yield Figure(title, [_FIXED_REPS * first_s / all_s], at_least=3)
     yield _estimate_figure("that settled run", [foreseen_s / early_s])
     yield from overheads
 
@@ -106,13 +121,10 @@ def _overheads(runs: Sequence[Path], walls: Sequence[float]) -> Iterator[Figure]
     yield Figure("Stopping 32 real pipes, against starting them", ratios(stops, starts), 0.02)
 
 
-def _races_s(run: Path) -> float:
-    """The time in the reps of each engine's trial that went on for as long as a race must."""
-    lasts = run.glob(f"*/*/run-{RACE_REPS:02}")
-    paths = (path for last in lasts for path in last.parent.glob("run-*/results.json"))
-    records = (json.loads(path.read_bytes()) for path in paths)
-    racing = (each for each in records if each["trial"]["engine"] and each["rep"] <= RACE_REPS)
-    return float(sum(sum(each["phases"].values()) for each in racing))
+def _unpinned_s(run: Path, reps: str) -> float:
+    records = (json.loads(path.read_bytes()) for path in run.glob(f"*/*/{reps}/results.json"))
+    unpinned = (each for each in records if each["trial"]["engine"] != _PINNED)
+    return float(sum(sum(each["phases"].values()) for each in unpinned))
 
 
 def _estimate_s(selectors: Sequence[str], variables: Mapping[str, str]) -> float:
