@@ -41,6 +41,7 @@ _POOL = "concurrent-processing"
 _PINNED = "v3.2.1-pinned"
 _FIXED_REPS = 10
 _PAIRS = 7
+_QUICK_PAIRS = 21
 _ENGINE_PHASES = ("engine_start", "warm_up", "measured")
 
 
@@ -197,7 +198,7 @@ def fresh_clone(setting: Setting) -> Iterator[Figure]:
 def start_up(setting: Setting) -> Iterator[Figure]:
     baseline = setting.baseline()
     for word in ("--help", "plan"):
-        now, before = side_by_side(baseline, _PAIRS, *RRMATRIX, word)
+        now, before = side_by_side(baseline, _QUICK_PAIRS, *RRMATRIX, word)
         yield Figure(f"`rrmatrix {word}`, against {BASELINE}", ratios(now, before), MIN_EFFECT)
         yield seconds(f"`rrmatrix {word}`", now)
 
@@ -205,7 +206,7 @@ def start_up(setting: Setting) -> Iterator[Figure]:
 def report(setting: Setting) -> Iterator[Figure]:
     command: list[str | Path] = [*RRMATRIX, "report", *setting.runs]
     command += ["--out", setting.scratch / "report"]
-    now, before = side_by_side(setting.baseline(), _PAIRS, *command)
+    now, before = side_by_side(setting.baseline(), _QUICK_PAIRS, *command)
     names = ", ".join(run.name for run in setting.runs)
     yield Figure(f"Report of {names}: sooner than {BASELINE}", ratios(before, now), at_least=2)
     yield seconds("the report", now)

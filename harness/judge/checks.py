@@ -1,5 +1,6 @@
 """Apply one check of a claim to the reps that it is about."""
 
+import itertools
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -53,7 +54,9 @@ def matching(reps: Sequence[Rep], where: Where) -> list[Rep]:
         on_dispatch = unknown or dispatch in (where.dispatch or [dispatch])
         return bool(on_dispatch) and recorder in (where.recorded_by or [recorder])
 
-    return [rep for rep in reps if is_about(rep.series.trial, where) and fits(rep)]
+    # A trial's reps lie together, so ask once for all of them.
+    groups = itertools.groupby(reps, operator.attrgetter("series.trial"))
+    return [rep for trial, group in groups if is_about(trial, where) for rep in group if fits(rep)]
 
 
 def says(check: Check) -> str:

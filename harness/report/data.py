@@ -4,7 +4,7 @@ import csv
 import functools
 import io
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from xml.etree import ElementTree
 
@@ -66,6 +66,17 @@ def document(summary: Summary) -> dict[str, Any]:
         "stops": [stop for run in runs for stop in _stops(run, summary.rulings)],
     }
     return dict(json.loads(json.dumps(redact_all(whole))))
+
+
+def as_json(document: Mapping[str, Any]) -> str:
+    """A line for each item of a list. With `indent`, json takes its slow path."""
+
+    def written(value: object) -> str:
+        if value and isinstance(value, list):
+            return "[\n  " + ",\n  ".join(map(json.dumps, value)) + "\n ]"
+        return json.dumps(value)
+
+    return "{\n" + ",\n".join(f' "{key}": {written(v)}' for key, v in document.items()) + "\n}\n"
 
 
 def _stops(run: JudgedRun, rulings: Sequence[Ruling]) -> Iterator[dict[str, Any]]:

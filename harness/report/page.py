@@ -4,7 +4,6 @@ import base64
 import bisect
 import dataclasses
 import hashlib
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -72,7 +71,7 @@ def write_report(page: Page, out: Path) -> None:
     """The same runs give the same bytes."""
     document = data.document(page.summary)
     files = {
-        "summary.json": json.dumps(document, indent=1) + "\n",
+        "summary.json": data.as_json(document),
         "summary.md": _markdown(page, f"# {page.question}", page.summary.findings),
         "summary.html": html(page),
         "comment.md": comment(page),

@@ -1,26 +1,36 @@
-"""Load runs, judge them and write the report: of named runs, or of the one just made."""
+"""Load runs, judge them and write the report: of named runs, or of the one just made.
 
+The matrix file's schema is slow to build, so it is imported only where a matrix is named.
+"""
+
+from __future__ import annotations
+
+import functools
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.text import Text
 
-from harness import text
+from harness import shipped, text
 from harness.benches.registry import BENCHES
 from harness.errors import BadInput, Exit
 from harness.judge import checks, claims
 from harness.judge.summary import Standard, Summary, summarise
+from harness.model.claim import Claim
 from harness.model.trial import Trial
-from harness.plan import matrix_file
-from harness.plan.schema import Matrix
-from harness.plan.selection import Selection, select
 from harness.plan.selectors import Selectors
+from harness.plan.yaml_file import YamlFile
 from harness.report import terminal
 from harness.report.page import Page, write_report
 from harness.store.load import load_runs
 from harness.store.records import as_stored
+
+if TYPE_CHECKING:
+    from harness.plan.schema import Matrix
+    from harness.plan.selection import Selection
 
 _STANDINGS = {
     "not reproduced": "red",
@@ -33,17 +43,26 @@ _STANDINGS = {
 
 def standard_of(matrix: Matrix | None) -> Standard:
     """With no matrix, runs are judged by their own claims."""
-    shipped = matrix_file.claims_of(matrix_file.shipped_matrix())
     if matrix is None:  # No plug-in is loaded: reading a run never imports code that it names.
-        return Standard(BENCHES, shipped)
-    return Standard(matrix.known_benches, shipped, matrix_file.claims_of(matrix))
+        return Standard(BENCHES, _shipped_claims())
+    from harness.plan.matrix_file import claims_of
+
+    return Standard(matrix.known_benches, _shipped_claims(), claims_of(matrix))
+
+
+@functools.cache
+def _shipped_claims() -> dict[str, Claim]:
+    written = YamlFile(shipped.MATRIX).data["claims"]
+    return {name: Claim.model_validate(claim) for name, claim in written.items()}
 
 
 def expected_trials(selection: Selection) -> list[Trial]:
     """Those whose absence is a gap in the evidence: an engine's, and any that a gate judges."""
+    from harness.plan.matrix_file import claims_of
+
     gates = [
         claim.where.narrowed(check.where)
-        for claim in matrix_file.claims_of(selection.matrix).values()
+        for claim in claims_of(selection.matrix).values()
         for check in claim.checks
         if claim.gates and not check.report
     ]
@@ -68,12 +87,18 @@ def judge_folders(
         raise BadInput("--fail-on-change compares with a baseline. Give --baseline too.")
     if pairs and not baseline:
         raise BadInput("--pair names an engine of the baseline. Give --baseline too.")
+    runs, named, expected = load_runs(folders), None, []
+    if matrix or expect:
+        from harness.plan import matrix_file, selection
+
+        named = matrix_file.load(matrix) if matrix else None
+        expected = expected_trials(selection.select(Selectors(matrix, expect))) if expect else []
     return summarise(
-        load_runs(folders),
-        standard_of(matrix_file.load(matrix) if matrix else None),
+        runs,
+        standard_of(named),
         baseline=load_runs([baseline] if baseline else []),
         pairs=pairs,
-        expected=expected_trials(select(Selectors(matrix, expect))) if expect else [],
+        expected=expected,
         published=load_runs([published] if published else []),
         fail_on_change=fail_on_change,
     )

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, PrivateAttr, ValidationError, model_validator
 
 from harness import limits, shipped, text
-from harness.benches.audit import drive, record, subjects, telling, verdicts
+from harness.benches.audit import record, subjects, telling, verdicts
 from harness.benches.audit.subjects import Subject
 from harness.drive.rig import Rig
 from harness.errors import BadInput, Fault
@@ -96,6 +96,8 @@ def _plan(settings: Audit, cell: Cell) -> Iterator[Trial]:
 
 
 async def _run(rig: Rig) -> None:
+    from harness.benches.audit import drive  # Slow to import, and `plan` imports every bench.
+
     assert isinstance(rig.settings, Audit)
     assert rig.server
     subject, _ = rig.settings._subjects[str(rig.trial.case)]
