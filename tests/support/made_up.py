@@ -66,6 +66,11 @@ def is_(assessment, status, *words):
     mentions(assessment.reason or "", *words)
 
 
+def only(items):
+    (item,) = items
+    return item
+
+
 def mentions(text, *words):
     assert [each for each in words if each not in text] == [], text
     assert "None" not in text.removeprefix("None of")

@@ -6,7 +6,7 @@ from harness.benches.audit import memory
 from harness.benches.audit.compare import Baseline, words
 from harness.benches.audit.expect import shown, unknown, unmet
 from harness.benches.audit.record import Document
-from tests.support.made_up import mentions
+from tests.support.made_up import mentions, only
 
 TOKENS = {"a": "zqaqz", "b": "zqbqz", "c": "zqcqz"}
 
@@ -170,8 +170,8 @@ def carried(first, backwards, again=None, texts=("apple both", "berry both", "")
 
 
 def test_a_word_that_comes_with_the_order_is_from_another_document():
-    mentions(*carried(["", "x\nApple"], ["", ""]), 'b holds "apple"', "text of a")
-    mentions(*carried(["", ""], ["berry", ""]), 'a holds "berry"', "text of b")
+    mentions(only(carried(["", "x\nApple"], ["", ""])), 'b holds "apple"', "text of a")
+    mentions(only(carried(["", ""], ["berry", ""])), 'a holds "berry"', "text of b")
     assert carried(["", "apple"], ["", ""], again=["", ""]) == []
     assert carried(["", "apple"], ["", "apple"]) == []
     assert carried(["", "both other"], ["", ""]) == []

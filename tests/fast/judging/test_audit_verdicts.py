@@ -9,7 +9,7 @@ from harness.benches.audit.record import Call, Document, Pipe, Raised, Record, R
 from harness.benches.audit.verdicts import APART, CLAIMS, ROTATION, RUNS, THREADS, judge
 from harness.model.trace import NOTE
 from harness.model.trial import Trial
-from tests.support.made_up import assessed, has, is_, mentions
+from tests.support.made_up import assessed, has, is_, mentions, only
 
 HOOKS = ["open", "writeText", "close"]
 TEXTS = {"a.txt": "apple", "b.txt": "berry", "c.txt": "cherry"}
@@ -375,7 +375,7 @@ def test_a_node_that_should_give_output_and_gives_none_passes_nothing():
     silent = replies(CONDITIONS, dict.fromkeys(TEXTS, ""))
     expect(altered(silent), "piii", APART, "no output")
     expect(made := altered(silent, outputs=[]), "pppp")
-    mentions(*judge(made).notes, "no result")
+    mentions(only(judge(made).notes), "no result")
     expect(altered(replies(CONDITIONS, {A: ""})), "pppp")
 
 
@@ -566,7 +566,7 @@ def test_each_outcome_becomes_a_count_of_failures_or_none():
     is_(found := audited(notes), "ok")
     has(found.metrics, events=len(notes), first_token="zqaqz", documents=3, wall_s=1)
     has(found.metrics, control_failures=0, leak_failures=0, leak_witness=[])
-    mentions(*found.metrics["notes"], "audio")
+    mentions(only(found.metrics["notes"]), "audio")
 
     made = altered(call("rotating", B, error=BOOM), replies("overlapping", {A: None}))
     found = audited(list(record.to_notes(made)))

@@ -6,7 +6,7 @@ from harness.errors import BadInput, Exit
 from harness.judge.baseline import against_baseline
 from harness.judge.claims import rule_on
 from harness.model.provenance import Setup
-from tests.support.made_up import BAD, GOOD, claim, judged_run, mentions, series, setup, toy
+from tests.support.made_up import BAD, GOOD, claim, judged_run, mentions, only, series, setup, toy
 
 NO_ERRORS = {"metric": "errors", "equals": 0}
 QUICK = {"metric": "wall_s", "at_most": 2}
@@ -128,15 +128,26 @@ def test_a_failure_that_only_the_baseline_ran_hides_no_regression():
     before = [series(GOOD, trial=toy(m=2)), series(BAD, trial=toy(m=8))]
     found = compared(before, [series(BAD, trial=toy(m=2))])
     assert (effects(found), found.exit_code) == (["regressed"], Exit.CLAIM_FAILED)
-    mentions(*found.unpaired, "M=8 of the baseline")
+    mentions(only(found.unpaired), "M=8 of the baseline")
     assert effects(compared(before, [series(GOOD, trial=toy(m=2))])) == ["none"]
+    assert compared(before, before).unpaired == []
+
+
+def test_a_regression_is_told_of_the_whole_runs_where_they_show_it():
+    before = [series(GOOD, trial=toy(m=m)) for m in (2, 8)]
+    (change,) = compared(before, [series(BAD, trial=toy(m=2))]).changes
+    assert len(change.before.reps) == 2
 
 
 def test_more_missing_reps_are_a_gap_even_if_the_baseline_was_inconclusive():
     control = series(GOOD, trial=toy("control"))
     declared = {"works": claim(), "steady": claim(where={"variant": "control"})}
     few, fewer = [series(GOOD, GOOD, None), control], [series(GOOD, None, None), control]
-    mentions(*compared(few, fewer, **declared).gaps, "works lacks more reps")
+    mentions(only(compared(few, fewer, **declared).gaps), "works lacks more reps")
+    whole = [series(GOOD, GOOD, GOOD), control]
+    assert not any("lacks more" in gap for gap in compared(whole, few, **declared).gaps)
+    failing = [[series(BAD, *rest), control] for rest in ([GOOD], [None])]
+    assert compared(*failing, **declared).gaps == []
     assert compared(few, few, **declared).gaps == compared(fewer, few, **declared).gaps == []
 
 
@@ -154,7 +165,7 @@ def test_langchains_verdicts_do_not_stand_in_for_an_engine_that_never_ran():
     rival = series(GOOD, trial=toy("rival"))
     found = compared([series(None), rival], [series(None), rival], **declared)
     assert (found.compared, found.exit_code) == (1, Exit.NO_EVIDENCE)
-    mentions(*found.gaps, "no verdict on v1")
+    mentions(only(found.gaps), "no verdict on v1")
     assert compared([rival], [rival], **declared).exit_code == Exit.OK
 
 

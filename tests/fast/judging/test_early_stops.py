@@ -213,3 +213,9 @@ def test_a_forced_dispatch_fixes_only_counts(bench, unit, reps):
 def test_without_its_plug_in_a_rep_settles_by_what_was_stored(stored, verdict):
     ran = stopped(GOOD, trial=toy(bench="unknown"), each={"status": "ok", **stored})
     assert ruled(claim(), ran).verdict == verdict
+
+
+def test_without_its_plug_in_a_missing_rep_is_only_missing():
+    ran = stopped(None, GOOD, trial=toy(bench="unknown"), each={"status": "ok"})
+    assert ruled(claim(), ran).verdict == UNSURE
+    assert judged_run(ran).reps[0].metric("errors").label == "errors"
