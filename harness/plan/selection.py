@@ -98,7 +98,7 @@ def select(
     matrix, variables = load_matrix(selectors.matrix), Variables.read()
     if selectors.audit:
         matrix = matrix.model_copy(update={"nodes": _nodes(selectors.audit, matrix)})
-    scope = _scope_for(selectors, matrix, variables)
+    scope = _scope_for(selectors, _counting_published(matrix) if builds else matrix, variables)
     chosen = scope.filtered(selectors)
     if only_os:
         chosen = _for_os(chosen, only_os)
@@ -125,6 +125,15 @@ def select(
     _refuse_too_many_reps(selection)
     _refuse_unstorable_trials(selection)
     return selection
+
+
+def _counting_published(matrix: Matrix) -> Matrix:
+    """With the published builds at hand, the profile `published` can judge all five results."""
+    profile = matrix.profiles.get("published")
+    if not (profile and profile.bench) or "lines-of-code" in profile.bench:
+        return matrix
+    longer = profile.model_copy(update={"bench": (*profile.bench, "lines-of-code")})
+    return matrix.model_copy(update={"profiles": {**matrix.profiles, "published": longer}})
 
 
 class _Scope:

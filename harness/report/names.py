@@ -86,8 +86,10 @@ def versions(differences: Iterable[Difference]) -> str:
     """`LangChain (0.3.86 and 1.9.6) and Python (3.11.7 and 3.13.0)`"""
     seen: dict[str, list[str]] = defaultdict(list)
     for each in differences:
-        seen[each.axis] += each.values.values()
-    return text.listed(f"{axis} ({text.listed(sorted(known), 4)})" for axis, known in seen.items())
+        seen[each.axis] += (value for _, value in sorted(each.values.items()))
+    # Over several axes, the sides keep one order, or a reader would pair the wrong values.
+    order = sorted if len(seen) == 1 else list
+    return text.listed(f"{axis} ({text.listed(order(known), 4)})" for axis, known in seen.items())
 
 
 def featured(summary: Summary) -> list[Subject]:

@@ -57,7 +57,8 @@ def pins_by_cell() -> dict[str, Pins]:
         asked = Selectors.parsed(parse_known(config.posargs, audits=audits())[0])
         for selectors in (Selectors(asked.matrix or shipped.MATRIX), full(asked), asked):
             with contextlib.suppress(Error):
-                selection = select(selectors, only_os=host.OS)
+                # Any builds will do: they only add the cell that counts the published ones.
+                selection = select(selectors, only_os=host.OS, builds=shipped.SAMPLES / "builds")
                 pins |= {cell.id: selection.pins(cell) for cell in selection.cells}
     return pins
 

@@ -8,6 +8,7 @@ from rich.console import Console
 
 from harness import shipped
 from harness.cli.main import main
+from harness.plan.selection import select
 from harness.plan.selectors import Selectors
 from harness.runner.run import fetch_published
 from provision import published
@@ -49,6 +50,13 @@ def test_a_run_gets_the_diff_and_counts_the_fetched_builds(mirror):
     assert len(list(Path("run").glob("*/*/run-*"))) == len(mirror.requests) == 1
     # These builds are our samples, which do not have the published ratio.
     assert verdicts(summary_in(Path("run/report")), run="run")["lines-of-code"] == "not_reproduced"
+
+
+def test_the_profile_published_counts_the_builds_only_once_they_are_fetched(home):
+    def benches(**builds):
+        return {trial.bench for trial in select(Selectors(profile="published"), **builds).trials}
+
+    assert benches(builds=shipped.SAMPLES / "builds") - benches() == {"lines-of-code"}
 
 
 def test_edited_builds_are_counted_again(home):
