@@ -1,6 +1,5 @@
 """One workflow as a pipe and as a LangChain program: how much is there to write?"""
 
-import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -22,18 +21,10 @@ class LinesOfCode(Settings):
 
 def _plan(settings: LinesOfCode, cell: Cell) -> Iterator[Trial]:
     if settings.builds:
-        params = {"builds": str(settings.builds), "sizes": _sizes_hash(settings.builds)}
+        params = {"builds": str(settings.builds)}
         yield Trial(NAME, "engine", cell.os, case="published", params=params)
     else:
         yield Trial(NAME, "engine", cell.os, case="sample")
-
-
-def _sizes_hash(folder: Path) -> str:
-    """So that a resumed run counts edited builds again. Their rep names any fault in them."""
-    try:
-        return hashlib.sha256(repr(code_size.measure(folder)).encode()).hexdigest()[:12]
-    except BadInput:
-        return ""
 
 
 async def _count(rig: Rig) -> None:

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import datetime
 import errno
+import io
 import traceback
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -19,16 +20,16 @@ from harness.judge.settling import why_no_race
 from harness.judge.status import Assessment, assess
 from harness.model.bench import Bench
 from harness.model.clock import Clock
-from harness.model.evidence import Metrics
+from harness.model.evidence import Metrics, as_number
 from harness.model.provenance import Setup
 from harness.model.run import Attempt, TraceFile
 from harness.model.trial import Trial
 from harness.plan.selection import Selection
 from harness.runner import stopping
 from harness.runner.provenance import provenance_now
+from harness.store import trace_file
 from harness.store.folder import RunFolder
 from harness.store.records import FORMAT, RESULTS_FILE, TRACE_FILE, AttemptRecord
-from harness.store.redact import redact_all
 from provision import nodes, ready, scratch
 from provision.engine import Bundle, Engine, Server
 from provision.errors import StartFailed, Unavailable
@@ -85,7 +86,7 @@ def attempt(job: Job, rep: int, selection: Selection, folder: RunFolder, clock: 
             clock.enter("store")
             phases = {name: round(s - before[name], 3) for name, s in clock.totals().items()}
             rig.metrics["teardown_s"] = phases["teardown"]
-            assessment = _judge(record, job.bench, rig, error, variables.key)
+            assessment = _judge(record, job.bench, rig, error, folder)
             with contextlib.suppress(OSError):  # The workspace's disk may be what failed.
                 rig.log(f"{assessment.status}: {assessment.reason or 'as expected'}")
             folder.write_evidence(record, rig.capture.records, rig.logs)
@@ -191,7 +192,7 @@ def _provider(engine: Engine, node: Path) -> str:
 
 
 def _judge(
-    record: AttemptRecord, bench: Bench, rig: Rig, error: BaseException | None, key: str | None
+    record: AttemptRecord, bench: Bench, rig: Rig, error: BaseException | None, folder: RunFolder
 ) -> Assessment:
     fault = CUT_SHORT if isinstance(error, KeyboardInterrupt) else str(error) if error else None
     made = Attempt(
@@ -210,13 +211,22 @@ def _judge(
         name = error.errors()[0]["loc"][0]
         kinds = "a finite number, a text, or a list of only numbers or only texts"
         return Assessment("invalid", f"the metric {name} can't be stored: make it {kinds}")
-    stored = redact_all(assessment.metrics, key)
-    if stored != assessment.metrics:
-        later = assess(dataclasses.replace(made, metrics=stored), bench)
-        if (later.status, redact_all(later.metrics, key)) != (assessment.status, stored):
-            return Assessment(
-                "invalid",
-                "its result depends on a home folder or a key, which is not stored. Compare "
-                "them in `run`, and record a number",
-            )
-    return assessment
+    if assessment.status == "invalid":
+        return assessment
+    # A report judges the stored evidence, in which redaction may have made two values alike.
+    trace = io.BytesIO(folder.packed(rig.capture.records))
+    file = TraceFile(TRACE_FILE, lambda: trace_file.read(trace, TRACE_FILE))
+    stored = dataclasses.replace(made, metrics=folder.redacted(assessment.metrics), traces=[file])
+    later = assess(stored, bench)
+    if _result(later) == _result(assessment):
+        return assessment
+    why = (
+        "its result depends on a home folder, a login or a token, which rrmatrix does not store. "
+        f"It was: {assessment.reason or 'as expected'}"
+    )
+    reason = later.reason if later.status == "invalid" else why
+    return Assessment("invalid", reason, seen=assessment.metrics)
+
+
+def _result(assessment: Assessment) -> tuple[str, Mapping[str, float | None]]:
+    return assessment.status, {name: as_number(each) for name, each in assessment.metrics.items()}

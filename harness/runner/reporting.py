@@ -26,7 +26,7 @@ from harness.plan.yaml_file import YamlFile
 from harness.report import terminal
 from harness.report.page import Page, write_report
 from harness.store.load import load_runs
-from harness.store.records import as_stored
+from harness.store.records import as_stored_anywhere
 
 if TYPE_CHECKING:
     from harness.plan.schema import Matrix
@@ -67,7 +67,7 @@ def expected_trials(selection: Selection) -> list[Trial]:
         if claim.gates and not check.report
     ]
     return [
-        as_stored(trial, selection.variables.key)
+        as_stored_anywhere(trial, selection.variables.key)
         for trial in selection.trials
         if trial.engine or any(checks.is_about(trial, where) for where in gates)
     ]

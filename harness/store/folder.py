@@ -177,13 +177,17 @@ class RunFolder:
         """Written as cut short when an attempt begins, and again when it has ended."""
         self._write(self._folder_of(attempt) / records.RESULTS_FILE, attempt, durable=True)
 
+    def redacted(self, value: Any) -> Any:
+        return redact_all(value, self._key)
+
+    def packed(self, events: Iterable[Any]) -> bytes:
+        """The content of a trace file."""
+        lines = (json.dumps(self.redacted(event), ensure_ascii=False) + "\n" for event in events)
+        return gzip.compress("".join(lines).encode(errors="replace"), compresslevel=6, mtime=0)
+
     def write_evidence(self, attempt: AttemptRecord, events: Iterable[Any], logs: Path) -> None:
         folder = self._folder_of(attempt)
-        lines = "".join(
-            json.dumps(redact_all(event, self._key), ensure_ascii=False) + "\n" for event in events
-        )
-        packed = gzip.compress(lines.encode(errors="replace"), compresslevel=6, mtime=0)
-        disk.write(folder / records.TRACE_FILE, packed)
+        disk.write(folder / records.TRACE_FILE, self.packed(events))
         for log in logs.glob("*.log"):
             with log.open("rb") as file:
                 if file.seek(max(0, log.stat().st_size - _LOG_BYTES)):
@@ -251,5 +255,5 @@ class RunFolder:
 
     def _write(self, path: Path, record: Record, *, durable: bool = False) -> None:
         data = record.model_dump(mode="json", exclude_defaults=isinstance(record, RunRecord))
-        content = json.dumps(redact_all(data, self._key), indent=1, ensure_ascii=False) + "\n"
+        content = json.dumps(self.redacted(data), indent=1, ensure_ascii=False) + "\n"
         disk.write(path, content.encode(errors="replace"), durable=durable)

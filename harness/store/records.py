@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -117,9 +118,14 @@ def first_problem(error: ValidationError) -> str:
     return f"{'.'.join(map(str, first['loc'][:3])) or 'the whole'}: {first['msg']}"
 
 
-def as_stored(trial: Trial, key: str | None) -> Trial:
-    """A parameter may be a path in the user's home folder, which no record holds as it is."""
-    return dataclasses.replace(trial, params=redact_all(dict(trial.params), key))
+def as_stored_anywhere(trial: Trial, key: str | None) -> Trial:
+    """Its parameters are redacted, and those that are paths, which differ by machine, left out."""
+    params = {
+        name: value
+        for name, value in trial.params.items()
+        if isinstance(value, int | float) or (isinstance(value, str) and not Path(value).anchor)
+    }
+    return dataclasses.replace(trial, params=redact_all(params, key))
 
 
 def why_not_storable(trial: Trial, key: str | None) -> str | None:
@@ -136,7 +142,7 @@ def why_not_storable(trial: Trial, key: str | None) -> str | None:
             return "a name in it looks like a token, or holds ROCKETRIDE_APIKEY. Change one of them"
     for name, value in trial.params.items():
         is_number = isinstance(value, int | float) and abs(value) <= _LARGEST
-        if not (isinstance(name, str) and (is_number or isinstance(value, str))):
+        if not (isinstance(name, str) and (is_number or isinstance(value, str | Path))):
             return f"its parameter {name!r:.60} must be a text, or a number within ±{_LARGEST:g}"
     return None
 

@@ -82,6 +82,8 @@ def test_several_differences_are_compared_and_no_cause_is_assigned(make):
     assert (found["state"], found["about"], list(axes(found))) == ("diverge", [], ["OS", "engine"])
     assert UNASSIGNED in found["why"]
     assert UNASSIGNED in " ".join(summary["answer"])
+    older = judged(make("c", version="3.4.0.1").pool(), make("d", "windows").pool(rotates=True))
+    assert "(Linux and Windows) and engine (3.4.0.1 and 3.2" in " ".join(older["answer"])
     assert row(summary, "concurrent-processing")["state"] == "agree"
 
 

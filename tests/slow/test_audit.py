@@ -122,3 +122,23 @@ def test_nox_passes_the_nodes_and_their_options_to_its_cell(home):
     nox = [sys.executable, "-m", "nox", "-f", ROOT / "noxfile.py", "--no-venv", "-s", "audit"]
     succeed(*nox, "--", "echo", "--config", '{"size": 1}', "--out", "out", cwd=home)
     assert set(verdicts(home / "out").values()) == {"reproduced"}
+
+
+LOGS_IN = """\
+import threading
+from rocketlib import IInstanceBase
+first = {}
+class IInstance(IInstanceBase):
+    def writeText(self, text):
+        thread = threading.get_ident()
+        user = "reader" if first.setdefault("thread", thread) == thread else "admin"
+        self.instance.writeText(f"{text} db://{user}@db/x")
+        self.preventDefault()
+"""
+
+
+def test_results_that_redaction_makes_alike_still_fail(home):
+    make_node(home / "node", LOGS_IN)
+    assert main(["audit", "node", "--out", "out"]) == 1
+    assert main(["report", "out", "--check", "--out", "again"]) == 1
+    assert verdicts(home / "out")[ROTATION] == "not_reproduced"

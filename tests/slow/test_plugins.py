@@ -192,6 +192,7 @@ from rrmatrix import *
 
 async def run(rig):
     rig.metrics |= {"slowest_ms": 1, "failed": 0} | dict(rig.trial.params)
+    rig.metrics.pop("file", None)
 
 def assess(evidence):
     evidence.expect(not evidence.number("failed"), "the documents failed")
@@ -223,7 +224,7 @@ def sweep(home, trials, *more, metric="failed"):
         ("[dict(conn='a'), dict(case='A')]", "a `case` of its own"),
         *(
             (f"[dict(params={{'a': {value}}})]", "must be a text, or a number")
-            for value in ("Path()", "None", "[1]", "float('nan')", "2**62")
+            for value in ("None", "[1]", "float('nan')", "2**62")
         ),
     ],
 )
@@ -238,6 +239,13 @@ def test_a_parameter_may_be_the_key(home, monkeypatch):
     monkeypatch.setenv("ROCKETRIDE_APIKEY", "secret")
     trials = "[dict(params={'key': 'secret', 'failed': 9})]"
     assert [sweep(home, trials, "--until-settled") for _ in range(2)] == [1, 1]
+
+
+@pytest.mark.filterwarnings("ignore:Pydantic serializer warnings")
+def test_a_parameter_that_is_a_path_still_gates_and_resumes(home):
+    trials = "[dict(params={'file': Path.cwd(), 'failed': 9})]"
+    assert [sweep(home, trials, "--until-settled") for _ in range(2)] == [1, 1]
+    assert len(list(home.glob("run/*/*/run-*"))) == 1
 
 
 def test_redaction_turns_no_failure_into_a_pass(home, capsys):

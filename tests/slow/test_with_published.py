@@ -59,17 +59,15 @@ def test_the_profile_published_counts_the_builds_only_once_they_are_fetched(home
     assert benches(builds=shipped.SAMPLES / "builds") - benches() == {"lines-of-code"}
 
 
-def test_edited_builds_are_counted_again(home):
+def test_a_run_is_expected_wherever_its_builds_lay(home):
+    check = {"metric": "builds", "at_least": 1}
+    claim = {"wording": "One.", "gates": True, "where": {"bench": LINES[2]}, "checks": [check]}
+    top = {"benches": {LINES[2]: {"builds": "mine"}}, "profiles": {"p": {"bench": LINES[2]}}}
     shutil.copytree(shipped.SAMPLES / "builds", home / "mine")
-    small_matrix(home, benches={"lines-of-code": {"builds": "mine"}})
-    lines = []
-    for added in (b"", b"more = 1\n"):
-        with next(home.glob("mine/langchain/*/*.py")).open("ab") as file:
-            file.write(added)
-        assert main([*LINES, "--matrix=matrix.yaml"]) == 0
-        (rep,) = summary_in(Path("run/report"))["reps"]
-        lines.append(rep["metrics"]["langchain_lines"])
-    assert lines[1] == lines[0] + 1
+    (home / "elsewhere").mkdir()
+    shutil.copy(small_matrix(home, claims={"counted": claim}, **top), home / "elsewhere")
+    assert main([*LINES, "--matrix=matrix.yaml"]) == 0
+    assert main(["report", "run", "--matrix=elsewhere/matrix.yaml", "--expect=p", "--check"]) == 0
 
 
 def test_builds_that_the_matrix_names_are_kept(home, mirror):
