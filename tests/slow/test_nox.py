@@ -265,7 +265,7 @@ def test_ctrl_c_leaves_a_report_and_a_command_that_resumes(home, struck):
     [
         pytest.param("SIGINT", marks=needs_signals),
         pytest.param("SIGTERM", marks=needs_signals),
-        pytest.param("kill", marks=pytest.mark.wine),
+        "kill",
     ],
 )
 def test_the_run_stops_when_nox_alone_is_stopped(home, struck, ending):

@@ -15,7 +15,6 @@ from tests.support.running import RUN, Listener, contents, run_here
 KEY = "the-key-of-the-user"
 
 
-@pytest.mark.wine
 def test_proxies_a_dotenv_and_tracing_get_nothing(home, monkeypatch):
     with Listener() as outside:
         outside.pose_as_proxy(monkeypatch)

@@ -110,7 +110,6 @@ def test_files_that_cannot_be_deleted_leave_no_rows_for_the_next_cell(home, monk
     assert len(list((home / "databases").rglob("*.db"))) == 8 + 16
 
 
-@pytest.mark.wine
 def test_a_crlf_checkout_has_the_same_node_but_an_edited_node_is_stale(home, monkeypatch):
     node = shutil.copytree(shipped.NODE, home / "workload", ignore=lambda *_: ["__pycache__"])
     for path in node.iterdir():

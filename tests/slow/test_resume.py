@@ -42,9 +42,7 @@ def test_only_what_is_missing_is_run(home):
     assert len(summary["failed_attempts"]) == 1
 
 
-@pytest.mark.parametrize(
-    "lost", [pytest.param("results.json", marks=pytest.mark.wine), "trace.jsonl.gz"]
-)
+@pytest.mark.parametrize("lost", ["results.json", "trace.jsonl.gz"])
 def test_a_half_written_rep_is_run_again(home, lost):
     small_matrix(home, m=1)
     run_here()
@@ -100,7 +98,6 @@ def test_other_parameters_are_kept_and_count_again_when_they_are_back(home):
     assert [rows(4), rows(6), rows(4)] == [(1, 5), (2, 7), (1, 5)]
 
 
-@pytest.mark.wine
 def test_a_second_run_is_refused_the_folder_and_meets_nothing_in_its_own(home, capsys):
     bundle = make_bundle(home / "bundle", fault="hangs", once=True)
     small_matrix(home, {"dir": bundle}, deadlines={"document": 280})
