@@ -86,10 +86,11 @@ def attempt(job: Job, rep: int, selection: Selection, folder: RunFolder, clock: 
             clock.enter("store")
             phases = {name: round(s - before[name], 3) for name, s in clock.totals().items()}
             rig.metrics["teardown_s"] = phases["teardown"]
-            assessment = _judge(record, job.bench, rig, error, folder)
+            trace = folder.packed(rig.capture.records)
+            assessment = _judge(record, job.bench, rig, error, folder, trace)
             with contextlib.suppress(OSError):  # The workspace's disk may be what failed.
                 rig.log(f"{assessment.status}: {assessment.reason or 'as expected'}")
-            folder.write_evidence(record, rig.capture.records, rig.logs)
+            folder.write_evidence(record, trace, rig.logs)
     except Error as unwritable:  # If not even its reason can be stored, that ends the run.
         outcome = Outcome(Assessment("invalid", str(unwritable)), unwritable)
     else:
@@ -192,7 +193,12 @@ def _provider(engine: Engine, node: Path) -> str:
 
 
 def _judge(
-    record: AttemptRecord, bench: Bench, rig: Rig, error: BaseException | None, folder: RunFolder
+    record: AttemptRecord,
+    bench: Bench,
+    rig: Rig,
+    error: BaseException | None,
+    folder: RunFolder,
+    packed: bytes,
 ) -> Assessment:
     fault = CUT_SHORT if isinstance(error, KeyboardInterrupt) else str(error) if error else None
     made = Attempt(
@@ -214,8 +220,7 @@ def _judge(
     if assessment.status == "invalid":
         return assessment
     # A report judges the stored evidence, in which redaction may have made two values alike.
-    trace = io.BytesIO(folder.packed(rig.capture.records))
-    file = TraceFile(TRACE_FILE, lambda: trace_file.read(trace, TRACE_FILE))
+    file = TraceFile(TRACE_FILE, lambda: trace_file.read(io.BytesIO(packed), TRACE_FILE))
     stored = dataclasses.replace(made, metrics=folder.redacted(assessment.metrics), traces=[file])
     later = assess(stored, bench)
     if _result(later) == _result(assessment):

@@ -88,11 +88,14 @@ def judge_folders(
     if pairs and not baseline:
         raise BadInput("--pair names an engine of the baseline. Give --baseline too.")
     runs, named, expected = load_runs(folders), None, []
-    if matrix or expect:
-        from harness.plan import matrix_file, selection
+    if matrix:
+        from harness.plan import matrix_file
 
-        named = matrix_file.load(matrix) if matrix else None
-        expected = expected_trials(selection.select(Selectors(matrix, expect))) if expect else []
+        named = matrix_file.load(matrix)
+    if expect:
+        from harness.plan.selection import select
+
+        expected = expected_trials(select(Selectors(matrix, expect)))
     return summarise(
         runs,
         standard_of(named),

@@ -14,7 +14,7 @@ from nox.command import CommandFailed
 from harness import shipped, text
 from harness.errors import BadInput
 from harness.plan import matrix_file
-from harness.sessions import launcher
+from harness.sessions import arguments, launcher
 from provision import host
 
 WRITE_BYTECODE = {"PYTHONDONTWRITEBYTECODE": None}
@@ -56,10 +56,8 @@ def install(
     `like` is an earlier session with the same packages, which are then in uv's cache.
     """
     if session.venv_backend == "none":
-        try:
+        with arguments.as_user(session):
             require_installed(*groups)
-        except BadInput as error:
-            session.error(str(error).removesuffix("."))  # Nox adds one.
         return
     requirements = _requirements(groups, pins)
     record = Path(session.virtualenv.location, "rrmatrix-requirements.txt")
@@ -114,12 +112,12 @@ def _requirements(groups: Sequence[str], pins: Mapping[str, str] | None) -> list
     return [*others, *pinned.values(), *nox.project.dependency_groups(project, *groups)]
 
 
-def rrmatrix(session: nox.Session, *arguments: str, success_codes: Sequence[int] = (0,)) -> None:
+def rrmatrix(session: nox.Session, *words: str, success_codes: Sequence[int] = (0,)) -> None:
     # After Ctrl-C a cell needs time to stop its engine and write the report. If only nox got
     # the signal, the cell hears of it through SIGTERM, which on Windows would be a kill.
     with contextlib.chdir(shipped.ROOT):  # Where `-m` finds our code.
         session.run(
-            *(python(session), "-m", "harness", f"--cwd={session.invoked_from}", *arguments),
+            *(python(session), "-m", "harness", f"--cwd={session.invoked_from}", *words),
             env=WRITE_BYTECODE,
             log=False,
             success_codes=success_codes,

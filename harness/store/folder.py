@@ -147,8 +147,7 @@ class RunFolder:
     def last_rep_if_lost(self, trial: Trial) -> int:
         """The last rep that was begun, if it has no folder. Otherwise 0."""
         plan = self._plan(trial)
-        names = (folder.name for folder in (self.path / trial.folder).glob("run-*"))
-        kept = {rep for rep, _ in filter(None, map(rep_numbers, names))}
+        kept = {rep for rep, _ in filter(None, map(rep_numbers, self._attempt_folders(trial)))}
         return plan.begun if plan and plan.begun not in kept else 0
 
     def stop(self, trial: Trial) -> Stop | None:
@@ -160,12 +159,11 @@ class RunFolder:
         return plan.unavailable if plan else None
 
     def reps_begun(self, trial: Trial) -> int:
-        folders = (self.path / trial.folder).glob("run-*")
-        return len({folder.name.partition(".")[0] for folder in folders})
+        return len({name.partition(".")[0] for name in self._attempt_folders(trial)})
 
     def next_attempt(self, trial: Trial, rep: int) -> int:
         """Never that of a failed attempt whose folder is lost, or the loss would go unseen."""
-        names = {folder.name for folder in (self.path / trial.folder).glob("run-*")}
+        names = self._attempt_folders(trial)
         run = self._run_record()
         for planned in (run and run.trials) or ():
             if planned.trial.folder == trial.folder:
@@ -185,9 +183,9 @@ class RunFolder:
         lines = (json.dumps(self.redacted(event), ensure_ascii=False) + "\n" for event in events)
         return gzip.compress("".join(lines).encode(errors="replace"), compresslevel=6, mtime=0)
 
-    def write_evidence(self, attempt: AttemptRecord, events: Iterable[Any], logs: Path) -> None:
+    def write_evidence(self, attempt: AttemptRecord, packed: bytes, logs: Path) -> None:
         folder = self._folder_of(attempt)
-        disk.write(folder / records.TRACE_FILE, self.packed(events))
+        disk.write(folder / records.TRACE_FILE, packed)
         for log in logs.glob("*.log"):
             with log.open("rb") as file:
                 if file.seek(max(0, log.stat().st_size - _LOG_BYTES)):
@@ -225,6 +223,9 @@ class RunFolder:
                 raise BadInput(
                     f"another run is writing to {self.path}. Wait for it, or choose another --out."
                 ) from None
+
+    def _attempt_folders(self, trial: Trial) -> set[str]:
+        return {folder.name for folder in (self.path / trial.folder).glob("run-*")}
 
     def _folder_of(self, attempt: AttemptRecord) -> Path:
         return self.path / attempt.trial.folder / rep_folder(attempt.rep, attempt.attempt)

@@ -170,7 +170,8 @@ def made_up(home, *, engine="v3.2.1", work="cpu", spoil=list, metrics=None, **se
             provenance=Provenance(run.host, engine=run.build if own else None),
             metrics=figures,
         )
-        run.folder.write_evidence(record, [output("", line) for line in lines], home / "no logs")
+        trace = run.folder.packed(output("", line) for line in lines)
+        run.folder.write_evidence(record, trace, home / "no logs")
         run.folder.write_results(record)
     summary = rrmatrix.report(run.path, out=home / "report")
     return summary, Path("report/summary.md").read_text(encoding="utf-8")

@@ -345,7 +345,9 @@ def test_what_is_stored_loads_back(tmp_path_factory, trial, setup, provenance, m
     stored |= {"metrics": metrics, "fault": fault}
     record = AttemptRecord(format=FORMAT, attempt=number, started="now", **stored)
     folder.declare(CLAIMS, {trial: setup}, rep)
-    folder.write_evidence(record, pipe_events(7, tids, "per_call"), folder.path / "no logs")
+    folder.write_evidence(
+        record, folder.packed(pipe_events(7, tids, "per_call")), folder.path / "no logs"
+    )
     folder.write_results(record)
 
     (run,) = load_runs([folder.path])

@@ -41,5 +41,5 @@ def test_the_cut_in_a_long_log_leaves_no_half_of_a_key(tmp_path, monkeypatch):
     (tmp_path / "engine.log").write_bytes(b"first-second\n".ljust(_LOG_BYTES + 6, b"."))
     folder = RunFolder(tmp_path / "run", "first-second")
     monkeypatch.setattr(folder, "_folder_of", lambda attempt: folder.path)
-    folder.write_evidence(None, [], tmp_path)
+    folder.write_evidence(None, folder.packed([]), tmp_path)
     assert set((folder.path / "engine.log").read_bytes()) == set(b".")

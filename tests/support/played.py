@@ -92,6 +92,6 @@ class PlayedRun(MadeUpRun):
             provenance=Provenance(self.host, engine=self.build if trial.engine else None),
             metrics=metrics,
         )
-        self.folder.write_evidence(record, events, self.path / "no logs")
+        self.folder.write_evidence(record, self.folder.packed(events), self.path / "no logs")
         self.folder.write_results(record)
         self.played.append((trial.variant, trial.conn, number))

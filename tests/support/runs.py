@@ -126,6 +126,6 @@ class MadeUpRun:
                 provenance=Provenance(self.host, engine=self.build if engine else None),
                 metrics=metrics,
             )
-            self.folder.write_evidence(record, events, self.path / "no logs")
+            self.folder.write_evidence(record, self.folder.packed(events), self.path / "no logs")
             self.folder.write_results(record)
         return self
