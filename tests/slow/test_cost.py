@@ -53,17 +53,18 @@ def test_a_users_function_runs_unchanged_on_every_side(home):
         assert figures[more]["memory_mib"] > figures[fewer]["memory_mib"] > 0
     for rep in reps:
         # A side's start is counted from its first process, so it can hold all of its CPU time.
-        assert rep["cold_start_s"] * os.cpu_count() >= rep["start_cpu_s"] - 0.1 > 0
+        assert 0 < rep["start_cpu_s"] <= rep["cold_start_s"] * os.cpu_count() + 0.1
         assert rep["docs_per_s"] == pytest.approx(4 / rep["wall_s"], rel=0.01)
 
 
 def test_waiting_and_cpu_work_are_proven(home):
-    reps = run(home, work=["wait", "cpu"], io_s=0.05, loops=1_000_000, variants="engine", m=2)
-    cpu, wait = reps
+    reps = run(home, work=["wait", "cpu"], io_s=0.05, loops=4_000_000, variants="engine", m=2)
+    by_work = {rep["work"]: rep for rep in reps}
+    wait, cpu = by_work["wait"], by_work["cpu"]
     assert (cpu["status"], wait["status"]) == ("ok", "ok")
     if not host.under_wine():  # Its figures are left out.
         assert wait["work_ms"] >= 34
-        assert cpu["cpu_s"] > 0
+        assert cpu["cpu_s"] > wait["cpu_s"]
 
 
 def test_a_function_that_raises_has_no_figure_until_it_is_corrected(home):
@@ -74,7 +75,8 @@ def test_a_function_that_raises_has_no_figure_until_it_is_corrected(home):
             "mine.py:handle raised AssertionError: trop tôt: disk is full (line 2), "
             "and failed on 2 of 4 documents"
         )
-    rep, _ = run(home, "def handle(name): pass", variants="engine")
+    reps = run(home, "def handle(name): pass", variants="engine")
+    (rep,) = (each for each in reps if each["variant"] == "engine")
     assert (rep["status"], rep["attempt"]) == ("ok", 2)
 
 
