@@ -21,7 +21,15 @@ from harness.plan.selectors import Selectors
 from harness.runner import attempt, schedule, stopping
 from harness.runner.run import run as run_selected
 from tests.support.bundles import make_bundle
-from tests.support.cli import COMMAND, environment, findings, small_matrix, summary_in, verdicts
+from tests.support.cli import (
+    COMMAND,
+    environment,
+    findings,
+    rrmatrix,
+    small_matrix,
+    summary_in,
+    verdicts,
+)
 from tests.support.running import (
     POOL,
     RUN,
@@ -114,6 +122,13 @@ def test_a_reader_that_goes_away_is_an_interruption_and_no_failed_claim(home):
     with subprocess.Popen([*COMMAND, *RUN], env=environment(), stdout=subprocess.PIPE) as run:
         run.stdout.close()
         assert run.wait(240) == 130
+
+
+def test_an_interrupt_during_the_first_imports_is_quiet(home):
+    (home / "argparse.py").write_text(
+        "import signal; signal.raise_signal(signal.SIGINT)", encoding="utf-8"
+    )
+    assert rrmatrix("plan", expect=130) == ""
 
 
 def test_an_interrupt_that_python_drops_still_stops_the_run(home, monkeypatch, capsys):

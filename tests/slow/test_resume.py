@@ -3,11 +3,16 @@
 import shutil
 
 import pytest
+from rich.console import Console
 
 from harness import shipped
 from harness.cli.main import main
 from harness.drive import workload
+from harness.plan.selection import select
+from harness.plan.selectors import Selectors
+from harness.runner.reporting import report_on_run
 from harness.store.folder import RunFolder
+from provision import host
 from tests.support.bundles import make_bundle
 from tests.support.cli import findings, small_matrix, summary_in, verdicts
 from tests.support.running import (
@@ -142,6 +147,15 @@ def test_a_good_rep_in_the_place_of_a_failure_does_not_undo_it(home):
     for name in "ab":
         shutil.copytree(home / "run", home / "both" / name)
     assert main(["report", "both", "--check"]) == 3
+
+
+def test_a_selected_trial_that_the_folder_does_not_know_is_missing_evidence(home):
+    small_matrix(home)
+    run_here()
+    for benches, code in ((POOL,), 0), ((POOL, "data-isolation"), 3):
+        filters = ("bench", benches), ("os", (host.OS,))
+        selection = select(Selectors(home / "matrix.yaml", filters=filters))
+        assert report_on_run(selection, home / "run", Console(quiet=True))[1] == code
 
 
 def test_an_old_run_kept_inside_sets_no_exit_code(home):
