@@ -41,6 +41,13 @@ class Assessment:
     pipes: Sequence[PipeSample] = ()
     first_error: str | None = None
 
+    @property
+    def undisputed(self) -> Metrics:
+        """Of an invalid attempt: the figures in which a failure still counts, and a pass never."""
+        if not self.stored:
+            return self.seen
+        return {} if self.disputed else self.stored
+
 
 def assess(attempt: Attempt, bench: Bench | None) -> Assessment:
     """Of two traces, the one that belongs to the attempt is used."""

@@ -58,13 +58,15 @@ def advice(summary: Summary) -> list[str]:
 
 def is_stand_in(summary: Summary) -> bool:
     """Whether all the engines of our own runs are the bundled reference engine."""
-    subjects = _ran([run for run in summary.runs if run.sets_exit_code])
+    subjects = [subject for subject in _ran(summary) if subject.run.sets_exit_code]
     return bool(subjects) and all(subject.setup.reference for subject in subjects)
 
 
-def _ran(runs: Sequence[JudgedRun]) -> list[Subject]:
-    subjects = (subject for run in runs for subject in run.subjects)
-    return [each for each in subjects if any(rep.valid for rep in each.engine_reps)]
+def _ran(summary: Summary) -> list[Subject]:
+    """Those whose engine gave a result: a valid rep, or a failure in an invalid one."""
+    failed = {r.subject for r in summary.rulings if any(rep.trial.engine for rep in r.failures)}
+    subjects = (subject for run in summary.runs for subject in run.subjects)
+    return [s for s in subjects if s in failed or any(rep.valid for rep in s.engine_reps)]
 
 
 def _is_about_nodes(summary: Summary) -> bool:
@@ -72,7 +74,7 @@ def _is_about_nodes(summary: Summary) -> bool:
 
 
 def _tested(summary: Summary) -> str:
-    subjects = _ran(summary.runs)
+    subjects = _ran(summary)
     products = text.listed(map(_product, sorted(subjects, key=lambda s: bool(s.setup.reference))))
     valid = [rep for run in summary.runs for rep in run.reps if rep.valid]
     peers = (r for r in valid if not r.trial.engine and r.bench and "engine" in r.bench.axes)

@@ -82,6 +82,9 @@ class Headline:
     rank: int = 50
     """The opening takes the five of lowest rank. Failed gates have 10, and the tally 20."""
     covers: tuple[str, ...] = ()
-    """The claims whose outcome it tells, so that the opening need not tell it again."""
+    """The claims whose outcome it tells, so that the opening need not tell it again.
+
+    At a rank of 20 or less it replaces the sentence on failed gates, so it must tell of failure.
+    """
     follow_up: str = ""
     """A second sentence, without which the first is not shown."""

@@ -13,8 +13,9 @@ from harness.benches.audit.verdicts import APART, CLAIMS, ROTATION, THREADS
 from harness.cli.main import main
 from provision import host, node_folder
 from tests.support import ROOT
+from tests.support.bundles import make_bundle
 from tests.support.checkout import succeed
-from tests.support.cli import summary_in
+from tests.support.cli import small_matrix, summary_in
 from tests.support.nodes import copy_node, make_node
 from tests.support.running import assert_none_left_in
 
@@ -73,6 +74,13 @@ def test_a_node_that_never_ran_is_no_pass(home, capsys):
     assert "Use a real engine" in " ".join(capsys.readouterr().out.split())
 
 
+def test_a_pipe_that_ends_before_it_loads_the_node_gives_the_engines_reason(home, capsys):
+    small_matrix(home, {"dir": make_bundle(home / "bundle", fault="lacks_a_module")}, attempts=1)
+    make_node(home / "node")
+    assert main(["audit", "node", "--matrix=matrix.yaml", "--engine=it", "--out=out"]) == 3
+    assert "No module named 'PIL'" in " ".join(capsys.readouterr().out.split())
+
+
 def test_the_matrix_file_audits_on_every_os_and_engine_and_may_waive(home):
     copy_node("state_never_reset", home / "elsewhere" / "memory")
     matrix = home / "elsewhere" / "matrix.yaml"
@@ -125,20 +133,44 @@ def test_nox_passes_the_nodes_and_their_options_to_its_cell(home):
 
 
 LOGS_IN = """\
-import threading
+import pathlib, threading
 from rocketlib import IInstanceBase
 first = {}
+def strikes():
+    if ONCE and not pathlib.Path(ONCE).exists():
+        pathlib.Path(ONCE).touch()
+        return True
+    return not ONCE
 class IInstance(IInstanceBase):
     def writeText(self, text):
         thread = threading.get_ident()
-        user = "reader" if first.setdefault("thread", thread) == thread else "admin"
+        user = "admin" if first.setdefault("thread", thread) != thread and strikes() else "reader"
         self.instance.writeText(f"{text} db://{user}@db/x")
         self.preventDefault()
 """
 
 
-def test_results_that_redaction_makes_alike_still_fail(home):
-    make_node(home / "node", LOGS_IN)
+def assert_fails_everywhere(folder, name):
+    """The opening and the node's own table must say what the claims and the exit code do."""
+    summary = rrmatrix.report(folder, out="again")
+    assert summary.exit_code == 1
+    assert [each.verdict for each in summary.claims if each.id == ROTATION] == ["not_reproduced"]
+    answer = " ".join(summary.answer)
+    assert f"{name} fails the audit: it breaks when the engine changes thread" in answer
+    for wrong in "passes the audit", "is inconclusive", "No test finished":
+        assert wrong not in answer
+    (told,) = (x for x in summary.document["findings"] if x["kind"] == f"{ROTATION}-fails")
+    assert "on thread" in told["text"]
+
+
+@pytest.mark.parametrize("once", [False, True], ids=["always", "only before the retry"])
+def test_results_that_redaction_makes_alike_still_fail(home, once):
+    make_node(home / "node", f"ONCE = {str(home / 'struck') if once else ''!a}\n{LOGS_IN}")
     assert main(["audit", "node", "--out", "out"]) == 1
-    assert main(["report", "out", "--check", "--out", "again"]) == 1
-    assert verdicts(home / "out")[ROTATION] == "not_reproduced"
+    assert_fails_everywhere("out", "node")
+
+
+def test_a_failure_whose_record_is_lost_still_fails(home):
+    assert main(["audit", str(shipped.ROOT / "nodes" / "example"), "--out", "out"]) == 1
+    next(home.glob("out/audit/*/run-01/trace.jsonl.gz")).unlink()
+    assert_fails_everywhere("out", "example")

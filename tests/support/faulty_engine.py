@@ -184,6 +184,11 @@ def no_crash(options):
 
 
 @fault
+def lacks_a_module(options):
+    _break_pipes("lacks_a_module")
+
+
+@fault
 def full_disk(options):
     _break_pipes("full_disk")
 

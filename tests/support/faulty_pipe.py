@@ -19,6 +19,20 @@ def no_crash(pipe):
     pipe.main()
 
 
+def lacks_a_module(pipe):
+    """As on a real engine, the pipe says that it runs, and only then builds its nodes."""
+    serve, build, nodes = pipe._serve, pipe.Node, []
+
+    def serve_without_nodes(*arguments):
+        if any(nodes):
+            raise ModuleNotFoundError("No module named 'PIL'")
+        serve(*arguments)
+
+    pipe.Node = lambda node: nodes.append(node) or build(None)
+    pipe._serve = serve_without_nodes
+    pipe.main()
+
+
 def full_disk(pipe):
     """SQLite raises for a database that may not grow just as it does for a disk that is full."""
     connect = sqlite3.connect

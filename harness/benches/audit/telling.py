@@ -8,6 +8,7 @@ from harness import text
 from harness.benches.audit.verdicts import APART, CLAIMS, ROTATION, RUNS, THREADS
 from harness.judge.finding import Finding, Kind
 from harness.judge.reps import JudgedRun, Rep, Subject, by_trial
+from harness.model.evidence import Metrics
 from harness.report.parts import Cells, Entry, Headline, Section, Table, Tone
 
 if TYPE_CHECKING:
@@ -52,9 +53,13 @@ class _Audited:
     name: str
     subject: Subject
     reps: Sequence[Rep]
+    replaced: Sequence[Rep]
+    """Attempts that were tried again. Only their failures count."""
 
     def told(self, claim: str) -> _Told:
-        each = (_told(rep, claim) for rep in self.reps)
+        earlier = (_told(rep, claim) for rep in self.replaced)
+        each = [_told(rep, claim) for rep in self.reps]
+        each += [told for told in earlier if told.verdict == "fails"]
         return min(each, key=lambda told: list(_TONES).index(told.verdict))
 
     def claims(self, verdict: str) -> list[str]:
@@ -62,13 +67,15 @@ class _Audited:
 
     @property
     def notes(self) -> list[str]:
-        return list(dict.fromkeys(note for rep in self.reps for note in _texts(rep, "notes")))
+        notes = (note for rep in self.reps for note in _texts(rep.metrics, "notes"))
+        return list(dict.fromkeys(notes))
 
     @property
     def explained(self) -> Iterator[tuple[str, _Told]]:
         """What did not pass, without the claims that only repeat the control or each other."""
         reasons = set()
-        for claim in CLAIMS if self.told(RUNS).verdict == "passes" else [RUNS]:
+        has_run = self.told(RUNS).verdict == "passes"
+        for claim in CLAIMS if has_run else [RUNS, *self.claims("fails")]:
             told = self.told(claim)
             if told.verdict != "passes" and told.reason not in reasons:
                 reasons.add(told.reason)
@@ -79,7 +86,7 @@ def diagnose(run: JudgedRun, _: Sequence[JudgedRun]) -> Iterator[Finding]:
     for node in _audited([run]):
         for claim, told in node.explained:
             kind = {"fails": _FAILED[claim], "waived": _WAIVED}.get(told.verdict, _UNDECIDED)
-            if told.rep.valid:
+            if told.rep.valid or told.verdict == "fails":
                 words = f"{node.name}, {claim}: {told.reason}"
                 yield Finding(kind, node.subject, words, [told.rep.trace_path], " ".join(told.fix))
 
@@ -115,11 +122,11 @@ def headlines(summary: "Summary") -> Iterator[Headline]:
     undecided = [node for node in nodes if node.claims("inconclusive") and not node.claims("fails")]
     if undecided:
         words = f"The audit of {text.listed(node.name for node in undecided)} is inconclusive."
-        yield Headline(words, 6, CLAIMS, _why_undecided(undecided[0]))
+        yield Headline(words, 6, follow_up=_why_undecided(undecided[0]))
     troubled = {node.name for node in nodes if node.claims("fails") or node.claims("inconclusive")}
     if sound := [node.name for node in nodes if node.name not in troubled]:
         verb = "passes" if len(set(sound)) == 1 else "pass"
-        yield Headline(f"{text.listed(sound)} {verb} the audit.", 7, CLAIMS)
+        yield Headline(f"{text.listed(sound)} {verb} the audit.", 7)
     if waived := [node.name for node in nodes if node.claims("waived")]:
         words = (
             f"Keeping documents apart is waived for {text.listed(waived)}: it is meant to remember."
@@ -147,20 +154,22 @@ def _lines(node: _Audited, summary: "Summary") -> Iterator[str]:
 def _audited(runs: Sequence[JudgedRun]) -> Iterator[_Audited]:
     for subject in (subject for run in runs for subject in run.subjects):
         own = [rep for rep in subject.engine_reps if rep.trial.bench == "audit"]
+        replaced = by_trial(subject.failed_attempts)
         for trial, reps in by_trial(own).items():
-            yield _Audited(str(trial.case), subject, reps)
+            yield _Audited(str(trial.case), subject, reps, replaced.get(trial, ()))
 
 
 def _told(rep: Rep, claim: str) -> _Told:
-    match _texts(rep, f"{KEYS[claim]}_outcome"):
-        case [verdict, reason, *fix]:
+    metrics = rep.metrics if rep.valid else rep.assessment.undisputed
+    match _texts(metrics, f"{KEYS[claim]}_outcome"):
+        case [verdict, reason, *fix] if rep.valid or verdict == "fails":
             return _Told(verdict, reason, fix, rep)
         case _:
             return _Told("inconclusive", text.sentence(str(rep.assessment.reason)), (), rep)
 
 
-def _texts(rep: Rep, metric: str) -> list[str]:
-    value = rep.metrics.get(metric)
+def _texts(metrics: Metrics, name: str) -> list[str]:
+    value = metrics.get(name)
     return list(map(str, value)) if isinstance(value, list) else []
 
 
