@@ -57,7 +57,7 @@ def rule_on(runs: Sequence[JudgedRun], declared: Mapping[str, Claim]) -> list[Ru
 
 
 def rule(name: str, claim: Claim, subject: Subject, only: Sequence[Rep] | None = None) -> Ruling:
-    """`only` narrows the subject's reps, for a comparison with a run that holds fewer."""
+    """`only` narrows the subject's reps, as for a comparison with a run that holds fewer."""
     own = subject.reps if only is None else only
     trials = {rep.trial for rep in own} if subject.failed_attempts else set()
     replaced = [rep for rep in subject.failed_attempts if rep.trial in trials]

@@ -122,7 +122,13 @@ def report_on_run(
     not_run = any(rep.unavailable or rep.series.unreached for run in selected for rep in run.reps)
     found = {rep.trial.folder for run in selected for rep in run.reps}
     is_lost = any(trial.folder not in found for trial in selection.trials)
-    return summary, code or (Exit.NO_EVIDENCE if not_run or is_lost else Exit.OK)
+    code = code or (Exit.NO_EVIDENCE if not_run or is_lost else Exit.OK)
+    if summary.exit_code and not code:
+        console.print(
+            "\nThe work that you selected passed, so the exit code is 0. The report also covers "
+            f"the rest of the folder, for which `report --check` exits with {summary.exit_code:d}."
+        )
+    return summary, code
 
 
 def report_so_far(

@@ -174,3 +174,57 @@ def test_a_failure_whose_record_is_lost_still_fails(home):
     assert main(["audit", str(shipped.ROOT / "nodes" / "example"), "--out", "out"]) == 1
     next(home.glob("out/audit/*/run-01/trace.jsonl.gz")).unlink()
     assert_fails_everywhere("out", "example")
+
+
+FAILS_ONCE = """\
+import pathlib, threading
+from rocketlib import IInstanceBase
+first = {{}}
+class IInstance(IInstanceBase):
+    def writeText(self, text):
+        moved = first.setdefault("thread", threading.get_ident()) != threading.get_ident()
+        assert not (moved and pathlib.Path({flag!a}).exists())
+"""
+
+
+def test_a_node_whose_failure_is_lost_does_not_pass_on_a_resume(home):
+    (home / "flag").touch()
+    node = make_node(home / "node", FAILS_ONCE.format(flag=str(home / "flag")))
+    assert rrmatrix.audit(node, out="out", quiet=True).exit_code == 1
+    (home / "flag").unlink()
+    shutil.rmtree(next(home.glob("out/audit/*/run-01")))
+    summary = rrmatrix.audit(node, out="out", quiet=True)
+    assert summary.exit_code == 3
+    assert summary.answer[1] == "The audit of node is inconclusive."
+    assert "refuted it, and is now lost" in summary.answer[2]
+
+
+STRICTER = """\
+claims:
+  node-survives-threads:
+    wording: It takes 500 documents.
+    gates: true
+    where: {bench: audit}
+    checks: [{says: enough documents, metric: documents, at_least: 500}]
+"""
+
+
+def test_a_node_passes_only_if_the_claims_in_force_hold(home):
+    node = copy_node("connection_per_thread", home / "node")
+    assert rrmatrix.audit(node, out="out", quiet=True).exit_code == 0
+    (home / "stricter.yaml").write_text(STRICTER, encoding="utf-8")
+    assert rrmatrix.report("out", matrix="stricter.yaml").answer[1:] == [
+        "node fails the audit: it does not meet “It takes 500 documents”."
+    ]
+    (home / "out" / "run.json").unlink()
+    assert rrmatrix.report("out").answer[1] == "The audit of node is inconclusive."
+
+
+def test_a_failure_outside_the_selection_is_said_to_set_no_exit_code(home, capsys):
+    said = "`report --check` exits with 1"
+    assert main(["audit", str(shipped.ROOT / "nodes" / "example"), "--out", "out"]) == 1
+    assert said not in capsys.readouterr().out
+    assert (
+        main(["audit", str(copy_node("connection_per_thread", home / "node")), "--out", "out"]) == 0
+    )
+    assert said in capsys.readouterr().out

@@ -1,14 +1,17 @@
 """What a report says of audited nodes: a verdict for each, with the witness and the fix."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from harness import text
 from harness.benches.audit.verdicts import APART, CLAIMS, ROTATION, RUNS, THREADS
+from harness.judge.claims import rule
 from harness.judge.finding import Finding, Kind
 from harness.judge.reps import JudgedRun, Rep, Subject, by_trial
+from harness.model.claim import Claim
 from harness.model.evidence import Metrics
+from harness.report import names
 from harness.report.parts import Cells, Entry, Headline, Section, Table, Tone
 
 if TYPE_CHECKING:
@@ -44,6 +47,8 @@ class _Told:
     reason: str
     fix: Sequence[str]
     rep: Rep
+    failure: str = ""
+    """How the opening words it, if the claim in force asks for more than the audit does."""
 
 
 @dataclass(frozen=True)
@@ -55,8 +60,20 @@ class _Audited:
     reps: Sequence[Rep]
     replaced: Sequence[Rep]
     """Attempts that were tried again. Only their failures count."""
+    in_force: Mapping[str, Claim]
 
     def told(self, claim: str) -> _Told:
+        """What the audit found. A pass stands only if the judge finds it too, for this node."""
+        found = self._found(claim)
+        if found.verdict not in {"passes", "waived"} or claim not in self.in_force:
+            return found
+        ruling = rule(claim, self.in_force[claim], self.subject, self.reps)
+        if ruling.verdict == "not_reproduced":
+            failure = f"does not meet {names.quoted(ruling.claim.wording)}"
+            return _Told("fails", ruling.why, (), found.rep, failure)
+        return _Told("inconclusive", ruling.why, (), found.rep) if ruling.lacks_evidence else found
+
+    def _found(self, claim: str) -> _Told:
         earlier = (_told(rep, claim) for rep in self.replaced)
         each = [_told(rep, claim) for rep in self.reps]
         each += [told for told in earlier if told.verdict == "fails"]
@@ -83,7 +100,7 @@ class _Audited:
 
 
 def diagnose(run: JudgedRun, _: Sequence[JudgedRun]) -> Iterator[Finding]:
-    for node in _audited([run]):
+    for node in _audited([run], {}):
         for claim, told in node.explained:
             kind = {"fails": _FAILED[claim], "waived": _WAIVED}.get(told.verdict, _UNDECIDED)
             if told.rep.valid or told.verdict == "fails":
@@ -92,7 +109,7 @@ def diagnose(run: JudgedRun, _: Sequence[JudgedRun]) -> Iterator[Finding]:
 
 
 def sections(summary: "Summary") -> Iterator[Section]:
-    nodes = list(_audited(summary.runs))
+    nodes = list(_audited(summary.runs, summary.claims))
     verdicts: list[Cells] = [
         [node.name, _where(node, summary), *(_entry(node.told(claim)) for claim in CLAIMS)]
         for node in nodes
@@ -111,11 +128,16 @@ def sections(summary: "Summary") -> Iterator[Section]:
 
 
 def headlines(summary: "Summary") -> Iterator[Headline]:
-    nodes = list(_audited(summary.runs))
+    nodes = list(_audited(summary.runs, summary.claims))
     if failed := [node for node in nodes if node.claims("fails")]:
         first, *others = dict.fromkeys(node.name for node in failed)
-        claims = (claim for node in failed if node.name == first for claim in node.claims("fails"))
-        words = f"{first} fails the audit: it {text.listed(_FAILS[claim] for claim in claims)}"
+        failures = (
+            node.told(claim).failure or _FAILS[claim]
+            for node in failed
+            if node.name == first
+            for claim in node.claims("fails")
+        )
+        words = f"{first} fails the audit: it {text.listed(failures)}"
         if others:
             words += f". {text.listed(others)} {'fail' if others[1:] else 'fails'} it too"
         yield Headline(f"{words}.", 5, CLAIMS)
@@ -151,12 +173,12 @@ def _lines(node: _Audited, summary: "Summary") -> Iterator[str]:
         yield f"Note on {name}: {note}"
 
 
-def _audited(runs: Sequence[JudgedRun]) -> Iterator[_Audited]:
+def _audited(runs: Sequence[JudgedRun], in_force: Mapping[str, Claim]) -> Iterator[_Audited]:
     for subject in (subject for run in runs for subject in run.subjects):
         own = [rep for rep in subject.engine_reps if rep.trial.bench == "audit"]
         replaced = by_trial(subject.failed_attempts)
         for trial, reps in by_trial(own).items():
-            yield _Audited(str(trial.case), subject, reps, replaced.get(trial, ()))
+            yield _Audited(str(trial.case), subject, reps, replaced.get(trial, ()), in_force)
 
 
 def _told(rep: Rep, claim: str) -> _Told:
