@@ -80,6 +80,11 @@ class Rep:
         of_trial = self.trial.m if name == "m" else self.trial.params.get(name)
         return as_number((metrics or self.metrics).get(name, of_trial))
 
+    @property
+    def errors_seen(self) -> float:
+        """The node's errors, even in an invalid attempt: no report may say that there were none."""
+        return self.value("node_errors", self.assessment.stored or self.assessment.seen) or 0
+
 
 @dataclass(frozen=True, eq=False)
 class JudgedRun:
@@ -185,6 +190,12 @@ class Subject:
     def valid_reps(self, bench: str, variant: str) -> list[Rep]:
         wanted = bench, variant
         return [r for r in self.reps if r.valid and (r.trial.bench, r.trial.variant) == wanted]
+
+    def invalid_with_errors(self, bench: str, variant: str) -> list[Rep]:
+        """Attempts that were tried again are among them."""
+        wanted = bench, variant
+        invalid = (rep for rep in (*self.reps, *self.failed_attempts) if not rep.valid)
+        return [r for r in invalid if r.errors_seen and (r.trial.bench, r.trial.variant) == wanted]
 
     @functools.cached_property
     def setup(self) -> Setup:

@@ -9,7 +9,7 @@ from tests.support import other_chains
 from tests.support.bundles import make_bundle
 from tests.support.cli import findings, small_matrix, summary_in, verdicts
 from tests.support.judged import ruling
-from tests.support.running import POOL, attempts, contents
+from tests.support.running import POOL, attempts, contents, run_here
 from tests.support.runs import CLAIMS
 
 DATA, CRASH, AUTHORING = "data-isolation", "fault-isolation", "authoring-effort"
@@ -93,6 +93,21 @@ def test_a_finding_outlives_the_attempt_that_showed_it(home, fault):
     summary = run(home, POOL, expect=1, fault=fault, once=True)
     assert [attempt["status"] for attempt in attempts().values()] == ["invalid", "ok"]
     assert VICTIM in ruling(summary, POOL)["why"]
+
+
+@pytest.mark.parametrize("conn", [["thread_local"], ["thread_local", "module"]], ids="+".join)
+def test_no_sentence_denies_an_error_of_an_attempt_that_was_tried_again(home, conn):
+    bundle = make_bundle(home / "it", fault="fails_write_then_dies", once=True, dispatch="rotating")
+    small_matrix(home, {"dir": bundle}, conn=conn)
+    summary = run_here(expect=1)
+    assert [(each["conn"], each["status"]) for each in summary["failed_attempts"]] == [
+        ("thread_local", "invalid")
+    ]
+    page = Path("run", "report", "summary.md").read_text(encoding="utf-8")
+    assert "from one thread to another" in page
+    for denial in "no error here", "careful code on none", "None failed with", "none in 1 rep":
+        assert denial not in page
+    assert bool(findings(summary, "unexplained-errors")) == ("module" in conn)
 
 
 @pytest.mark.parametrize(

@@ -205,6 +205,18 @@ def loses_write(options):
 
 
 @fault
+def fails_write_then_dies(options):
+    strikes = _in_this_start(options)
+    _then_dies()
+
+    @_replaces(task.Task)
+    def start(original, self):
+        if strikes(self):
+            _break_pipes("fails_write")
+        original(self)
+
+
+@fault
 def accepts_anything(options):
     is_due = functools.cache(lambda: _is_due(options))
 

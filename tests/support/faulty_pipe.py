@@ -46,6 +46,18 @@ def full_disk(pipe):
     pipe.main()
 
 
+def fails_write(pipe):
+    class Failing(sqlite3.Connection):
+        def execute(self, statement, values=()):
+            if values == ("doc0003.txt",):
+                raise sqlite3.IntegrityError("it is not wanted")
+            return super().execute(statement, values)
+
+    connect = sqlite3.connect
+    sqlite3.connect = lambda path: connect(path, factory=Failing)
+    pipe.main()
+
+
 def loses_write(pipe):
     """One insert succeeds, and is not there afterwards."""
 

@@ -127,6 +127,7 @@ def headlines(summary: Summary) -> Iterator[Headline]:
         follow_up=f"Starting RocketRide took {text.listed(starts)}, while {loop}.",
     )
     careful = [rep for subject, _ in shown for rep in subject.valid_reps(NAME, "langchain")]
+    careful += [r for subject, _ in shown for r in subject.invalid_with_errors(NAME, "langchain")]
     is_clean = all(rep.status == "ok" for rep in careful if rep.trial.conn != "module")
     if is_clean and (fair := [pool for pool in every if pool.langchain]):
         words = _how_fast([stats.ratio(pool.langchain, pool.walls) or 1 for pool in fair])

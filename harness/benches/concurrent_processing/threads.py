@@ -85,7 +85,7 @@ def headlines(summary: Summary) -> Iterator[Headline]:
         )
     else:
         words += ", which can break code that shares a database connection"
-        if pools and not errors:
+        if pools and not (errors or any(s.invalid_with_errors(NAME, "engine") for s in moved)):
             words += ", though it caused no error here"
     yield Headline(f"{words}.", rank=35, covers=("one-thread-a-pipe", "naive-connection"))
 
@@ -95,7 +95,7 @@ def sections(summary: Summary) -> Iterator[Section]:
     for run in summary.runs:
         where = f"{names.machine(run, summary)}, " if len(summary.runs) > 1 else ""
         for subject in run.subjects:
-            for rep in subject.reps:
+            for rep in (*subject.reps, *(r for r in subject.failed_attempts if r.errors_seen)):
                 if rep.trial.bench == NAME and rep.trial.conn and rep.role != "control":
                     langchain = f"LangChain {rep.series.setup.langchain or ''}"
                     side = subject.engine_title if rep.trial.engine else langchain
@@ -117,13 +117,13 @@ def sections(summary: Summary) -> Iterator[Section]:
 
 
 def _errors(reps: Sequence[Rep]) -> Entry:
-    valid = [rep for rep in reps if rep.valid]
-    gaps = f"{len(reps) - len(valid)} missing" if len(valid) < len(reps) else ""
-    if not valid:
+    known = [rep for rep in reps if rep.valid or rep.errors_seen]
+    gaps = f"{len(reps) - len(known)} missing" if len(known) < len(reps) else ""
+    if not known:
         unavailable = any(rep.unavailable for rep in reps)
         return Entry("unavailable" if unavailable else "no data" if reps else "not run", "absent")
-    total = text.count(len(valid), "rep")
-    if errors := [count for count in values(valid, "node_errors") if count]:
+    total = text.count(len(known), "rep")
+    if errors := [rep.errors_seen for rep in known if rep.errors_seen]:
         return Entry(f"{text.span(errors)} errors in {len(errors)} of {total}", "bad", gaps)
     return Entry(f"none in {total}", "unsure" if gaps else "good", gaps)
 
@@ -182,6 +182,13 @@ def _cause(subject: Subject, failing: list[Rep], runs: Sequence[JudgedRun]) -> F
             "affinity does not explain that."
         )
         return Finding(UNEXPLAINED, subject, words, files)
+    invalid = subject.invalid_with_errors(NAME, "engine")
+    if careful := [rep for rep in invalid if rep.trial.conn in _CONTROLS]:
+        words = (
+            f"{opening}, and an invalid attempt had errors with "
+            f"{_MODES[str(careful[0].trial.conn)]} too. Thread affinity does not explain that."
+        )
+        return Finding(UNEXPLAINED, subject, words, [*files, *(rep.path for rep in careful)])
     if traces:
         opening += ", exactly those that ran off the connection's thread"
     rotated = _rotated(subject.valid_reps(NAME, "engine"))
@@ -232,9 +239,10 @@ def _option_c(subject: Subject) -> str:
     """Only the same build with its dispatch pinned is a test of pinning."""
     option = "Option C (the engine keeps each pipe on one thread)"
     for other in subject.run.subjects:
-        pinned = [rep for rep in other.valid_reps(NAME, "engine") if rep.trial.conn == "module"]
+        pools = *other.valid_reps(NAME, "engine"), *other.invalid_with_errors(NAME, "engine")
+        pinned = [rep for rep in pools if rep.trial.conn == "module"]
         if pinned and (other.setup.dispatch, other.setup.build) == ("pinned", subject.setup.build):
-            clean = sum(not rep.value("node_errors") for rep in pinned)
+            clean = sum(not rep.errors_seen for rep in pinned)
             return (
                 f"{option} is {'supported' if clean == len(pinned) else 'not supported'}: the "
                 f"shared connection had no errors in {clean} of {text.count(len(pinned), 'rep')} "
