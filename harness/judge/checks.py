@@ -56,7 +56,8 @@ def matching(reps: Sequence[Rep], where: Where) -> list[Rep]:
 
     # A trial's reps lie together, so ask once for all of them.
     groups = itertools.groupby(reps, operator.attrgetter("series.trial"))
-    return [rep for trial, group in groups if is_about(trial, where) for rep in group if fits(rep)]
+    about = (rep for trial, group in groups if is_about(trial, where) for rep in group)
+    return list(filter(fits, about) if where.dispatch or where.recorded_by else about)
 
 
 def says(check: Check) -> str:

@@ -136,9 +136,10 @@ def _apply(
 
 def _without_reps(check: Check, where: Where, own: Sequence[Rep], *, gates: bool) -> list[Result]:
     """Nothing, if the check is for another dispatch, OS or harness than this subject's."""
-    for key in ("dispatch", "os", "recorded_by"):
-        if not checks.matching(own, Where.model_construct(**{key: getattr(where, key)})):
-            return []
+    given = ({key: getattr(where, key)} for key in ("dispatch", "os", "recorded_by"))
+    alone = (Where.model_construct(**each) for each in given if any(each.values()))
+    if not (own and all(checks.matching(own, each) for each in alone)):
+        return []
     if gates and where.case and checks.matching(own, where.model_copy(update={"case": ()})):
         words = f"{checks.says(check)}: no trial has the case {text.listed(where.case)}"
         return [Result(check, "unsure", words)]

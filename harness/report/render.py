@@ -79,4 +79,6 @@ def _environment(html: bool) -> jinja2.Environment:
 def _finalize(value: object, as_text: Callable[[object], str], html: bool) -> str:
     if isinstance(value, Markup):
         return value
+    if html and type(value) in (int, float):  # The plots hold thousands.
+        return Markup(value)
     return as_text(value) if html else Markup(as_text(value))

@@ -30,11 +30,16 @@ def redact(text: str, key: str | None = None) -> str:
 
 def redact_all(value: Any, key: str | None = None) -> Any:
     """Every string of a JSON value."""
-    if isinstance(value, dict):
-        return {redact(name, key): redact_all(inner, key) for name, inner in value.items()}
-    if isinstance(value, list | tuple):
-        return [redact_all(inner, key) for inner in value]
-    return redact(value, key) if isinstance(value, str) else value
+    redacted = functools.cache(functools.partial(redact, key=key))  # Most strings recur.
+
+    def walk(part: Any) -> Any:
+        if isinstance(part, str):
+            return redacted(part)
+        if isinstance(part, dict):
+            return {redacted(name): walk(inner) for name, inner in part.items()}
+        return list(map(walk, part)) if isinstance(part, (list, tuple)) else part
+
+    return walk(value)
 
 
 def _either_way(name: str) -> str:

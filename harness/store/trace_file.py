@@ -53,7 +53,7 @@ def _bounded(file: IO[bytes]) -> Iterator[tuple[int, list[str]]]:
 
 def _event(line: str) -> Any:
     try:
-        record = from_json(line)
+        record = from_json(line, cache_strings="keys")  # Few values recur.
     except ValueError as error:
         raise ValueError("it is not valid JSON") from error
     if not isinstance(record, dict) or "msg" not in record:
