@@ -86,8 +86,7 @@ def within_bounds(check: Check, reps: Sequence[Rep], replaced: Sequence[Rep]) ->
     disputed: list[Rep] = []
     if check.reps == "all":
         for rep in (rep for rep in (*reps, *replaced) if _failed_though_invalid(check, rep)):
-            is_disputed = rep.assessment.stored and rep.assessment.disputed
-            (disputed if is_disputed else missed).append(rep)
+            (disputed if rep.assessment.disputed else missed).append(rep)
     seen = values(known, check.metric)
     total = text.count(len({*known, *missed}), "rep")
     if missed and (check.reps == "all" or len(missed) == len(reps)):
@@ -174,13 +173,10 @@ def _failed_though_invalid(check: Check, rep: Rep) -> bool:
 
 
 def _witness(check: Check, missed: Sequence[Rep]) -> str:
-    def figures(rep: Rep) -> Metrics:
-        return rep.metrics or rep.assessment.stored or rep.assessment.seen
-
-    found = (rep.value(check.metric, figures(rep)) for rep in missed)
+    found = (rep.value(check.metric, rep.assessment.figures) for rep in missed)
     words = f"{check.metric} was {text.span(value for value in found if value is not None)}"
     if names_metric := missed[0].metric(check.metric).items:
-        lists = (figures(rep).get(name) for rep in missed for name in names_metric)
+        lists = (rep.assessment.figures.get(name) for rep in missed for name in names_metric)
         if names := [str(name) for each in lists if isinstance(each, list) for name in each]:
             words += f": {text.listed(names, 4)}"
     return words

@@ -136,10 +136,12 @@ def _apply(
 
 def _without_reps(check: Check, where: Where, own: Sequence[Rep], *, gates: bool) -> list[Result]:
     """Nothing, if the check is for another dispatch, OS or harness than this subject's."""
-    given = ({key: getattr(where, key)} for key in ("dispatch", "os", "recorded_by"))
-    alone = (Where.model_construct(**each) for each in given if any(each.values()))
-    if not (own and all(checks.matching(own, each) for each in alone)):
+    if not own:
         return []
+    for key in ("dispatch", "os", "recorded_by"):
+        wanted = getattr(where, key)
+        if wanted and not checks.matching(own, Where.model_construct(**{key: wanted})):
+            return []
     if gates and where.case and checks.matching(own, where.model_copy(update={"case": ()})):
         words = f"{checks.says(check)}: no trial has the case {text.listed(where.case)}"
         return [Result(check, "unsure", words)]

@@ -83,7 +83,7 @@ class Rep:
     @property
     def errors_seen(self) -> float:
         """The node's errors, even in an invalid attempt: no report may say that there were none."""
-        return self.value("node_errors", self.assessment.stored or self.assessment.seen) or 0
+        return self.value("node_errors", self.assessment.figures) or 0
 
 
 @dataclass(frozen=True, eq=False)

@@ -42,11 +42,9 @@ class Assessment:
     first_error: str | None = None
 
     @property
-    def undisputed(self) -> Metrics:
-        """Of an invalid attempt: the figures in which a failure still counts, and a pass never."""
-        if not self.stored:
-            return self.seen
-        return {} if self.disputed else self.stored
+    def figures(self) -> Metrics:
+        """Its metrics, or what is left of an invalid attempt's. Those can show only a failure."""
+        return self.metrics or self.stored or self.seen
 
 
 def assess(attempt: Attempt, bench: Bench | None) -> Assessment:
@@ -80,12 +78,13 @@ def _invalid(attempt: Attempt, evidence: Evidence, reason: str) -> Assessment:
     was_valid = not (attempt.imported or attempt.fault) and attempt.status in {"ok", "check"}
     is_own_trace = attempt.fault or not (was_valid or attempt.imported or CONTRADICTION in reason)
     seen = {name: value for name, value in evidence.seen.items() if value and is_own_trace}
+    stored = attempt.metrics if was_valid else {}
     return Assessment(
         "invalid",
         attempt.fault or reason,
         seen=seen | attempt.seen,
-        stored=attempt.metrics if was_valid else {},
-        disputed=evidence.trace is not None,
+        stored=stored,
+        disputed=bool(stored) and evidence.trace is not None,
     )
 
 

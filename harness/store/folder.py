@@ -180,7 +180,8 @@ class RunFolder:
 
     def packed(self, events: Iterable[Any]) -> bytes:
         """The content of a trace file."""
-        lines = (json.dumps(self.redacted(event), ensure_ascii=False) + "\n" for event in events)
+        redacted = self.redacted(list(events))
+        lines = (json.dumps(event, ensure_ascii=False) + "\n" for event in redacted)
         return gzip.compress("".join(lines).encode(errors="replace"), compresslevel=6, mtime=0)
 
     def write_evidence(self, attempt: AttemptRecord, packed: bytes, logs: Path) -> None:

@@ -1,5 +1,6 @@
 """What a report says of audited nodes: a verdict for each, with the witness and the fix."""
 
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -62,7 +63,11 @@ class _Audited:
     """Attempts that were tried again. Only their failures count."""
     in_force: Mapping[str, Claim]
 
-    def told(self, claim: str) -> _Told:
+    @functools.cached_property
+    def told(self) -> dict[str, _Told]:
+        return {claim: self._judged(claim) for claim in CLAIMS}
+
+    def _judged(self, claim: str) -> _Told:
         """What the audit found. A pass stands only if the judge finds it too, for this node."""
         found = self._found(claim)
         if found.verdict not in {"passes", "waived"} or claim not in self.in_force:
@@ -80,7 +85,7 @@ class _Audited:
         return min(each, key=lambda told: list(_TONES).index(told.verdict))
 
     def claims(self, verdict: str) -> list[str]:
-        return [claim for claim in CLAIMS if self.told(claim).verdict == verdict]
+        return [claim for claim in CLAIMS if self.told[claim].verdict == verdict]
 
     @property
     def notes(self) -> list[str]:
@@ -91,9 +96,9 @@ class _Audited:
     def explained(self) -> Iterator[tuple[str, _Told]]:
         """What did not pass, without the claims that only repeat the control or each other."""
         reasons = set()
-        has_run = self.told(RUNS).verdict == "passes"
+        has_run = self.told[RUNS].verdict == "passes"
         for claim in CLAIMS if has_run else [RUNS, *self.claims("fails")]:
-            told = self.told(claim)
+            told = self.told[claim]
             if told.verdict != "passes" and told.reason not in reasons:
                 reasons.add(told.reason)
                 yield claim, told
@@ -111,7 +116,7 @@ def diagnose(run: JudgedRun, _: Sequence[JudgedRun]) -> Iterator[Finding]:
 def sections(summary: "Summary") -> Iterator[Section]:
     nodes = list(_audited(summary.runs, summary.claims))
     verdicts: list[Cells] = [
-        [node.name, _where(node, summary), *(_entry(node.told(claim)) for claim in CLAIMS)]
+        [node.name, _where(node, summary), *(_entry(node.told[claim]) for claim in CLAIMS)]
         for node in nodes
     ]
     notes = [[node.name, _where(node, summary), note] for node in nodes for note in node.notes]
@@ -132,7 +137,7 @@ def headlines(summary: "Summary") -> Iterator[Headline]:
     if failed := [node for node in nodes if node.claims("fails")]:
         first, *others = dict.fromkeys(node.name for node in failed)
         failures = (
-            node.told(claim).failure or _FAILS[claim]
+            node.told[claim].failure or _FAILS[claim]
             for node in failed
             if node.name == first
             for claim in node.claims("fails")
@@ -157,7 +162,7 @@ def headlines(summary: "Summary") -> Iterator[Headline]:
 
 
 def _why_undecided(node: _Audited) -> str:
-    return node.told(node.claims("inconclusive")[0]).reason
+    return node.told[node.claims("inconclusive")[0]].reason
 
 
 def _lines(node: _Audited, summary: "Summary") -> Iterator[str]:
@@ -182,7 +187,7 @@ def _audited(runs: Sequence[JudgedRun], in_force: Mapping[str, Claim]) -> Iterat
 
 
 def _told(rep: Rep, claim: str) -> _Told:
-    metrics = rep.metrics if rep.valid else rep.assessment.undisputed
+    metrics = {} if rep.assessment.disputed else rep.assessment.figures
     match _texts(metrics, f"{KEYS[claim]}_outcome"):
         case [verdict, reason, *fix] if rep.valid or verdict == "fails":
             return _Told(verdict, reason, fix, rep)
