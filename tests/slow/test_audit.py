@@ -167,6 +167,8 @@ def assert_fails_everywhere(folder, name):
 def test_results_that_redaction_makes_alike_still_fail(home, once):
     make_node(home / "node", f"ONCE = {str(home / 'struck') if once else ''!a}\n{LOGS_IN}")
     assert main(["audit", "node", "--out", "out"]) == 1
+    assert main(["report", "out", "--check", "--out", "again"]) == 1
+    assert verdicts(home / "out")[ROTATION] == "not_reproduced"
     assert_fails_everywhere("out", "node")
 
 

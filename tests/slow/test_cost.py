@@ -53,7 +53,7 @@ def test_a_users_function_runs_unchanged_on_every_side(home):
         assert figures[more]["memory_mib"] > figures[fewer]["memory_mib"] > 0
     for rep in reps:
         # A side's start is counted from its first process, so it can hold all of its CPU time.
-        assert 0 < rep["start_cpu_s"] <= rep["cold_start_s"] * os.cpu_count() + 0.1
+        assert rep["cold_start_s"] * os.cpu_count() >= rep["start_cpu_s"] - 0.1 > 0
         assert rep["docs_per_s"] == pytest.approx(4 / rep["wall_s"], rel=0.01)
 
 
