@@ -46,6 +46,14 @@ def test_every_valid_attempt_counts_and_else_the_last_stands_for_its_rep():
     assert not missing.unavailable
 
 
+def test_the_errors_of_invalid_attempts_are_seen_even_if_they_were_tried_again():
+    failing = BROKEN | {"attempt": {"seen": {"node_errors": 3}}}
+    pool = series([failing, GOOD], failing, BROKEN, GOOD)
+    (subject,) = judged_run(pool, series(failing, trial=toy("control"))).subjects
+    found = subject.invalid_with_errors("toy", "engine")
+    assert sorted((rep.number, rep.errors_seen) for rep in found) == [(1, 3), (2, 3)]
+
+
 def test_beyond_the_plan_a_valid_rep_counts_and_an_invalid_one_is_no_gap():
     judged = judged_run(series(GOOD, BAD, BROKEN, planned=1))
     assert counted(judged.reps) == [(1, 1, "ok"), (2, 1, "check")]

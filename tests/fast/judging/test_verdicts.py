@@ -207,6 +207,12 @@ def test_a_check_with_no_rep_makes_the_claim_inconclusive():
     assert outcomes(ruling) == ["held", "not_run"]
 
 
+@pytest.mark.parametrize(("os", "verdict"), [("linux", UNSURE), ("windows", YES)])
+def test_a_check_with_no_rep_is_passed_over_only_if_it_is_for_another_os(os, verdict):
+    rivals = NO_ERRORS | {"where": {"variant": "rival", "os": os}}
+    assert ruled(claim(NO_ERRORS, rivals), series(GOOD)).verdict == verdict
+
+
 def test_a_check_whose_reps_are_all_invalid_leaves_no_data():
     both = claim(NO_ERRORS, NO_ERRORS | {"where": {"variant": "rival"}})
     expect(ruled(both, series(GOOD), series(BROKEN, trial=toy("rival"))), NO_DATA)
