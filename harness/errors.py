@@ -29,8 +29,23 @@ class BadInput(Error):
     exit_code = Exit.BAD_INPUT
 
 
+class FaultKind(enum.StrEnum):
+    """Why an attempt is invalid, as far as any code needs to know."""
+
+    ENGINE_GONE = "engine_gone"
+    ENGINE_SILENT = "engine_silent"
+    CUT_SHORT = "cut_short"
+    CONTRADICTION = "contradiction"
+    """The trace and the results.json are not of one attempt."""
+    OTHER = "other"
+
+
 class Fault(Exception):
     """A rep's evidence is missing or not to be trusted. It is never a finding about an engine."""
+
+    def __init__(self, message: str, kind: FaultKind = FaultKind.OTHER) -> None:
+        super().__init__(message)
+        self.kind = kind
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

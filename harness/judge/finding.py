@@ -14,6 +14,8 @@ class Kind:
     """A fault of the harness or the experiment, which says nothing about an engine."""
     explains: tuple[str, ...] = ()
     """It is a cause of a failed check of these metrics."""
+    is_change: bool = False
+    """Against a baseline, it fails `--fail-on-change`."""
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from harness.model.trial import Cell, Trial
 if TYPE_CHECKING:
     from harness.drive.rig import Rig
     from harness.judge.finding import Finding
-    from harness.judge.reps import JudgedRun
+    from harness.judge.reps import JudgedRun, Subject
     from harness.judge.summary import Summary
     from harness.report.parts import Headline
     from harness.report.parts import Section as ReportSection
@@ -122,6 +122,15 @@ class Bench:
     """What it tests, in a few plain words."""
     optional: bool = False
     """It runs only where a profile or `--bench` names it."""
+    per_case: bool = False
+    """Each `case` is a thing under test of its own, and is compared only with itself."""
+    inputs: Callable[[Any, Trial], Iterable[Path | str]] = lambda *_: ()
+    """What else a trial's result depends on, given its settings: files, folders and facts.
+    When one changes, a resume repeats the trial."""
+    secrets: Callable[[Any], Iterable[str]] = lambda _: ()
+    """Values to remove from all that is stored or shown, given its settings."""
+    compare: Callable[["Subject", "Subject"], Iterable["Finding"]] = lambda *_: ()
+    """Its findings about two subjects that are compared: the earlier one, and then the later."""
 
     def trials(self, settings: Settings, cell: Cell) -> list[Trial]:
         wanted = settings.variants or self.variants

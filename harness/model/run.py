@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from harness.errors import FaultKind
 from harness.model.claim import Claim
 from harness.model.evidence import Metrics
 from harness.model.provenance import Provenance, Setup
@@ -35,6 +36,7 @@ class Attempt:
     seen: Metrics = field(default_factory=dict)
     """Failures that it had shown before it became invalid."""
     fault: str | None = None
+    fault_kind: FaultKind = FaultKind.OTHER
     traces: Sequence[TraceFile] = ()
     """A gzipped and a plain one may lie side by side."""
     imported: bool = False
