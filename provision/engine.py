@@ -29,6 +29,8 @@ class EngineSpec:
     """Digests of the executable, by OS."""
     dispatch: Dispatch | None = None
     """The dispatch to force on a real engine."""
+    sampler: Literal["off"] | None = None
+    """Whether to turn a real engine's resource sampler off. `None` leaves it as shipped."""
     trim: bool = True
     """Whether to set aside unneeded requirement files in a bundle that we extract."""
     sdk: str | None = None
