@@ -26,6 +26,8 @@ class Build:
     """Requirement files that we renamed, relative to the bundle."""
     packages: tuple[str, ...] = ()
     """What the engine's first start resolved, as `name==version`."""
+    code: str | None = None
+    """A digest of what runs beside the executable: Python files, and the library of a stub."""
 
     @property
     def identity(self) -> str:
@@ -68,6 +70,8 @@ class Setup:
     wine: bool | None = None
     own_node: str | None = None
     """The name and hash of the bench's own node, which takes the place of `node_hash`."""
+    sampler: Literal["off"] | None = None
+    """`off` if the engine was asked to run without its resource sampler."""
 
     def updated(self, newer: "Setup") -> "Setup":
         known = {key: value for key, value in vars(newer).items() if value is not None}
@@ -77,7 +81,7 @@ class Setup:
         self, other: "Setup", *, same_engine: bool, same_bench: bool, same_venv: bool
     ) -> "Setup":
         """The part of it that another trial of the run must have too."""
-        dropped = [] if same_engine else ["release", "build", "reference", "dispatch"]
+        dropped = [] if same_engine else ["release", "build", "reference", "dispatch", "sampler"]
         dropped += [] if same_venv else ["langchain", "python"]
         dropped += [] if same_venv and same_engine else ["sdk"]  # An engine may name its own.
         dropped += [] if same_bench else ["own_node", *(["node_hash"] if other.own_node else [])]
