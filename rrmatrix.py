@@ -2,12 +2,13 @@
 
 from harness import __version__
 from harness.api import Claim, Plan, Summary, audit, plan, report, run
+from harness.benches.declaration import Bench
 from harness.drive import langchain
 from harness.drive.pipes import Pipes, open_pipes
 from harness.drive.rig import Rig
 from harness.errors import BadInput, Error, Exit, Fault
 from harness.judge.finding import Finding, Kind
-from harness.model.bench import Bench, Metric, Settings, Variant
+from harness.model.bench import Metric, Settings, Variant
 from harness.model.evidence import Evidence
 from harness.model.section import Docs, OneOrMore
 from harness.model.trial import Cell, Trial

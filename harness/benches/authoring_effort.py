@@ -11,11 +11,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from harness import shipped
-from harness.benches.bench import Bench, Metric, Settings, Variant, amount
+from harness.benches.declaration import Bench
 from harness.code_size import code_lines
 from harness.drive import langchain
 from harness.drive.pipes import Pipes, Refused, call, open_pipes
 from harness.drive.rig import Rig
+from harness.model.bench import Metric, Settings, Variant, amount
 from harness.model.evidence import Evidence, Metrics
 from harness.model.trial import Cell, Trial
 

@@ -9,12 +9,13 @@ from typing import Annotated
 from pydantic import Field
 
 from harness.benches import delivery
-from harness.benches.bench import Bench, Settings, Variant, amount
+from harness.benches.declaration import Bench
 from harness.drive import langchain
 from harness.drive.capture import until
 from harness.drive.pipes import open_pipes
 from harness.drive.rig import Rig
 from harness.drive.workload import Params, new_work, timed
+from harness.model.bench import Settings, Variant, amount
 from harness.model.evidence import Evidence
 from harness.model.markers import State
 from harness.model.section import Docs, OneOrMore, PoolSize

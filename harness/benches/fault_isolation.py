@@ -12,7 +12,7 @@ import psutil
 
 from harness import text
 from harness.benches import delivery
-from harness.benches.bench import Bench, Metric, Settings, Variant, amount
+from harness.benches.declaration import Bench
 from harness.drive import langchain
 from harness.drive.capture import until
 from harness.drive.pipes import open_pipes
@@ -21,6 +21,7 @@ from harness.drive.workload import Params, new_work, process_alone
 from harness.errors import ENGINE_SILENT, Fault
 from harness.judge.finding import MISSING, Finding, paths
 from harness.judge.reps import JudgedRun
+from harness.model.bench import Metric, Settings, Variant, amount
 from harness.model.evidence import Evidence
 from harness.model.trace import Trace
 from harness.model.trial import Cell, Trial

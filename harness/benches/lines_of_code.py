@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harness import code_size, shipped
-from harness.benches.bench import Bench, Settings, Variant, amount
+from harness.benches.declaration import Bench
 from harness.drive.rig import Rig
 from harness.errors import BadInput, Fault
+from harness.model.bench import Settings, Variant, amount
 from harness.model.evidence import Evidence
 from harness.model.section import MatrixPath
 from harness.model.trial import Cell, Trial

@@ -10,8 +10,9 @@ from typing import Any
 from pydantic import Field, create_model
 
 from harness import benches, imports
+from harness.benches.declaration import Bench, Benches
 from harness.errors import BadInput
-from harness.model.bench import Bench, Benches, Settings
+from harness.model.bench import Settings
 from harness.model.section import Section, fold
 
 _MODULES = (

@@ -10,7 +10,7 @@ from harness.model.run import Run
 from harness.plan.selection import Selection
 from harness.report.page import HEADLINES, Page, write_report
 from harness.report.render import markdown_text
-from harness.runner.reporting import expected_trials, standard_of
+from harness.runner.reporting import expected_trials, judging_rules
 from harness.store import disk
 from harness.store.load import load_runs
 
@@ -29,7 +29,7 @@ def report(
             return None
         summary = summarise(
             runs,
-            standard_of(selection.matrix),
+            judging_rules(selection.matrix),
             baseline=before,
             expected=expected_trials(selection),
             fail_on_change=fail_on_change,

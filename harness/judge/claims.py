@@ -5,7 +5,7 @@ planned, or, of a trial that stopped early, every rep up to the stop and as many
 So losing evidence can never make a verdict `reproduced`, nor an exit code 0.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -33,6 +33,8 @@ class Ruling:
     lacks_evidence: bool = False
     needs: Mapping[Trial, str] = field(default_factory=dict)
     """The trials whose further reps could change it, and why. A refuted claim needs none."""
+    left_open: Set[Trial] = frozenset()
+    """See `settling.left_open`."""
 
     @property
     def run(self) -> JudgedRun:
@@ -105,6 +107,7 @@ def rule(name: str, claim: Claim, subject: Subject, only: Sequence[Rep] | None =
         results,
         lacks_evidence=bool(gaps or outcomes & {"no_data", "unsure"}),
         needs=needs,
+        left_open={trial for pair in applied for trial in settling.left_open(*pair)},
     )
 
 
@@ -115,6 +118,12 @@ def exit_code(rulings: Iterable[Ruling]) -> Exit:
     if any(ruling.lacks_evidence for ruling in gating):
         return Exit.NO_EVIDENCE
     return Exit.OK
+
+
+def left_open(run: JudgedRun, declared: Mapping[str, Claim]) -> set[Trial]:
+    """The trials of which one more rep may show what those so far had no chance to."""
+    rulings = (each for each in rule_on([run], declared) if each.verdict != "no_data")
+    return {trial for ruling in rulings for trial in ruling.left_open}
 
 
 def finished_reps(run: JudgedRun, declared: Mapping[str, Claim]) -> set[tuple[str, int]]:

@@ -1,16 +1,14 @@
 """Diagnosis of the evidence itself: what is missing, what was left out, and who answered."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from harness import text
-from harness.errors import CUT_SHORT, ENGINE_GONE, ENGINE_SILENT
+from harness.errors import FaultKind
 from harness.judge import finding
 from harness.judge.claims import Ruling
 from harness.judge.finding import Finding, paths
 from harness.judge.reps import JudgedRun, Rep, Subject
-from harness.judge.status import CONTRADICTION
 
 _NOTICES = {
     "damaged": finding.DAMAGED,
@@ -19,7 +17,7 @@ _NOTICES = {
     "left_out": finding.LEFT_OUT,
     "merged": finding.MERGED,
 }
-_ENGINE_STOPPED = re.compile(f"{ENGINE_GONE}|{ENGINE_SILENT}")
+_ENGINE_STOPPED = {FaultKind.ENGINE_GONE, FaultKind.ENGINE_SILENT}
 
 
 def within(run: JudgedRun, rulings: Sequence[Ruling]) -> Iterator[Finding]:
@@ -41,14 +39,14 @@ def within(run: JudgedRun, rulings: Sequence[Ruling]) -> Iterator[Finding]:
 def lost_attempts(run: JudgedRun) -> list[Rep]:
     """Those in which the engine died or hung. Nobody can say whose fault that was."""
     attempts = (*run.failed_attempts, *(rep for rep in run.reps if not rep.valid))
-    return [rep for rep in attempts if _ENGINE_STOPPED.search(str(rep.assessment.reason))]
+    return [rep for rep in attempts if rep.assessment.kind in _ENGINE_STOPPED]
 
 
 def other_retries(run: JudgedRun) -> list[Rep]:
     """An engine's attempts that were run again for any other reason, such as lost output."""
     lost = set(lost_attempts(run))
     retried = (rep for rep in run.failed_attempts if rep.trial.engine and rep not in lost)
-    return [rep for rep in retried if rep.assessment.reason != CUT_SHORT]
+    return [rep for rep in retried if rep.assessment.kind is not FaultKind.CUT_SHORT]
 
 
 def _who_answered(subject: Subject) -> Iterator[Finding]:
@@ -92,7 +90,8 @@ def _invalid_reps(run: JudgedRun) -> Iterator[Finding]:
         elif reps[0].attempt is None:
             kind, words = finding.MISSING, f"{which} never ran, or the files are missing."
         else:
-            kind = finding.MISMATCH if CONTRADICTION in reason else finding.MISSING
+            contradicts = reps[0].assessment.kind is FaultKind.CONTRADICTION
+            kind = finding.MISMATCH if contradicts else finding.MISSING
             words = f"{which} can't be used: {reason}."
         yield Finding(kind, run, words, paths(reps))
 

@@ -1,6 +1,6 @@
 """What a diagnosis finds, and the kinds of finding that are no bench's own."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from harness.judge.reps import JudgedRun, Rep, Subject
@@ -32,6 +32,16 @@ class Finding:
     @property
     def run(self) -> JudgedRun | None:
         return self.about.run if isinstance(self.about, Subject) else self.about
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diagnosis:
+    """How a bench explains its results."""
+
+    diagnose: Callable[[JudgedRun, Sequence[JudgedRun]], Iterable[Finding]] = lambda *_: ()
+    """Its findings about one run, given all the runs of the report."""
+    compare: Callable[[Subject, Subject], Iterable[Finding]] = lambda *_: ()
+    """Its findings about two subjects that are compared: the earlier one, and then the later."""
 
 
 def paths(reps: Iterable[Rep]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import datetime
+import enum
 import functools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,7 +10,7 @@ from dataclasses import dataclass
 
 from harness.judge.status import Assessment, Status, assess
 from harness.judge.topology import Topology
-from harness.model.bench import COMMON_METRICS, Bench, Benches, Metric, Role
+from harness.model.bench import COMMON_METRICS, Experiment, Experiments, Metric, Role
 from harness.model.evidence import Metrics, as_number
 from harness.model.provenance import Build, Host, Setup
 from harness.model.run import Attempt, Run, Series
@@ -19,6 +20,23 @@ _SOURCE_BUILD = ".9999"
 _LATEST_S = 2**32
 
 
+class Label(enum.StrEnum):
+    """What a reader must know not to take an engine for a released RocketRide, as shipped.
+
+    The values are those of summary.json.
+    """
+
+    REFERENCE = "reference engine"
+    PINNED = "forced pinned"
+    ROTATING = "forced rotating"
+    SAMPLER_OFF = "sampler off"
+    SOURCE_BUILD = "source build"
+    UNPINNED = "unpinned"
+
+
+_FORCED: dict[str | None, Label] = {"pinned": Label.PINNED, "rotating": Label.ROTATING}
+
+
 @dataclass(frozen=True, eq=False)
 class Rep:
     series: Series
@@ -26,7 +44,7 @@ class Rep:
     attempt: Attempt | None
     """`None` for a rep that was expected but never begun."""
     assessment: Assessment
-    bench: Bench | None = None
+    bench: Experiment | None = None
     """`None` if its plug-in is not loaded."""
 
     @property
@@ -62,6 +80,11 @@ class Rep:
     @property
     def topology(self) -> Topology | None:
         return self.assessment.topology
+
+    @property
+    def sampler_off(self) -> bool:
+        """By its engine's definition, or because its host was too busy for the sampler."""
+        return self.series.setup.sampler == "off" or bool(self.metrics.get("sampler_off"))
 
     @property
     def unavailable(self) -> bool:
@@ -211,20 +234,31 @@ class Subject:
         return list(dict.fromkeys(filter(None, builds)))
 
     @functools.cached_property
-    def labels(self) -> list[str]:
-        """What a reader must know not to take this engine for a released RocketRide."""
+    def labels(self) -> list[Label]:
         labels = []
         for setup in {rep.series.setup: None for rep in self.engine_reps}:
             if setup.reference:
-                labels.append("reference engine")
-            elif setup.dispatch not in {None, "shipped"}:
-                labels.append(f"forced {setup.dispatch}")
+                labels.append(Label.REFERENCE)
+            elif setup.dispatch in _FORCED:
+                labels.append(_FORCED[setup.dispatch])
+            if setup.sampler == "off":
+                labels.append(Label.SAMPLER_OFF)
         for build in self.builds:
             if (build.version or "").endswith(_SOURCE_BUILD):
-                labels.append("source build")
+                labels.append(Label.SOURCE_BUILD)
             if build.source == "release" and not build.verified:
-                labels.append("unpinned")
+                labels.append(Label.UNPINNED)
         return list(dict.fromkeys(labels))
+
+    @property
+    def kind(self) -> tuple[bool | None, str | None, str | None]:
+        """What stays the same while an engine goes from version to version."""
+        return self.setup.reference, self.setup.dispatch, self.setup.sampler
+
+    @property
+    def is_as_shipped(self) -> bool:
+        """A real engine, with no dispatch forced and its sampler on."""
+        return self.kind == (False, "shipped", None)
 
     @property
     def engine_title(self) -> str:
@@ -238,7 +272,7 @@ class Subject:
         return f"{self.engine_title} in {self.run.title}"
 
 
-def judge_run(run: Run, benches: Benches, *, sets_exit_code: bool = True) -> JudgedRun:
+def judge_run(run: Run, benches: Experiments, *, sets_exit_code: bool = True) -> JudgedRun:
     reps: list[Rep] = []
     failed: list[Rep] = []
     others: list[Attempt] = []
@@ -277,7 +311,7 @@ def on_same_host(reps: Sequence[Rep], others: Sequence[Rep]) -> list[Rep]:
     return [other for other in others if home(other) in homes]
 
 
-def _reps_of(series: Series, bench: Bench | None) -> Iterator[tuple[Rep, bool]]:
+def _reps_of(series: Series, bench: Experiment | None) -> Iterator[tuple[Rep, bool]]:
     """Each attempt and each missing rep, and whether it counts. Every valid attempt does."""
     attempts = defaultdict(list)
     for attempt in series.attempts:

@@ -11,7 +11,7 @@ from harness import text
 from harness.judge import checks, stats
 from harness.judge.checks import Result
 from harness.judge.reps import Rep, by_trial
-from harness.model.bench import Bench, Metric
+from harness.model.bench import Experiment, Metric
 from harness.model.claim import Check, Claim
 from harness.model.provenance import Setup
 from harness.model.trial import Trial
@@ -20,7 +20,7 @@ _FORCED = ("pinned", "rotating")
 _DETERMINISTIC = "it is deterministic"
 
 
-def why_no_race(trial: Trial, bench: Bench, setup: Setup) -> str | None:
+def why_no_race(trial: Trial, bench: Experiment, setup: Setup) -> str | None:
     """Why one rep finds what any number would. `None` if a race may decide what a rep finds."""
     if trial.variant in bench.variants and bench.variants[trial.variant].deterministic:
         return _DETERMINISTIC
@@ -56,6 +56,18 @@ def needs(result: Result, reps: Sequence[Rep]) -> dict[Trial, str]:
     }
 
 
+def left_open(result: Result, reps: Sequence[Rep]) -> list[Trial]:
+    """The racing trials whose reps, though valid, gave this check nothing to go by."""
+    check = result.check
+    if not check.bounds:
+        return []
+    racing = {trial: group for trial, group in by_trial(reps).items() if _varies(check, group)}
+    if check.reps == "any":
+        return list(racing) if result.outcome == "failed" else []
+    untested = (t for t, group in racing.items() if all(rep.assessment.untested for rep in group))
+    return [] if result.outcome == "failed" else list(untested)
+
+
 def unmet(needed: Mapping[Trial, str], reps: Iterable[Rep]) -> Iterator[str]:
     """Says where a trial stopped early, although more of it is needed."""
     stops = {rep.trial: rep.series.stop for rep in reps if rep.series.stopped_early}
@@ -86,7 +98,7 @@ def bound(applied: Iterable[tuple[Result, Sequence[Rep]]]) -> Iterator[str]:
         yield "stopped early, since no race decides it, so these reps bound no failure rate"
 
 
-def foreseen_reps(trial: Trial, bench: Bench, setup: Setup, claims: Iterable[Claim]) -> int:
+def foreseen_reps(trial: Trial, bench: Experiment, setup: Setup, claims: Iterable[Claim]) -> int:
     """How many reps it will take to settle, if every claim holds and every timing is clear."""
     reps, no_race, dispatch = 1, why_no_race(trial, bench, setup), setup.dispatch
     for claim in claims:

@@ -6,16 +6,15 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from harness import text
-from harness.errors import Fault
+from harness.errors import Fault, FaultKind
 from harness.judge.topology import PipeSample, Topology, sample, topology
-from harness.model.bench import COMMON_METRICS, Bench
+from harness.model.bench import COMMON_METRICS, Experiment
 from harness.model.evidence import Evidence, Metrics, Value
 from harness.model.run import Attempt, TraceFile
 from harness.model.trace import Trace
 
 Status = Literal["ok", "check", "invalid"]
 
-CONTRADICTION = "contradicts"
 _DISK_TROUBLE = re.compile(
     "disk is full|disk I/O error|readonly database|unable to open database|No space left"
 )
@@ -40,6 +39,10 @@ class Assessment:
     """Whether anything speaks against `stored`, beyond the loss of the trace."""
     pipes: Sequence[PipeSample] = ()
     first_error: str | None = None
+    kind: FaultKind | None = None
+    """Of an invalid attempt's reason."""
+    untested: str | None = None
+    """See `Evidence.untested`."""
 
     @property
     def figures(self) -> Metrics:
@@ -47,14 +50,14 @@ class Assessment:
         return self.metrics or self.stored or self.seen
 
 
-def assess(attempt: Attempt, bench: Bench | None) -> Assessment:
+def assess(attempt: Attempt, bench: Experiment | None) -> Assessment:
     """Of two traces, the one that belongs to the attempt is used."""
     tried = [_assess(attempt, bench, file) for file in attempt.traces or (None,)]
     return min(tried, key=lambda each: (each[0].status == "invalid", each[1]))[0]
 
 
 def _assess(
-    attempt: Attempt, bench: Bench | None, file: TraceFile | None
+    attempt: Attempt, bench: Experiment | None, file: TraceFile | None
 ) -> tuple[Assessment, float]:
     evidence = Evidence(attempt.trial, dict(attempt.metrics), None, attempt.imported)
     try:
@@ -63,32 +66,37 @@ def _assess(
         evidence.trace = file.read() if file else None
         threads = _examine(attempt, bench, evidence)
     except Fault as fault:
-        return _invalid(attempt, evidence, str(fault)), 0
+        return _invalid(attempt, evidence, fault), 0
     status: Status = "check" if evidence.troubles else "ok"
     reason = "; ".join(evidence.troubles) or None
     trace = evidence.trace if evidence.trace and attempt.trial.engine else Trace()
     error = trace.errors[0][:_ERROR_CHARACTERS] if trace.errors else None
     found = Assessment(
-        status, reason, evidence.metrics, threads, file, pipes=sample(trace), first_error=error
+        *(status, reason, evidence.metrics, threads, file),
+        pipes=sample(trace),
+        first_error=error,
+        untested=evidence.untested,
     )
     return found, evidence.misfit
 
 
-def _invalid(attempt: Attempt, evidence: Evidence, reason: str) -> Assessment:
+def _invalid(attempt: Attempt, evidence: Evidence, fault: Fault) -> Assessment:
     was_valid = not (attempt.imported or attempt.fault) and attempt.status in {"ok", "check"}
-    is_own_trace = attempt.fault or not (was_valid or attempt.imported or CONTRADICTION in reason)
+    contradicts = fault.kind is FaultKind.CONTRADICTION
+    is_own_trace = attempt.fault or not (was_valid or attempt.imported or contradicts)
     seen = {name: value for name, value in evidence.seen.items() if value and is_own_trace}
     stored = attempt.metrics if was_valid else {}
     return Assessment(
         "invalid",
-        attempt.fault or reason,
+        attempt.fault or str(fault),
+        kind=attempt.fault_kind if attempt.fault else fault.kind,
         seen=seen | attempt.seen,
         stored=stored,
         disputed=bool(stored) and evidence.trace is not None,
     )
 
 
-def _examine(attempt: Attempt, bench: Bench | None, evidence: Evidence) -> Topology | None:
+def _examine(attempt: Attempt, bench: Experiment | None, evidence: Evidence) -> Topology | None:
     _require_possible_values(attempt, bench)
     trace, trial = evidence.trace, attempt.trial
     threads = topology(trace) if trace else None
@@ -97,7 +105,8 @@ def _examine(attempt: Attempt, bench: Bench | None, evidence: Evidence) -> Topol
         evidence.metrics |= _counts(trace, threads)
         _require_the_right_work(attempt, trace, evidence)
         evidence.seen["shared_processes"] = threads.shared_processes
-        if not (dispatch == "pinned" and threads.rotating_pipes):  # Or our pinning is to blame.
+        # If pinning failed, these errors are ours. Don't count them.
+        if not (dispatch == "pinned" and threads.rotating_pipes):
             evidence.seen |= {"node_errors": threads.errors}
             evidence.seen |= {"rotating_pipes": threads.rotating_pipes}
     elif trial.engine:
@@ -113,7 +122,7 @@ def _examine(attempt: Attempt, bench: Bench | None, evidence: Evidence) -> Topol
     return threads
 
 
-def _ask_the_bench(attempt: Attempt, bench: Bench | None, evidence: Evidence) -> None:
+def _ask_the_bench(attempt: Attempt, bench: Experiment | None, evidence: Evidence) -> None:
     trial = attempt.trial
     if bench is None:  # Its plug-in is not loaded, so go by what it made of the attempt then.
         evidence.require(attempt.status in {"ok", "check"}, "it was stored with no status")
@@ -128,7 +137,7 @@ def _ask_the_bench(attempt: Attempt, bench: Bench | None, evidence: Evidence) ->
         raise Fault(f"{bench.name} could not assess it: {error!r:.200}") from error
 
 
-def _require_possible_values(attempt: Attempt, bench: Bench | None) -> None:
+def _require_possible_values(attempt: Attempt, bench: Experiment | None) -> None:
     """Only of a bench that declares its metrics. Any other may record what it likes."""
     declared = {**COMMON_METRICS, **bench.metrics} if bench and bench.metrics else {}
     for name, value in attempt.metrics.items():
@@ -184,19 +193,22 @@ def _require_the_dispatch(dispatch: str | None, threads: Topology, evidence: Evi
     evidence.require(dispatch != "rotating" or not threads.repeats, stayed)
 
 
-def _require_agreement(attempt: Attempt, bench: Bench | None, evidence: Evidence) -> None:
+def _require_agreement(attempt: Attempt, bench: Experiment | None, evidence: Evidence) -> None:
     """The trace and the results.json must be of one and the same attempt."""
-    problem = f"its trace {CONTRADICTION} {attempt.path}"
+
+    def contradiction(how: str) -> Fault:
+        return Fault(f"its trace contradicts {attempt.path}: {how}", FaultKind.CONTRADICTION)
+
     for name, metric in {**COMMON_METRICS, **(bench.metrics if bench else {})}.items():
         stated, counted = attempt.metrics.get(name), evidence.metrics.get(name)
         if metric.from_trace and stated is not None and _in_order(stated) != _in_order(counted):
-            raise Fault(f"{problem}: {name} is {counted!s:.80}, not {stated!s:.80}")
+            raise contradiction(f"{name} is {counted!s:.80}, not {stated!s:.80}")
     # Format 1 did not store when the first marker came, but it did store when the attempt ran.
     is_dated = attempt.metrics.get("first_marker_at") is not None
     if attempt.started and attempt.seconds and evidence.has("first_marker_at") and not is_dated:
         after_s = evidence.number("first_marker_at") - attempt.started.timestamp()
-        during = -_CLOCK_SLACK_S <= after_s <= attempt.seconds + _CLOCK_SLACK_S
-        evidence.require(during, f"{problem}: its markers are from another time")
+        if not -_CLOCK_SLACK_S <= after_s <= attempt.seconds + _CLOCK_SLACK_S:
+            raise contradiction("its markers are from another time")
 
 
 def _in_order(value: Value) -> object:

@@ -9,19 +9,19 @@ from harness.errors import Exit
 from harness.judge import claims, diff, faults, finding
 from harness.judge.baseline import Baseline, against_baseline
 from harness.judge.claims import Ruling, rule_on
-from harness.judge.finding import Finding
+from harness.judge.finding import Diagnosis, Finding
 from harness.judge.reps import JudgedRun, judge_run
-from harness.model.bench import Benches
+from harness.model.bench import Experiments
 from harness.model.claim import Claim, corrected
 from harness.model.run import Run
 from harness.model.trial import Trial
 
 
 @dataclass(frozen=True)
-class Standard:
+class JudgingRules:
     """What runs are judged by."""
 
-    benches: Benches
+    benches: Experiments
     shipped: Mapping[str, Claim]
     """Only these can be published results. They also stand in where a run names no claims."""
     claims: Mapping[str, Claim] | None = None
@@ -30,7 +30,7 @@ class Standard:
 
 @dataclass(frozen=True)
 class Summary:
-    standard: Standard
+    rules: JudgingRules
     runs: Sequence[JudgedRun]
     claims: Mapping[str, Claim]
     rulings: Sequence[Ruling]
@@ -67,17 +67,22 @@ class Summary:
 
     def is_shipped(self, name: str) -> bool:
         """Whether it tests what the shipped claim of that name does. It may gate differently."""
-        shipped = self.standard.shipped.get(name)
+        shipped = self.rules.shipped.get(name)
         return shipped is not None and shipped.definition == self.claims[name].definition
 
+    @property
+    def published_results(self) -> list[str]:
+        """The ids of the five claims that the tally counts, whether or not they were run."""
+        shipped = self.rules.shipped.items()
+        return [name for name, each in shipped if each.group == "published" and not each.fix_for]
+
     def is_published(self, ruling: Ruling) -> bool:
-        """Whether it rules on a published result: a real engine, as shipped, at that size."""
-        subject = ruling.subject
+        """Whether it rules on a published result or its fix: as shipped, and at that size."""
         return (
-            ruling.id in self.standard.benches
-            and self.is_shipped(ruling.id)
-            and (subject.setup.reference, subject.setup.dispatch) == (False, "shipped")
-            and not subject.run.wine
+            self.is_shipped(ruling.id)
+            and self.rules.shipped[ruling.id].group == "published"
+            and ruling.subject.is_as_shipped
+            and not ruling.run.wine
             and bool(ruling.reps)
             and all(
                 not rep.valid or (rep.bench and rep.bench.is_published(rep.trial))
@@ -103,7 +108,7 @@ class Summary:
 
 def summarise(
     runs: Sequence[Run],
-    standard: Standard,
+    rules: JudgingRules,
     *,
     baseline: Sequence[Run] = (),
     pairs: Sequence[tuple[str, str]] = (),
@@ -112,14 +117,15 @@ def summarise(
     fail_on_change: bool = False,
 ) -> Summary:
     """`published` runs join the diff, and set no exit code."""
-    benches = standard.benches
+    benches = rules.benches
     own = [judge_run(run, benches) for run in runs]
     judged = [*(judge_run(run, benches, sets_exit_code=False) for run in published), *own]
-    declared, findings = _claims_for(runs, standard)
+    declared, findings = _claims_for(runs, rules)
     rulings = rule_on(judged, declared)
+    diagnoses = [bench for bench in benches.values() if isinstance(bench, Diagnosis)]
     findings += diff.findings(judged)
     for run in judged:
-        for bench in benches.values():
+        for bench in diagnoses:
             findings += bench.diagnose(run, judged)
         findings += faults.within(run, rulings)
     absent = list(dict.fromkeys(_absent(expected, own)))
@@ -130,15 +136,15 @@ def summarise(
         compared = against_baseline(before, [r for r in rulings if r.run in own], pairs)
     rows = diff.diff(judged, rulings)
     return Summary(
-        standard, judged, declared, rulings, rows, findings, compared, absent, fail_on_change
+        rules, judged, declared, rulings, rows, findings, compared, absent, fail_on_change
     )
 
 
-def _claims_for(runs: Sequence[Run], standard: Standard) -> tuple[dict[str, Claim], list[Finding]]:
+def _claims_for(runs: Sequence[Run], rules: JudgingRules) -> tuple[dict[str, Claim], list[Finding]]:
     """Every definition of a claim judges every run, so that the runs' order changes nothing."""
-    if standard.claims is not None:
-        return dict(standard.claims), []
-    shipped = standard.shipped
+    if rules.claims is not None:
+        return dict(rules.claims), []
+    shipped = rules.shipped
     sets = [(run.name, corrected(each or shipped, shipped)) for run in runs for each in run.claims]
     versions: dict[str, dict[str, list[tuple[str, Claim]]]] = {name: {} for name in shipped}
     for run_name, each in sorted(sets, key=lambda entry: str(entry[1])):

@@ -1,21 +1,13 @@
 """What a bench declares about itself. The judge and the report know benches only through this."""
 
-from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from harness.model.evidence import Evidence, as_number
 from harness.model.section import OneOrMore, Section
 from harness.model.trial import Cell, Trial
-
-if TYPE_CHECKING:
-    from harness.drive.rig import Rig
-    from harness.judge.finding import Finding
-    from harness.judge.reps import JudgedRun, Subject
-    from harness.judge.summary import Summary
-    from harness.report.parts import Headline
-    from harness.report.parts import Section as ReportSection
 
 Role = Literal["subject", "control", "peer"]
 
@@ -85,8 +77,8 @@ COMMON_METRICS: Mapping[str, Metric] = {
 
 @dataclass(frozen=True)
 class Variant:
-    run: Callable[["Rig"], Coroutine[Any, Any, None]]
-    """Does one rep, and records what happened. It judges nothing."""
+    run: Callable[[Any], Coroutine[Any, Any, None]]
+    """Takes a `Rig`, does one rep, and records what happened. It judges nothing."""
     assess: Callable[[Evidence], None]
     """Judges the record of one rep, ours or imported. It runs nothing."""
     role: Role | None = None
@@ -97,7 +89,9 @@ class Variant:
 
 
 @dataclass(frozen=True)
-class Bench:
+class Experiment:
+    """What a bench runs, and how each rep is assessed."""
+
     name: str
     axes: tuple[Literal["engine", "conn", "m"], ...]
     """What it depends on, beside the OS."""
@@ -111,11 +105,6 @@ class Bench:
     """Its own, beside `COMMON_METRICS`. With none declared, a claim may name any."""
     is_published: Callable[[Trial], bool] = lambda _: False
     """Whether a trial has the parameters of the published experiment."""
-    diagnose: Callable[["JudgedRun", Sequence["JudgedRun"]], Iterable["Finding"]] = lambda *_: ()
-    """Its findings about one run, given all the runs of the report."""
-    sections: Callable[["Summary"], Iterable["ReportSection"]] = lambda _: ()
-    """Its own parts of a report."""
-    headlines: Callable[["Summary"], Iterable["Headline"]] = lambda _: ()
     node: Path | None = None
     """The folder of its own node. By default its pipes run the shipped `workload`."""
     title: str = ""
@@ -129,8 +118,6 @@ class Bench:
     When one changes, a resume repeats the trial."""
     secrets: Callable[[Any], Iterable[str]] = lambda _: ()
     """Values to remove from all that is stored or shown, given its settings."""
-    compare: Callable[["Subject", "Subject"], Iterable["Finding"]] = lambda *_: ()
-    """Its findings about two subjects that are compared: the earlier one, and then the later."""
 
     def trials(self, settings: Settings, cell: Cell) -> list[Trial]:
         wanted = settings.variants or self.variants
@@ -144,4 +131,4 @@ class Bench:
         return self.metrics.get(name) or COMMON_METRICS.get(name) or Metric(name)
 
 
-Benches = Mapping[str, Bench]
+Experiments = Mapping[str, Experiment]

@@ -15,6 +15,8 @@ ClaimConn = Annotated[
 ]
 ClaimDispatch = Annotated[Literal["pinned", "pool", "rotating", "shipped"], BeforeValidator(fold)]
 
+_ONLY_SHOWN = ("wording", "title", "fix_for", "published", "gates", "group")
+
 
 class Where(Section):
     """Which reps a check looks at. A key left out allows any value."""
@@ -77,6 +79,10 @@ class Check(Section):
 
 class Claim(Section):
     wording: str
+    title: str | None = None
+    """A few plain words by which a report's opening names it."""
+    fix_for: str | None = None
+    """The claim that this one repeats with a fix applied. A report shows the two together."""
     published: str | None = None
     """The published value, if there is one."""
     gates: bool = False
@@ -91,7 +97,7 @@ class Claim(Section):
     @property
     def definition(self) -> str:
         """All that decides its verdict: neither its words, nor whether it gates."""
-        others: Any = dict.fromkeys(("wording", "published", "gates", "group"), True)
+        others: Any = dict.fromkeys(_ONLY_SHOWN, True)
         others["checks"] = {"__all__": {"says"}}
         return self.model_dump_json(exclude=others, exclude_defaults=True)
 
@@ -112,26 +118,43 @@ _FORMAT_1_CLAIMS = {
     "langchain-shared-dict": ("67225d49", "a7060436"),
     "langchain-with-care": ("982a115d", "0323081d"),
 }
-"""Digests of the definition and the wording that each shipped claim had in format 1."""
+_FORMAT_2_CLAIMS = {
+    "concurrent-processing": ("91194bdc", "dd2c8c1a"),
+    "data-isolation": ("53059ee6", "b345e2a8"),
+    "fault-isolation": ("1c2c53b2", "583a9383"),
+    "authoring-effort": ("c4b2a43d", "c799a99f"),
+    "lines-of-code": ("5c7dc920", "c298283b"),
+    "naive-connection": ("59204764", "3e8aa2ce"),
+    "pipes-are-processes": ("a4d74a67", "acdda1cd"),
+    "exactly-once": ("c705f052", "5eac606f"),
+    "one-thread-a-pipe": ("f6b00285", "8e8a27e9"),
+    "controls-fail": ("43548f4c", "93efa3ab"),
+    "warm-pool-speed": ("ebf88fb4", "327e7501"),
+    "langchain-idioms": ("6d5ca9b4", "e8802fd2"),
+    "langchain-in-process-crash": ("dc523788", "15425e99"),
+    "langchain-shared-dict": ("67225d49", "ebc333cd"),
+    "langchain-with-care": ("982a115d", "8cb73ca9"),
+}
+"""Digests of the definition and the wording that each shipped claim had in those formats."""
 
 
 def corrected(claims: Mapping[str, Claim], shipped: Mapping[str, Claim]) -> dict[str, Claim]:
-    """Runs and matrix files hold copies of the shipped claims. Bring those of format 1 up to date.
+    """Runs and matrix files hold copies of the shipped claims. Bring older copies up to date.
 
-    Some of them passed an engine that loses or repeats documents.
+    Format 1's passed an engine that loses documents, and format 2's left the published node out.
     """
     updated = dict(claims)
-    for name, claim in claims.items():
-        definition, wording = _FORMAT_1_CLAIMS.get(name, (None, None))
-        if _digest(claim.definition) == definition:
-            own = {} if _digest(claim.wording) == wording else {"wording": claim.wording}
-            updated[name] = shipped[name].model_copy(update={"gates": claim.gates, **own})
-    if any(updated[name].definition != claim.definition for name, claim in claims.items()):
-        return {
-            name: each
-            for name, each in shipped.items()
-            if name not in _FORMAT_1_CLAIMS and each.group != "node"
-        } | updated
+    for released in (_FORMAT_1_CLAIMS, _FORMAT_2_CLAIMS):
+        is_outdated = False
+        for name in released.keys() & claims.keys() & shipped.keys():
+            claim, now, (definition, wording) = updated[name], shipped[name], released[name]
+            if _digest(claim.definition) == definition:
+                words = now.wording if _digest(claim.wording) == wording else claim.wording
+                updated[name] = now.model_copy(update={"gates": claim.gates, "wording": words})
+                is_outdated |= (claim.definition, claim.wording) != (now.definition, words)
+        if is_outdated:
+            newer = (name for name in shipped if name not in released)
+            updated = {n: shipped[n] for n in newer if shipped[n].group != "node"} | updated
     return updated
 
 

@@ -29,6 +29,8 @@ class Evidence:
     seen: Metrics = field(default_factory=dict)
     """Counts of failures that more evidence could only raise. They stand even if the rep is
     `invalid`, so that a retry can't hide them."""
+    untested: str | None = None
+    """Why this rep, though sound, did not put its trial to the test. A further rep may."""
     misfit: float = 0
     """How badly the trace fits the recorded times. Of two traces, the better fit is used."""
 

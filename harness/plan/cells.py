@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from harness import limits, text
+from harness.benches.declaration import Bench
 from harness.errors import BadInput
-from harness.model.bench import Bench
 from harness.model.section import folder_key, os_word
 from harness.model.trial import Cell
 from harness.plan.schema import AXES, Matrix, Pattern

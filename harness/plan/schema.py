@@ -17,8 +17,8 @@ from pydantic import (
 
 from harness import limits
 from harness.benches.audit.bench import Node
+from harness.benches.declaration import Benches
 from harness.benches.registry import BENCHES, settings_model
-from harness.model.bench import Benches
 from harness.model.claim import Claim
 from harness.model.clock import Deadlines, budget_seconds
 from harness.model.section import (

@@ -10,9 +10,10 @@ from pathlib import Path
 from harness import limits, shipped, text
 from harness.benches.audit import bench as audit
 from harness.benches.audit.subjects import as_structure
+from harness.benches.declaration import Bench, Benches
 from harness.benches.registry import settings_of
 from harness.errors import BadInput, suggest
-from harness.model.bench import Bench, Benches, Settings
+from harness.model.bench import Settings
 from harness.model.clock import budget_seconds, duration
 from harness.model.section import fold, os_word
 from harness.model.trial import Cell, Trial

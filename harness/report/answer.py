@@ -7,10 +7,10 @@ from harness import text
 from harness.judge import faults, finding
 from harness.judge.claims import Ruling
 from harness.judge.diff import Row
-from harness.judge.reps import JudgedRun, Subject
+from harness.judge.reps import JudgedRun, Label, Subject
 from harness.judge.summary import Summary
 from harness.report import names
-from harness.report.parts import Headline
+from harness.report.parts import Headline, presentations
 
 _MOST_SENTENCES = 5
 _MOST_ADVICE = 3
@@ -30,9 +30,7 @@ def question(summary: Summary) -> str:
 
 def sentences(summary: Summary) -> list[str]:
     """What was tested, and then the answer."""
-    of_benches = [
-        h for bench in summary.standard.benches.values() for h in bench.headlines(summary)
-    ]
+    of_benches = [h for bench in presentations(summary) for h in bench.headlines(summary)]
     told = {name for headline in of_benches for name in headline.covers}
     urgent = {name for each in of_benches if each.rank <= _TALLY for name in each.covers}
     own = (_failed_gates(summary, urgent), _baseline(summary), _gaps(summary), _tally(summary))
@@ -95,7 +93,7 @@ def _tested(summary: Summary) -> str:
 def _product(subject: Subject) -> str:
     if subject.setup.reference:
         return "rrmatrix's bundled stand-in engine (not RocketRide)"
-    built = " built from source" if "source build" in subject.labels else ""
+    built = " built from source" if Label.SOURCE_BUILD in subject.labels else ""
     return names.product(subject) + built
 
 
@@ -180,7 +178,7 @@ def _gaps(summary: Summary) -> Iterator[Headline]:
 
 def _topic(ruling: Ruling, summary: Summary) -> str:
     """The plain name of the published result that a ruling is about, if it is about one."""
-    bench = summary.standard.benches.get(ruling.id)
+    bench = summary.rules.benches.get(ruling.id)
     is_shipped = bench and ruling.claim.group == "published" and summary.is_shipped(ruling.id)
     return bench.title if bench and is_shipped and ruling.reps else ""
 

@@ -15,7 +15,7 @@ from harness import limits, shipped
 from harness.errors import Exit
 from harness.judge.summary import Summary
 from harness.report import answer, charts, data, details, timeline, verdicts
-from harness.report.parts import Entry, Section, Table
+from harness.report.parts import Entry, Section, Table, presentations
 from harness.report.render import render
 from harness.store import disk
 
@@ -45,7 +45,6 @@ class Page:
 
     @classmethod
     def of(cls, summary: Summary) -> Self:
-        benches = summary.standard.benches.values()
         return cls(
             summary,
             answer.question(summary),
@@ -54,7 +53,7 @@ class Page:
             verdicts.tables(summary),
             verdicts.changes(summary),
             verdicts.explanations(summary),
-            [section for bench in benches for section in bench.sections(summary)],
+            [section for bench in presentations(summary) for section in bench.sections(summary)],
             verdicts.evidence(summary),
             [details.measurements(summary), details.provenance(summary)],
         )

@@ -1,8 +1,10 @@
 """What a report is made of. It is all plain text and numbers, which each form draws its own way."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
+
+from harness.judge.summary import Summary
 
 Style = Literal["subject", "peer", "guide"]
 Tone = Literal["good", "bad", "neutral", "unsure", "absent"]
@@ -88,3 +90,15 @@ class Headline:
     """
     follow_up: str = ""
     """A second sentence, without which the first is not shown."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Presentation:
+    """What a bench adds to a report."""
+
+    sections: Callable[[Summary], Iterable[Section]] = lambda _: ()
+    headlines: Callable[[Summary], Iterable[Headline]] = lambda _: ()
+
+
+def presentations(summary: Summary) -> list[Presentation]:
+    return [each for each in summary.rules.benches.values() if isinstance(each, Presentation)]

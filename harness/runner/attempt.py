@@ -12,13 +12,13 @@ from pathlib import Path
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
+from harness.benches.declaration import Bench
 from harness.drive.children import Children
 from harness.drive.pipes import TERMINATE_S
 from harness.drive.rig import Rig
 from harness.errors import CUT_SHORT, Error, Fault
 from harness.judge.settling import why_no_race
 from harness.judge.status import Assessment, assess
-from harness.model.bench import Bench
 from harness.model.clock import Clock
 from harness.model.evidence import Metrics, as_number
 from harness.model.provenance import Setup

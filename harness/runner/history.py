@@ -12,10 +12,10 @@ from harness.errors import BadInput
 from harness.judge import history
 from harness.judge.history import Against, History, Outcome, Point, Ratio, RatioKey
 from harness.judge.reps import Subject
-from harness.judge.summary import Standard, summarise
+from harness.judge.summary import JudgingRules, summarise
 from harness.model.run import Run
 from harness.plan import matrix_file
-from harness.runner.reporting import standard_of
+from harness.runner.reporting import judging_rules
 from harness.store.load import load_runs
 
 
@@ -27,7 +27,7 @@ def read_history(
         raise BadInput(
             f"{len(sources)} runs are past the limit of {limits.HISTORY_RUNS}. Give the newest."
         )
-    standard = standard_of(matrix_file.load(matrix) if matrix else None)
+    rules = judging_rules(matrix_file.load(matrix) if matrix else None)
     points: list[Point] = []
     notes: list[str] = []
     taken: Counter[str] = Counter()
@@ -45,15 +45,15 @@ def read_history(
             name = run.name if len(runs) == 1 else f"{source.resolve().name}/{run.name}"
             taken[name] += 1
             name = name if taken[name] == 1 else f"{name} ({taken[name]})"
-            points += _points(dataclasses.replace(run, name=name), standard, notes)
+            points += _points(dataclasses.replace(run, name=name), rules, notes)
     if not points:
         raise BadInput("no run holds a rep with a date. Give runs in which something ran.")
     undated = taken.total() - len({point.run for point in points})
     return History(history.tracks(points), notes, unread + undated)
 
 
-def _points(run: Run, standard: Standard, notes: list[str]) -> Iterator[Point]:
-    summary = summarise([run], standard)
+def _points(run: Run, rules: JudgingRules, notes: list[str]) -> Iterator[Point]:
+    summary = summarise([run], rules)
     (judged,) = summary.runs
     if not judged.dates:
         notes.append(f"The run {run.name} holds no rep with a date, and is left out.")

@@ -8,8 +8,8 @@ import platform
 import subprocess
 
 from harness import __version__, shipped, text
+from harness.benches.declaration import Bench
 from harness.drive import workload
-from harness.model.bench import Bench
 from harness.model.provenance import Host, Provenance, Setup
 from harness.model.trial import Cell
 from harness.plan.pins import Pins, unmet

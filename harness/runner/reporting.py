@@ -18,7 +18,7 @@ from harness import shipped, text
 from harness.benches.registry import BENCHES
 from harness.errors import BadInput, Exit
 from harness.judge import checks, claims
-from harness.judge.summary import Standard, Summary, summarise
+from harness.judge.summary import JudgingRules, Summary, summarise
 from harness.model.claim import Claim
 from harness.model.trial import Trial
 from harness.plan.selectors import Selectors
@@ -41,13 +41,13 @@ _STANDINGS = {
 }
 
 
-def standard_of(matrix: Matrix | None) -> Standard:
+def judging_rules(matrix: Matrix | None) -> JudgingRules:
     """With no matrix, runs are judged by their own claims."""
     if matrix is None:  # No plug-in is loaded: reading a run never imports code that it names.
-        return Standard(BENCHES, _shipped_claims())
+        return JudgingRules(BENCHES, _shipped_claims())
     from harness.plan.matrix_file import claims_of
 
-    return Standard(matrix.known_benches, _shipped_claims(), claims_of(matrix))
+    return JudgingRules(matrix.known_benches, _shipped_claims(), claims_of(matrix))
 
 
 @functools.cache
@@ -98,7 +98,7 @@ def judge_folders(
         expected = expected_trials(select(Selectors(matrix, expect)))
     return summarise(
         runs,
-        standard_of(named),
+        judging_rules(named),
         baseline=load_runs([baseline] if baseline else []),
         pairs=pairs,
         expected=expected,
@@ -160,7 +160,7 @@ def _judge_own(selection: Selection, folder: Path, published: Path | None) -> Su
     from harness.store.folder import RunFolder  # Slow to import, and `report` writes to no run.
 
     beside = load_runs([published] if published else [])
-    summary = summarise(load_runs([folder]), standard_of(selection.matrix), published=beside)
+    summary = summarise(load_runs([folder]), judging_rules(selection.matrix), published=beside)
     RunFolder(folder, selection.variables.key).note_failures(_failures(summary))
     return summary
 

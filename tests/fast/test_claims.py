@@ -6,7 +6,7 @@ import pytest
 from harness.cli.main import main
 from harness.model.claim import Claim
 from harness.plan import matrix_file
-from harness.runner.reporting import standard_of
+from harness.runner.reporting import judging_rules
 from tests.support.cli import findings
 from tests.support.judged import judged, reps, ruling
 from tests.support.runs import MadeUpRun
@@ -163,4 +163,4 @@ def test_an_unexpected_exception_is_not_a_failed_claim(monkeypatch, capsys):
 
 
 def test_a_report_has_the_shipped_claims_just_as_a_run_has_them():
-    assert standard_of(None).shipped == matrix_file.claims_of(matrix_file.shipped_matrix())
+    assert judging_rules(None).shipped == matrix_file.claims_of(matrix_file.shipped_matrix())

@@ -200,7 +200,8 @@ def test_a_stand_in_for_langchain_records_no_number(run, tmp_path):
 
 
 NEW_BENCH = """
-from harness.benches.bench import Bench, Settings, Variant
+from harness.benches.declaration import Bench
+from harness.model.bench import Settings, Variant
 from harness.drive.pipes import open_pipes
 from harness.model.trial import Trial
 

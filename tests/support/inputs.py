@@ -9,7 +9,7 @@ from harness.errors import BadInput
 from harness.judge.reps import judge_run
 from harness.plan.selection import select
 from harness.plan.selectors import Selectors
-from harness.runner.reporting import standard_of
+from harness.runner.reporting import judging_rules
 from harness.store.load import load_runs
 
 
@@ -35,7 +35,9 @@ def refusal(function, *arguments, **options):
 
 def reps_in(source):
     return [
-        rep for run in load_runs([source]) for rep in judge_run(run, standard_of(None).benches).reps
+        rep
+        for run in load_runs([source])
+        for rep in judge_run(run, judging_rules(None).benches).reps
     ]
 
 

@@ -5,7 +5,7 @@ import dataclasses
 from harness.judge.summary import summarise
 from harness.model.run import Run
 from harness.report import data
-from harness.runner.reporting import standard_of
+from harness.runner.reporting import judging_rules
 from harness.store.load import load_runs
 
 
@@ -17,9 +17,9 @@ def summary_of(*runs, claims=None, baseline=None, published=None, **options):
             return sources
         return load_runs([getattr(source, "path", source) for source in sources if source])
 
-    standard = dataclasses.replace(standard_of(None), claims=claims)
+    rules = dataclasses.replace(judging_rules(None), claims=claims)
     others = {"baseline": load(baseline), "published": load(published)}
-    return summarise(load(*runs), standard, **others, **options)
+    return summarise(load(*runs), rules, **others, **options)
 
 
 def judged(*runs, **options):

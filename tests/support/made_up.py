@@ -2,10 +2,11 @@
 
 import dataclasses
 
+from harness.benches.declaration import Bench
 from harness.benches.registry import BENCHES
 from harness.judge import claims, status
 from harness.judge.reps import judge_run
-from harness.model.bench import Bench, Metric, Settings, Variant
+from harness.model.bench import Metric, Settings, Variant
 from harness.model.claim import Claim
 from harness.model.provenance import Provenance, Setup
 from harness.model.run import Attempt, Run, Series, TraceFile

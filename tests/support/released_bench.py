@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from harness.benches.bench import Bench, Settings, Variant
+
 from harness.drive.pipes import open_pipes
 from harness.drive.rig import Rig
 from harness.model.evidence import Evidence

@@ -11,9 +11,10 @@ from pydantic import BeforeValidator, Field, PrivateAttr, ValidationError, model
 from harness import limits, shipped, text
 from harness.benches.audit import record, subjects, telling, verdicts
 from harness.benches.audit.subjects import Subject
+from harness.benches.declaration import Bench
 from harness.drive.rig import Rig
 from harness.errors import BadInput, Fault
-from harness.model.bench import Bench, Metric, Settings, Variant, amount
+from harness.model.bench import Metric, Settings, Variant, amount
 from harness.model.evidence import Evidence
 from harness.model.section import MatrixPath, OneOrMore, Section, folder_key, mistake
 from harness.model.trace import NOTE

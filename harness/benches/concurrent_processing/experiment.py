@@ -10,11 +10,12 @@ from typing import Annotated
 from pydantic import Field
 
 from harness.benches import delivery
-from harness.benches.bench import Bench, Metric, Settings, Variant, amount
+from harness.benches.declaration import Bench
 from harness.drive import langchain
 from harness.drive.pipes import open_pipes
 from harness.drive.rig import Rig, database, warm_up_doc
 from harness.errors import Fault
+from harness.model.bench import Metric, Settings, Variant, amount
 from harness.model.evidence import Evidence
 from harness.model.section import Docs
 from harness.model.trace import Trace

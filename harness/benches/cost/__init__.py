@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from harness.benches.cost import drive, evidence, sections, settings
-from harness.model.bench import Bench, Variant
+from harness.benches.declaration import Bench
+from harness.model.bench import Variant
 
 BENCH = Bench(
     settings.NAME,

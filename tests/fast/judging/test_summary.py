@@ -4,10 +4,10 @@ import dataclasses
 
 import pytest
 
-from harness.errors import CUT_SHORT, ENGINE_GONE, ENGINE_SILENT, Exit
+from harness.errors import Exit, FaultKind
 from harness.judge import faults, finding
 from harness.judge.finding import Finding, Kind
-from harness.judge.summary import Standard, summarise
+from harness.judge.summary import JudgingRules, summarise
 from harness.model.provenance import Provenance, Setup
 from harness.model.run import Notice
 from tests.support.made_up import (
@@ -28,7 +28,7 @@ from tests.support.made_up import (
 )
 from tests.support.runs import CLAIMS
 
-SHIPPED = {"toy": claim()}
+SHIPPED = {"toy": claim(group="published")}
 LENIENT = claim({"metric": "errors", "at_most": 5})
 FIRST = f"{toy().folder}/1.1"
 
@@ -38,7 +38,9 @@ def ours(*all_series, claims=None, **fields):
 
 
 def summary_of(*runs, bench=TOY, shipped=SHIPPED, claims=None, **options):
-    return summarise(runs, Standard({"toy": bench} if bench else {}, shipped, claims), **options)
+    return summarise(
+        runs, JudgingRules({"toy": bench} if bench else {}, shipped, claims), **options
+    )
 
 
 def found(summary, kind, *words):
@@ -167,6 +169,7 @@ def test_a_claim_that_gates_in_any_run_gates(order):
         ([series(GOOD, setup=setup(reference=True))], SHIPPED, False),
         ([series(GOOD, setup=setup(dispatch="pinned"))], SHIPPED, False),
         ([series(GOOD, setup=setup(wine=True))], SHIPPED, False),
+        ([series(GOOD, setup=setup(sampler="off"))], SHIPPED, False),
         ([series(GOOD, trial=toy("control"))], SHIPPED, False),
     ],
 )
@@ -256,14 +259,13 @@ def test_a_bench_that_is_not_loaded_is_named():
 
 
 def test_attempts_in_which_the_engine_stopped_are_counted():
-    gone, silent, few = (
-        {"broken": why} for why in (ENGINE_GONE, ENGINE_SILENT, "5 markers arrived where 6")
-    )
+    kinds = FaultKind.ENGINE_GONE, FaultKind.ENGINE_SILENT, FaultKind.OTHER, FaultKind.CUT_SHORT
+    gone, silent, few, cut_short = ({"attempt": {"fault": "?", "fault_kind": x}} for x in kinds)
     judged = judged_run(series([gone, GOOD], [BROKEN, GOOD], silent, few, BROKEN, None))
     assert [rep.number for rep in faults.lost_attempts(judged)] == [1, 3]
     assert [rep.number for rep in faults.other_retries(judged)] == [2]
     assert faults.other_retries(judged_run(series([BROKEN, GOOD], trial=toy("rival")))) == []
-    assert faults.other_retries(judged_run(series([{"broken": CUT_SHORT}, GOOD]))) == []
+    assert faults.other_retries(judged_run(series([cut_short, GOOD]))) == []
 
 
 def who_answered(*all_series):
