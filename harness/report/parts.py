@@ -1,5 +1,6 @@
 """What a report is made of. It is all plain text and numbers, which each form draws its own way."""
 
+import enum
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -76,6 +77,19 @@ class Section:
     """Lines for the terminal, which shows them and the first table only if there are some."""
 
 
+class Topic(enum.Enum):
+    """Where in the opening a headline stands, in this order."""
+
+    ANSWER = enum.auto()
+    """What held and what failed. It gets room before any other."""
+    NOTE = enum.auto()
+    """Whatever else a reader should know, in the same list as the answer."""
+    CAUSE = enum.auto()
+    SPEED = enum.auto()
+    CONTROLS = enum.auto()
+    ADVICE = enum.auto()
+
+
 @dataclass(frozen=True)
 class Headline:
     """One plain sentence for a report's opening, with no id or metric name in it."""
@@ -90,6 +104,7 @@ class Headline:
     """
     follow_up: str = ""
     """A second sentence, without which the first is not shown."""
+    topic: Topic = Topic.NOTE
 
 
 @dataclass(frozen=True, kw_only=True)
