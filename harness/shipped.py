@@ -8,5 +8,6 @@ ROOT = _PACKAGE / "_shipped" if (_PACKAGE / "_shipped").is_dir() else _PACKAGE.p
 MATRIX = ROOT / "matrix.yaml"
 NODE = ROOT / "nodes" / "workload"
 AUDITOR = ROOT / "nodes" / "auditor"
+DISPATCHER = ROOT / "nodes" / "dispatcher"
 TEMPLATES = ROOT / "templates"
 SAMPLES = _PACKAGE / "benches" / "samples"
