@@ -4,6 +4,7 @@ import contextlib
 import gc
 import importlib
 import importlib.util
+import itertools
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,26 +12,36 @@ from types import ModuleType
 from typing import Any
 
 FILE_MODULE = "rrmatrix_file_"
+_OUR_PACKAGES = ("harness", "provision", "rrmatrix")
+"""They lie beside a plug-in that is kept in a clone."""
 
 
 @contextlib.contextmanager
-def uncollected() -> Iterator[None]:
-    """An import makes many objects and no garbage, so the collector only slows it down."""
+def gc_paused() -> Iterator[None]:
+    """An import makes many objects and no garbage, so the collector only slows it down.
+
+    The objects stay frozen. Use this only in a process of our own, never in a caller's.
+    """
     gc.disable()
     try:
         yield
     finally:
-        gc.freeze()  # Nor need any later collection look at them, in a timed window least of all.
+        gc.freeze()  # No later collection need look at them, in a timed window least of all.
         gc.enable()
 
 
+uncollected = gc_paused
+
+
 def from_path(path: Path) -> ModuleType:
-    """A .py file or a package's folder. It is imported again only if it has changed."""
+    """A .py file or a package's folder. It is imported again only if its sources have changed."""
     import hashlib  # Slow to import, and --help imports this module.
 
-    file = (path / "__init__.py" if path.is_dir() else path).absolute()
-    name = FILE_MODULE + hashlib.sha256(bytes(file) + file.read_bytes()).hexdigest()[:12]
+    file, files = _entry_file(path), sources(path)
+    content = b"".join(bytes(each) + each.read_bytes() for each in (file, *files))
+    name = FILE_MODULE + hashlib.sha256(content).hexdigest()[:12]
     if name not in sys.modules:
+        _forget_earlier_import(file, files)
         # With its folder as its path, it can import its neighbours by `from . import other`.
         folder = [str(file.parent)]
         spec = importlib.util.spec_from_file_location(name, file, submodule_search_locations=folder)
@@ -43,6 +54,61 @@ def from_path(path: Path) -> ModuleType:
             del sys.modules[name]
             raise
     return sys.modules[name]
+
+
+def sources(path: Path) -> list[Path]:
+    """A .py file or a package, with each file in or below its folder that it may import."""
+    root = _entry_file(path).parent
+    found = set(root.rglob("*.py")) if path.is_dir() else {_entry_file(path)}
+    unread = list(found)
+    while unread:
+        new = set(_imported_files(unread.pop(), root)) - found
+        found |= new
+        unread += new
+    return sorted(found)
+
+
+def _entry_file(path: Path) -> Path:
+    return (path / "__init__.py" if path.is_dir() else path).absolute()
+
+
+def _imported_files(file: Path, root: Path) -> Iterator[Path]:
+    """Imports inside functions count too, so the source is read and not run."""
+    import ast  # Slow to import.
+
+    try:
+        tree = ast.parse(file.read_bytes())
+    except (OSError, SyntaxError, ValueError):  # Importing it will say what is wrong.
+        return
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            names = [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            names = [f"{node.module or ''}.{alias.name}" for alias in node.names]
+        else:
+            continue
+        level = getattr(node, "level", 0)
+        folders = file.parents[level - 1 : level] if level else {root, file.parent}
+        for folder, name in itertools.product(folders, names):
+            if level or name.partition(".")[0] not in _OUR_PACKAGES:
+                yield from _module_files(folder, name)
+
+
+def _module_files(folder: Path, dotted_name: str) -> Iterator[Path]:
+    for part in filter(None, dotted_name.split(".")):
+        yield from filter(Path.is_file, (folder / f"{part}.py", folder / part / "__init__.py"))
+        folder /= part
+
+
+def _forget_earlier_import(file: Path, files: list[Path]) -> None:
+    """A helper that the file imported by its own name would otherwise keep running as it was."""
+    ours = (module for name, module in sys.modules.items() if name.startswith(FILE_MODULE))
+    if not any(module.__file__ == str(file) for module in ours):
+        return
+    helpers = {str(each) for each in files if each != file}
+    for name, module in list(sys.modules.items()):
+        if getattr(module, "__file__", None) in helpers:
+            del sys.modules[name]
 
 
 def resolve(name: str) -> Any:

@@ -1,0 +1,3 @@
+"""`python -m rrmatrix` is the `rrmatrix` command."""
+
+import harness.__main__  # noqa: F401
