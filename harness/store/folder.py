@@ -24,25 +24,41 @@ from harness.store.records import (
     RunRecord,
     TrialRecord,
 )
-from harness.store.redact import redact, redact_all
+from harness.store.redact import Secrets, redact, redact_all, redact_events
 
 _Record = TypeVar("_Record", bound=Record)
 _LOG_BYTES = 2**20
 _STEP_LOCK = ".step.lock"
 _NEXT_ROUND = ".next-round.json"
 _STEP_ENDS_S = 60
+_REPORT_FILES = [
+    f"report/{name}"
+    for name in (
+        "summary.json",
+        "summary.md",
+        "summary.html",
+        "comment.md",
+        "reps.csv",
+        "junit.xml",
+    )
+]
+_OTHERS_WORDS = {"fault", "reason", "unavailable", "metrics", "seen"}
+"""The keys of a record whose texts may quote a node or an engine."""
 
 
 class RunFolder:
-    def __init__(self, path: Path, key: str | None = None) -> None:
-        """`key` is the user's own API key, which no pattern could recognise."""
+    def __init__(self, path: Path, secrets: Secrets | str | None = None) -> None:
+        """`secrets` are the user's own, which no pattern could recognise."""
         self.path = path
-        self._key = key
+        self._secrets = frozenset([secrets] if isinstance(secrets, str) else secrets or ())
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
+        """Refuses a folder in which a run would replace a file of the user's."""
         if self.path.is_file():
             raise BadInput(f"{self.path} is a file. Give --out a folder.")
+        disk.require_ours(self.path / name for name in (".lock", _STEP_LOCK, *_REPORT_FILES))
+        disk.require_ours([self.path / records.RUN_FILE], maybe_damaged=any(self._plans()))
         lock = filelock.FileLock(self.path / ".lock", blocking=False)
         self._acquire(lock)
         try:
@@ -75,6 +91,7 @@ class RunFolder:
 
         `sequential` trials may stop before `reps`. The others lose any earlier stop.
         """
+        disk.require_ours(map(self._plan_file, trials), maybe_damaged=True)
         for trial, setup in trials.items():
             before = self._plan(trial)
             known = before.setup.updated(setup) if before else setup
@@ -133,6 +150,13 @@ class RunFolder:
             ]
             self._write(self.path / records.RUN_FILE, run.model_copy(update={"trials": trials}))
 
+    def expect_reps(self, trial: Trial, reps: int) -> None:
+        self._amend(trial, reps=reps)
+
+    def expected_reps(self, trial: Trial) -> int:
+        plan = self._plan(trial)
+        return plan.reps if plan else 0
+
     def mark_unavailable(self, trial: Trial, cause: str) -> None:
         self._amend(trial, unavailable=cause)
 
@@ -175,12 +199,13 @@ class RunFolder:
         """Written as cut short when an attempt begins, and again when it has ended."""
         self._write(self._folder_of(attempt) / records.RESULTS_FILE, attempt, durable=True)
 
-    def redacted(self, value: Any) -> Any:
-        return redact_all(value, self._key)
+    def redacted(self, metrics: Mapping[str, Any]) -> dict[str, Any]:
+        """Their names are a bench's own, and claims find them by those."""
+        return dict(zip(metrics, redact_all([*metrics.values()], self._secrets), strict=True))
 
     def packed(self, events: Iterable[Any]) -> bytes:
         """The content of a trace file."""
-        redacted = self.redacted(list(events))
+        redacted = redact_events(events, self._secrets)
         lines = (json.dumps(event, ensure_ascii=False) + "\n" for event in redacted)
         return gzip.compress("".join(lines).encode(errors="replace"), compresslevel=6, mtime=0)
 
@@ -194,7 +219,7 @@ class RunFolder:
                 self.write_log(folder / log.name, file.read().decode("utf-8", errors="replace"))
 
     def write_log(self, path: Path, output: str) -> None:
-        disk.write(path, redact(output, self._key).encode())
+        disk.write(path, redact(output, self._secrets).encode())
 
     def hand_over(self, round_number: int, cells: Sequence[str]) -> None:
         """Leave word for nox, which can't judge, of the next round and the ids of its cells."""
@@ -257,5 +282,13 @@ class RunFolder:
 
     def _write(self, path: Path, record: Record, *, durable: bool = False) -> None:
         data = record.model_dump(mode="json", exclude_defaults=isinstance(record, RunRecord))
-        content = json.dumps(self.redacted(data), indent=1, ensure_ascii=False) + "\n"
+        for key in _OTHERS_WORDS & data.keys():
+            words = data[key]
+            is_metrics = isinstance(words, dict)
+            data[key] = self.redacted(words) if is_metrics else redact_all(words, self._secrets)
+        for trial in filter(None, (each.get("trial") for each in [data, *data.get("trials", ())])):
+            trial["params"] = records.stored_params(trial.get("params", {}), self._secrets)
+        if isinstance(record, AttemptRecord):
+            data["provenance"]["variables"] = self.redacted(record.provenance.variables)
+        content = json.dumps(redact_all(data), indent=1, ensure_ascii=False) + "\n"
         disk.write(path, content.encode(errors="replace"), durable=durable)

@@ -221,6 +221,7 @@ def _attempt(files: Files, root: layout.Root, folder: PurePosixPath, unread: Att
         metrics=record.metrics,
         seen=record.seen,
         fault=_cut_short(record.fault),
+        fault_kind=record.kind_of_fault,
         traces=files.traces(folder / TRACE_FILE, root.shown),
         status=record.status,
         units=record.units,

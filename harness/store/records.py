@@ -1,7 +1,7 @@
 """The JSON files of a run folder. docs/run-format.md describes them."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -9,22 +9,28 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import from_json
 
 from harness import limits, text
-from harness.errors import BadInput, Fault
+from harness.errors import BadInput, Fault, FaultKind
 from harness.model.claim import Claim
 from harness.model.evidence import Metrics
 from harness.model.provenance import Provenance, Setup
 from harness.model.run import Stop
 from harness.model.section import Name
 from harness.model.trial import Trial
-from harness.store.redact import redact, redact_all
+from harness.store.redact import Secrets, distinct, redact, redact_all
 
-FORMAT = 2
+FORMAT = 3
 RUN_FILE, TRIAL_FILE, RESULTS_FILE = "run.json", "trial.json", "results.json"
 TRACE_FILE = "trace.jsonl.gz"
 
 _Model = TypeVar("_Model", bound=BaseModel)
 _LARGEST = 1e15
 _NAME_CHARACTERS = 100
+_OLDER_FAULTS = {
+    "the engine did not answer": FaultKind.ENGINE_SILENT,
+    "the connection to the engine was lost": FaultKind.ENGINE_GONE,
+    "the run was stopped during this attempt": FaultKind.CUT_SHORT,
+}
+"""Formats 1 and 2 stored only a fault's words. These are as they wrote them, and never change."""
 
 
 class Record(BaseModel):
@@ -72,6 +78,8 @@ class AttemptRecord(Record):
     setup: Setup
     provenance: Provenance
     fault: str | None = None
+    fault_kind: FaultKind | None = None
+    """`None` with no fault, and before format 3."""
     status: str = "invalid"
     """As judged when it ended. A report judges afresh."""
     reason: str | None = None
@@ -82,6 +90,11 @@ class AttemptRecord(Record):
     units: dict[str, str] = Field(default_factory=dict)
     """Of its bench's own metrics. This and `no_race` serve a report that lacks the plug-in."""
     no_race: str | None = None
+
+    @property
+    def kind_of_fault(self) -> FaultKind:
+        found = (kind for words, kind in _OLDER_FAULTS.items() if words in (self.fault or ""))
+        return self.fault_kind or next(found, FaultKind.OTHER)
 
 
 def parse(content: bytes, model: type[_Model], path: str) -> _Model:
@@ -118,17 +131,22 @@ def first_problem(error: ValidationError) -> str:
     return f"{'.'.join(map(str, first['loc'][:3])) or 'the whole'}: {first['msg']}"
 
 
-def as_stored_anywhere(trial: Trial, key: str | None) -> Trial:
+def stored_params(params: Mapping[str, Any], secrets: Secrets) -> dict[str, Any]:
+    return {name: redact_all(value, distinct(secrets)) for name, value in params.items()}
+
+
+def as_stored_anywhere(trial: Trial, secrets: Secrets | str | None) -> Trial:
     """Its parameters are redacted, and those that are paths, which differ by machine, left out."""
+    secrets = frozenset([secrets] if isinstance(secrets, str) else secrets or ())
     params = {
         name: value
         for name, value in trial.params.items()
         if isinstance(value, int | float) or (isinstance(value, str) and not Path(value).anchor)
     }
-    return dataclasses.replace(trial, params=redact_all(params, key))
+    return dataclasses.replace(trial, params=stored_params(params, secrets))
 
 
-def why_not_storable(trial: Trial, key: str | None) -> str | None:
+def why_not_storable(trial: Trial, key: Secrets) -> str | None:
     """What would keep a planned trial from being read back as itself, with the fix."""
     if trial.m is not None and not (isinstance(trial.m, int) and 1 <= trial.m <= limits.M):
         return f"its M must be from 1 to {limits.M}"
@@ -138,7 +156,7 @@ def why_not_storable(trial: Trial, key: str | None) -> str | None:
                 f"{name!r:.60} can't be part of a folder's name. Use 1 to {_NAME_CHARACTERS} "
                 "characters, and no slash"
             )
-        if redact(name, key) != name:
+        if redact(name, distinct(key)) != name:
             return "a name in it looks like a token, or holds ROCKETRIDE_APIKEY. Change one of them"
     for name, value in trial.params.items():
         is_number = isinstance(value, int | float) and abs(value) <= _LARGEST
