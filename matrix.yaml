@@ -16,7 +16,7 @@ matrix:
 
 reps: 1
 
-venv: # With no `rocketride` here, a known release gets its own SDK, and any other engine 1.2.0.
+venv: # With no `rocketride` here, a release gets its own SDK, and any other engine 1.2.0.
   langchain-core: 0.3.86
 
 venvs: # For `--venv`, or a `venv` axis.
@@ -35,12 +35,17 @@ profiles:
     reps: 3
     benches:
       data-isolation: {docs: 128, pipes: 16}
+  standard: # The whole investigation, with as few pipe starts as it allows.
+    engine: [v3.2.1]
+    max_reps: 5
+    also:
+      - {engine: v3.2.1-pinned, conn: module, m: 8, bench: concurrent-processing, variant: engine}
   full:
     reps: 10
-  published: # What the earlier harness ran, and nothing more.
+  published: # What the earlier harness ran, before its fix for Windows and after.
     engine: [v3.2.1]
-    conn: [thread_local]
-    bench: [fault-isolation, concurrent-processing, data-isolation, authoring-effort]
+    conn: [module, thread_local]
+    bench: [fault-isolation, concurrent-processing, data-isolation, authoring-effort, lines-of-code]
     benches:
       concurrent-processing: {variants: [engine, threads4, batch_shared, abatch_blocking, seq]}
       data-isolation: {variants: [engine, shared_dict]}
@@ -64,23 +69,31 @@ profiles:
     reps: 3
 
 claims:
-  # The five published results.
-  concurrent-processing:
-    wording: Pipelines that run side by side process every document with no error.
+  # The five published results, and the fix for the first.
+  safe-by-default: # It does not gate, since it turns on a race.
+    title: safe by default
+    wording: A node with one module-level SQLite connection, which breaks LangChain, has no errors.
     published: 0 errors in 64 documents
     group: published
-    gates: true
-    where: &careful-pool
-      bench: concurrent-processing
-      variant: engine
-      conn: [thread_local, per_call, unrecorded]
-    checks:
+    where: {bench: concurrent-processing, variant: engine, conn: module, dispatch: shipped}
+    checks: &every-document-well
       - {says: no node errors, metric: node_errors, equals: 0}
       - {says: one row for each document, metric: own_rows, equals: rows_expected}
       - {says: none lost, where: &ours {recorded_by: rrmatrix}, metric: docs_lost, equals: 0}
       - {says: none repeated or misrouted, where: *ours, metric: docs_duplicated_or_leaked, equals: 0}
 
+  concurrent-processing:
+    title: with the fix
+    fix_for: safe-by-default
+    wording: With the fix, a connection for each thread or call, pipelines that run side by side have no errors.
+    published: 0 errors in 64 documents
+    group: published
+    gates: true
+    where: {bench: concurrent-processing, variant: engine, conn: [thread_local, per_call, unrecorded]}
+    checks: *every-document-well
+
   data-isolation:
+    title: data isolation
     wording: No document is lost, repeated or seen by another pipeline.
     published: 0 lost and 0 leaked of 256, over 32 pipelines
     group: published
@@ -91,6 +104,7 @@ claims:
       - {says: none duplicated or leaked, metric: docs_duplicated_or_leaked, equals: 0}
 
   fault-isolation:
+    title: fault isolation
     wording: A crash in one pipeline leaves the server and the other pipelines running.
     published: the server and the other pipelines survive
     group: published
@@ -103,6 +117,7 @@ claims:
       - {says: a new pipe worked, metric: healthy_after_ok, equals: 1}
 
   authoring-effort:
+    title: authoring effort
     wording: A pipeline is a file of data, not code, and the engine's validator accepts it.
     published: 0 lines of code, against 14–17 in LangChain
     group: published
@@ -114,6 +129,7 @@ claims:
       - {says: lines in LangChain, where: {variant: langchain}, metric: imperative_lines, report: range}
 
   lines-of-code:
+    title: lines of code
     wording: The published examples take 6.0× fewer lines and 3.6× fewer characters than in LangChain.
     published: 6.0× (123 against 689 lines)
     group: published
@@ -181,9 +197,14 @@ claims:
     wording: Once started, the pipelines beat a plain LangChain loop on the same machine.
     published: 0.09× (0.59 s against 6.7 s)
     group: support
-    where: *careful-pool
+    where: {bench: concurrent-processing, variant: engine}
     checks:
-      - {says: the loop, metric: wall_s, faster_than: {bench: concurrent-processing, variant: seq}}
+      - says: the loop
+        where: {recorded_by: rrmatrix, conn: [thread_local, per_call]}
+        metric: wall_s
+        faster_than: &the-loop {bench: concurrent-processing, variant: seq}
+      # The earlier harness ran one conn mode at a time, and the published figure is of `module`.
+      - {says: the loop, where: {recorded_by: earlier}, metric: wall_s, faster_than: *the-loop}
 
   # The LangChain side.
   langchain-idioms:

@@ -9,6 +9,8 @@ MATRIX_VALUES = 20_000
 ENGINES = 100
 VENVS = 20
 PROFILES = 100
+PROFILE_ENTRIES = 20
+"""Of one profile's `also`."""
 CLAIMS = 100
 PLUGINS = 20
 CELLS = 5_000
@@ -37,6 +39,9 @@ NODE_BYTES = 256 * _MIB
 NODE_CASES = 50
 """In one `test` block, and also samples."""
 SAMPLE_BYTES = 32 * _MIB
+PIPE_BYTES = 4 * _MIB
+"""Of a .pipe file."""
+PIPE_COMPONENTS = 200
 AUDIT_REPLY_BYTES = _MIB // 2
 """Of the replies that are kept whole, in one pipe."""
 

@@ -14,7 +14,7 @@ from harness.judge.checks import is_about
 from harness.model.claim import Claim
 from harness.model.section import fold, folder_key
 from harness.model.trial import Cell, Trial
-from harness.plan.matrix_file import claims_of
+from harness.plan.matrix_file import claims_of, spelling
 from harness.plan.schema import Matrix, Version
 from harness.plan.selection import Selection
 from provision.engine import EngineSpec
@@ -27,9 +27,7 @@ _STEM_CHARACTERS = 30
 def claim_named(word: str, matrix: Matrix) -> tuple[str, Claim]:
     """Its id and definition, if single reps can refute it."""
     claims = claims_of(matrix)
-    name = next((name for name in claims if fold(name) == fold(word)), None)
-    if name is None:
-        raise BadInput(f"the matrix has no claim {word!r}. {suggest(word, claims)}")
+    name = spelling("claim", word, claims)
     checks = [check for check in claims[name].checks if not check.report]
     if not checks or any(check.faster_than or check.reps == "any" for check in checks):
         raise BadInput(
@@ -103,7 +101,8 @@ def _from_path(path: Path) -> EngineSpec:
 
 def _from_release(release: str, matrix: Matrix) -> EngineSpec:
     """The matrix file's own entry for it may name a mirror and a digest."""
-    own = (spec for spec in matrix.specs.values() if spec.release == release and not spec.dispatch)
+    as_shipped = (spec for spec in matrix.specs.values() if not (spec.dispatch or spec.sampler))
+    own = (spec for spec in as_shipped if spec.release == release)
     return next(own, EngineSpec(f"v{release}", release=release))
 
 

@@ -11,7 +11,7 @@ from harness.benches.declaration import Bench
 from harness.errors import BadInput
 from harness.model.section import folder_key, os_word
 from harness.model.trial import Cell
-from harness.plan.schema import AXES, Matrix, Pattern
+from harness.plan.schema import AXES, Matrix, Pattern, Profile
 
 _Values = Mapping[str, Sequence[Any]]
 _Entry = tuple[Any, ...]
@@ -63,16 +63,15 @@ def cells_for(points: Sequence[Cell], benches: Iterable[Bench]) -> dict[Cell, li
         seen = (Cell(point.os, **{axis: getattr(point, axis) for axis in axes}) for point in points)
         for cell in dict.fromkeys(seen):
             cells.setdefault(cell, []).append(bench.name)
-    _refuse_clashing_ids(cells)
-    oses = list(dict.fromkeys(point.os for point in points))
-    return dict(sorted(cells.items(), key=lambda entry: oses.index(entry[0].os)))
+    return cells
 
 
 def idle_excludes(matrix: Matrix) -> Iterator[int]:
     """The entries of `exclude` that match nothing, under any profile."""
     spaces = [
         {axis: set(values) for axis, values in _by_os(_axes(matrix, profile)).items()}
-        for profile in (Pattern(), *matrix.profiles.values())
+        for each in (Profile(), *matrix.profiles.values())
+        for profile in each.parts
     ]
     for index, pattern in enumerate(matrix.matrix.exclude):
         given = _by_os(pattern.given).items()
@@ -177,7 +176,7 @@ def _refuse_too_many(count: int) -> None:
         )
 
 
-def _refuse_clashing_ids(cells: Iterable[Cell]) -> None:
+def refuse_clashing_ids(cells: Iterable[Cell]) -> None:
     seen: dict[str, Cell] = {}
     for cell in cells:
         other = seen.setdefault(folder_key(cell.id), cell)

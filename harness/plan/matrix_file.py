@@ -3,7 +3,7 @@
 import functools
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,11 +18,12 @@ from harness.model.claim import Claim, Where, corrected
 from harness.model.section import Section, fold, folder_key
 from harness.model.trial import Cell, Trial
 from harness.plan import cells
-from harness.plan.schema import Matrix, Pattern, matrix_model
+from harness.plan.schema import Matrix, Profile, Work, matrix_model
 from harness.plan.yaml_file import YamlFile
 
 Keys = tuple[str | int, ...]
 _T = TypeVar("_T")
+_Section = TypeVar("_Section", bound=Section)
 _MISTAKES_SHOWN = 8
 _FIXES = {
     "int_parsing": "Write a whole number.",
@@ -102,6 +103,22 @@ def claims_of(matrix: Matrix) -> dict[str, Claim]:
     return {name: claim for name, claim in matrix.claims.items() if claim}
 
 
+def spelling(kind: str, word: str, known: Collection[str]) -> str:
+    """The one of the `known` names that a user's `word` means."""
+    if found := [name for name in known if fold(name) == fold(word)]:
+        return found[0]
+    raise BadInput(f"the matrix has no {kind} {word!r}. {suggest(word, known)}")
+
+
+def profile_named(word: str, matrix: Matrix) -> tuple[str, Profile]:
+    """The file's own, or else the shipped one."""
+    profiles = matrix.profiles
+    if fold(word) not in map(fold, profiles):
+        profiles = _added("profiles", profiles, shipped_matrix().profiles)
+    name = spelling("profile", word, profiles)
+    return name, _resolved(profiles[name], matrix, ())
+
+
 @functools.cache
 def shipped_matrix() -> Matrix:
     return load(shipped.MATRIX)
@@ -137,50 +154,54 @@ def _added(key: str, own: Mapping[str, _T], base: Mapping[str, _T]) -> dict[str,
 
 def _own_claims(matrix: Matrix, base: Matrix) -> Iterator[tuple[str, Claim | None]]:
     """One that replaces or drops a shipped claim takes that claim's spelling."""
-    spelling = {fold(name): name for name in base.claims}
+    spellings = {fold(name): name for name in base.claims}
     for name, claim in matrix.claims.items():
-        if claim is None and fold(name) not in spelling:
+        if claim is None and fold(name) not in spellings:
             message = f"no shipped claim {name!r} is there to drop. {suggest(name, base.claims)}"
             raise _Mistake(("claims", name), message)
-        yield spelling.get(fold(name), name), claim
+        yield spellings.get(fold(name), name), claim
 
 
 def _with_names_resolved(matrix: Matrix) -> Matrix:
-    """Spell the name of each engine and venv as its definition does."""
-    defined = {"engine": list(matrix.engines), "venv": list(matrix.venvs)}
-    spelling = {axis: {fold(name): name for name in names} for axis, names in defined.items()}
-
-    def resolved(section: Any, *keys: str | int) -> Any:
-        for axis, known in defined.items():
-            names = [spelling[axis].get(fold(name), name) for name in getattr(section, axis)]
-            _exactly(axis, names, known, (*keys, axis))
-            section = section.model_copy(update={axis: tuple(dict.fromkeys(names))})
-        return section
-
-    def patterns(key: str) -> tuple[Pattern, ...]:
-        entries = getattr(matrix.matrix, key)
-        return tuple(resolved(entry, "matrix", key, i) for i, entry in enumerate(entries))
-
-    axes = resolved(matrix.matrix, "matrix")
-    axes = axes.model_copy(update={key: patterns(key) for key in ("include", "exclude")})
-    profiles = {name: resolved(each, "profiles", name) for name, each in matrix.profiles.items()}
+    axes = _resolved(matrix.matrix, matrix, ("matrix",))
+    profiles = {
+        name: _resolved(each, matrix, ("profiles", name)) for name, each in matrix.profiles.items()
+    }
     return matrix.model_copy(update={"matrix": axes, "profiles": profiles})
+
+
+def _resolved(section: _Section, matrix: Matrix, keys: Keys) -> _Section:
+    """Spell the name of each engine and venv as its definition does."""
+    changes: dict[str, object] = {}
+    for axis, known in {"engine": list(matrix.engines), "venv": list(matrix.venvs)}.items():
+        spellings = {fold(name): name for name in known}
+        names = [spellings.get(fold(name), name) for name in getattr(section, axis)]
+        _exactly(axis, names, known, (*keys, axis))
+        changes[axis] = tuple(dict.fromkeys(names))
+    for key in ("include", "exclude", "also"):
+        if entries := getattr(section, key, ()):
+            numbered = enumerate(entries)
+            changes[key] = tuple(_resolved(each, matrix, (*keys, key, i)) for i, each in numbered)
+    return section.model_copy(update=changes)
 
 
 def _check_benches(matrix: Matrix) -> None:
     """A misspelt bench or variant would otherwise select nothing, in silence."""
     benches = matrix.known_benches
     sections: dict[Keys, Section] = {("benches",): matrix.benches}
+    selecting: list[tuple[Keys, Where | Work]] = list(_wheres(matrix))
     for name, profile in matrix.profiles.items():
-        _exactly("bench", profile.bench, benches, ("profiles", name, "bench"))
         sections["profiles", name, "benches"] = profile.benches
+        places = [(), *(("also", index) for index in range(len(profile.also)))]
+        parts = zip(places, profile.parts, strict=True)
+        selecting += [(("profiles", name, *place), part) for place, part in parts]
     for (keys, section), (name, bench) in itertools.product(sections.items(), benches.items()):
         wanted = getattr(section, fold(name)).variants
         _exactly("variant", wanted, bench.variants, (*keys, name, "variants"))
-    for keys, where in _wheres(matrix):
-        _exactly("bench", where.bench, benches, (*keys, "bench"))
-        variants = [each for name in where.bench or benches for each in benches[name].variants]
-        _exactly("variant", where.variant, variants, (*keys, "variant"))
+    for keys, which in selecting:
+        _exactly("bench", which.bench, benches, (*keys, "bench"))
+        variants = [each for name in which.bench or benches for each in benches[name].variants]
+        _exactly("variant", which.variant, variants, (*keys, "variant"))
 
 
 def _check_metrics(matrix: Matrix) -> None:

@@ -27,8 +27,18 @@ def pins_for(matrix: Matrix, venv: str | None, spec: EngineSpec | None) -> Pins:
     """The SDK is the named venv's, or the engine's `sdk`, or that of `venv`, or the release's."""
     pins = matrix.venv.pins
     if spec and (spec.sdk or "rocketride" not in matrix.venv.model_fields_set):
-        pins["rocketride"] = spec.sdk or _RELEASED_WITH.get(spec.release or "", pins["rocketride"])
+        pins["rocketride"] = spec.sdk or _sdk_of(spec.release or "") or pins["rocketride"]
     return pins | (matrix.venvs[venv].pins if venv else {})
+
+
+def _sdk_of(release: str) -> str | None:
+    """A prerelease has its version's. One that we don't know has that of the last before it."""
+    earlier = [known for known in _RELEASED_WITH if _numbers(known) <= _numbers(release)]
+    return _RELEASED_WITH[max(earlier, key=_numbers)] if earlier else None
+
+
+def _numbers(release: str) -> list[int]:
+    return [*map(int, re.findall(r"\d+", release.partition("-")[0])), 0, 0][:3]
 
 
 def possible_mismatch(build: Build, sdk: str, fault: str) -> str | None:

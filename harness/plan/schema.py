@@ -71,6 +71,11 @@ def _budget(written: Any) -> str:
     return str(written)
 
 
+def _on_or_off(written: Any) -> Any:
+    """A program that rewrites the file may have read `off` as false."""
+    return {"false": "off", "true": None, "on": None}.get(fold(written), fold(written))
+
+
 def _web_address(url: str) -> str:
     if not url.lower().startswith(("http://", "https://")):
         raise mistake("`url` must start with http:// or https://. For a file, use `archive`.")
@@ -104,6 +109,8 @@ class Engine(Section):
     """The executable's digest, by OS."""
     dispatch: Annotated[Literal["pinned", "rotating"], BeforeValidator(fold)] | None = None
     """Force how a real engine's pipes hand documents to threads."""
+    sampler: Annotated[Literal["off"] | None, BeforeValidator(_on_or_off)] = None
+    """Turn a real engine's resource sampler off, as a control."""
     trim: bool = True
     """Set aside the requirement files that the benches don't need. Never done to a `dir`."""
     sdk: Version | None = None
@@ -115,8 +122,8 @@ class Engine(Section):
             raise mistake("an engine takes one of `release`, `archive`, `dir` and `reference`.")
         if self.url and not self.release:
             raise mistake("`url` is a mirror of a `release`. Name the release too.", "url")
-        if self.reference and (self.dispatch or self.sha256):
-            raise mistake("`dispatch` and `sha256` are for real engines. Remove them.")
+        if self.reference and (self.dispatch or self.sampler or self.sha256):
+            raise mistake("`dispatch`, `sampler` and `sha256` are for real engines. Remove them.")
         return self
 
     def spec(self, name: str) -> EngineSpec:
@@ -184,18 +191,36 @@ class Axes(Section):
         return self._include_alone
 
 
-class Profile(Pattern):
-    """A named selection. An axis given here replaces the matrix's."""
+class Work(Pattern):
+    """Which trials to run. An axis given here replaces the matrix's."""
 
     bench: Annotated[OneOrMore[Annotated[str, BeforeValidator(_bench_name)]], Filled] = ()
     """By default, all."""
+    variant: Annotated[OneOrMore[str], Filled] = ()
+    """By default, all."""
+
+
+class Profile(Work):
+    """A named selection. An axis given here replaces the matrix's."""
+
+    also: Annotated[OneOrMore[Work], Field(max_length=limits.PROFILE_ENTRIES)] = ()
+    """Further trials. A key that an entry leaves out is the profile's."""
     reps: Reps | None = None
+    max_reps: Reps | None = None
+    """Repeat a trial up to this often, while its reps leave a verdict open."""
     until_settled: bool = False
     """Stop repeating a trial once no verdict needs more of it. `reps` is then the ceiling."""
     budget: Annotated[str, BeforeValidator(_budget)] | None = None
     """Spend this long, such as `15m`, where the verdicts are least sure."""
     benches: BenchSettings = BenchSettings()
     """Parameters, over those at the top of the file."""
+
+    @property
+    def parts(self) -> list[Work]:
+        """Its own trials, and those of each entry of `also`."""
+        own = {key: getattr(self, key) for key in Work.model_fields}
+        changes = [{}, *({key: value for key, value in entry if value} for entry in self.also)]
+        return [Work.model_construct(**own | change) for change in changes]
 
 
 class Venv(Section):
@@ -216,7 +241,7 @@ class BaseVenv(Venv):
     """What every cell's venv holds, unless its named venv or its engine says otherwise."""
 
     rocketride: Version | None = "1.2.0"
-    """By default the SDK of a known release, and this one for any other engine."""
+    """By default the SDK of a `release`, and this one for any other engine."""
 
 
 class Matrix(Section):

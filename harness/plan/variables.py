@@ -96,7 +96,12 @@ class Variables:
 
     def engine_for(self, spec: EngineSpec) -> EngineSpec:
         """What takes the place of `spec` on the engine axis."""
-        return self.attached or self.local or self.released(spec)
+        if self.attached or not self.local:
+            return self.attached or self.released(spec)
+        name = "-".join(filter(None, ["local", spec.dispatch, spec.sampler and "sampler-off"]))
+        return dataclasses.replace(
+            self.local, name=name, dispatch=spec.dispatch, sampler=spec.sampler
+        )
 
     def released(self, spec: EngineSpec) -> EngineSpec:
         if spec.release and self.release and self.release != spec.release:

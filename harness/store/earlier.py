@@ -2,10 +2,13 @@
 
 import bisect
 import dataclasses
+import hashlib
 import itertools
+import json
 import operator
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from importlib import resources
 from pathlib import PurePosixPath
 from typing import Any, TypeVar, get_args
 
@@ -30,6 +33,7 @@ _Results = RootModel[dict[str, Any]]
 _NOT_METRICS = {"lc_python", "langchain_core_file", "file", "kind", "status", "note", "decisions"}
 _PROGRAMS = {"percall": "per_call"}
 _CONTROL_DOCS = 32
+_PUBLISHED_DIGESTS = resources.files("provision") / "published.sha256"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,6 +46,7 @@ class _Entry:
     on_engine: bool = False
     m: Any = None
     case: str | None = None
+    conn: str | None = None
     params: Json = dataclasses.field(default_factory=dict)
     trace: str | None = None
 
@@ -109,7 +114,7 @@ def _attempt(entry: _Entry, origin: _Origin, unread: Attempt) -> Attempt:
     origin = origin if entry.on_engine else origin.without_engine()
     where = {"bench": unread.trial.bench, "os": origin.os, "engine": origin.engine}
     what = {"variant": entry.variant, "m": entry.m, "case": entry.case, "params": entry.params}
-    trial = _TRIAL.validate_python(where | what)
+    trial = _TRIAL.validate_python(where | what | {"conn": entry.conn})
     records.require_possible(trial, unread.path)
     values = {key: value for key, value in entry.values.items() if key not in _NOT_METRICS}
     return dataclasses.replace(
@@ -127,12 +132,21 @@ def _whole(number: Any) -> int:
     return operator.index(int(number) if isinstance(number, float) and not number % 1 else number)
 
 
+def _is_published(results: Json) -> bool:
+    """By the digest of the bytes that it had when written, however it has been saved since."""
+    as_written = json.dumps(results, indent=2) + "\n"
+    digest = hashlib.sha256(as_written.encode()).hexdigest()
+    return digest in _PUBLISHED_DIGESTS.read_text(encoding="ascii")
+
+
 def _concurrent_processing(results: Json) -> Iterator[_Entry]:
     params = {"docs": _whole(results["params"]["n_docs"]), "io_s": results["params"]["io_s"]}
     previous = None
+    # It stored no conn mode. That of the published run is known from its commit.
+    conn = "module" if _is_published(results) else None
     for cell in results["rocketride"]:
         values, m = {**cell, "previous_cell_rows": previous}, _whole(cell["M"])
-        yield _Entry("engine", values, cell["status"], True, m, params=params, trace=f"m{m}")
+        yield _Entry("engine", values, cell["status"], True, m, None, conn, params, f"m{m}")
         previous = cell["sqlite_rows"]
     if control := results.get("rr_appendix_threads4"):
         values = {**control, "max_tids": control["distinct_tids"]}

@@ -1,12 +1,14 @@
 """The earlier harness's folders: made-up ones, and the recorded runs."""
 
 import functools
+import hashlib
+import json
 import statistics
 
 import pytest
 
 from harness.judge.topology import topology
-from harness.store import trace_file
+from harness.store import earlier, trace_file
 from harness.store.load import load_runs
 from tests.support import SHARED, needs_shared
 from tests.support.earlier import concurrent_processing, earlier_run, write_json
@@ -159,3 +161,28 @@ def test_the_recorded_traces(os, rep, name, label, markers, pipes, tids, rotatin
     assert (found.markers, found.pipes, found.errors) == (markers, pipes, errors)
     assert (found.max_tids, found.rotating_pipes) == (tids, rotating)
     assert (found.foreign_tasks, found.foreign_markers) == (foreign, 0)
+
+
+@needs_shared
+def test_only_the_published_run_is_known_to_have_used_module(tmp_path):
+    published = SHARED / "recorded" / "macos" / POOL
+    resaved, edited = (tmp_path / name / POOL / "run-01" for name in ("resaved", "edited"))
+    results = json.loads((published / "run-01" / "results.json").read_bytes())
+    resaved.mkdir(parents=True)
+    (resaved / "results.json").write_text(json.dumps(results), encoding="utf-16", newline="\r\n")
+    results["rocketride"][0]["wall_s"] += 1
+    write_json(edited / "results.json", results)
+    others = [SHARED / "recorded" / os / POOL for os in ("windows", "linux")]
+    sources = [published, resaved.parent, edited.parent, *others]
+    conns = [{rep.trial.conn for rep in of(reps_in(source))} for source in sources]
+    assert conns == [{"module"}, {"module"}, {None}, {None}, {None}]
+
+
+def test_a_run_whose_digest_is_listed_used_module(tmp_path, monkeypatch):
+    run = earlier_run(tmp_path / "run", reps=(1, 2))
+    listed = next(run.rglob("run-01/results.json"))
+    listed.write_bytes(json.dumps(json.loads(listed.read_bytes()), indent=2).encode() + b"\n")
+    digests = tmp_path / "published.sha256"
+    digests.write_text(hashlib.sha256(listed.read_bytes()).hexdigest(), encoding="ascii")
+    monkeypatch.setattr(earlier, "_PUBLISHED_DIGESTS", digests)
+    assert {rep.number: rep.trial.conn for rep in of(reps_in(run), m=2)} == {1: "module", 2: None}

@@ -30,15 +30,41 @@ def engines(selection):
 def test_engine_dir_replaces_the_engine_axis(setenv, tmp_path, written):
     setenv(ENGINE_DIR=written)
     selection = selected(profile="full")
-    assert engines(selection) == {"local"}
+    assert engines(selection) == {"local", "local-pinned"}
     assert selection.engines["local"].dir == tmp_path / "my engine"
+
+
+def test_engine_dir_keeps_what_is_forced_on_a_real_engine(setenv, tmp_path):
+    setenv(ENGINE_DIR="engine")
+    source = """
+    engines:
+      a: {release: 3.2.1, dispatch: rotating}
+      b: {release: 3.2.1, sampler: off}
+      c: {release: 3.2.1, dispatch: pinned, sampler: OFF}
+      d: {reference: pinned}
+    """
+    selection = selected(write_matrix(tmp_path, source))
+    specs = map(selection.engines.get, engines(selection))
+    assert {spec.name: (spec.dispatch, spec.sampler, spec.dir.name) for spec in specs} == {
+        "local-rotating": ("rotating", None, "engine"),
+        "local-sampler-off": (None, "off", "engine"),
+        "local-pinned-sampler-off": ("pinned", "off", "engine"),
+        "local": (None, None, "engine"),
+    }
+
+
+def test_an_attached_engine_cannot_be_pinned_and_a_warning_names_what_is_left_out(setenv):
+    setenv(ROCKETRIDE_URI="ws://127.0.0.1:1")
+    (warning,) = selected(profile="standard").warnings
+    assert "v3.2.1-pinned" in warning
+    assert not selected(profile="published").warnings
 
 
 def test_a_filter_that_a_variable_defeats_names_it(setenv):
     setenv(ENGINE_DIR="engine")
     message = refusal(selected, engine="v3.2.1")
-    assert "with ENGINE_DIR set" in message
-    assert "Choose from: local." in message
+    assert "ENGINE_DIR" in message
+    assert "local-pinned" in message
 
 
 def test_another_release_gets_another_name_and_no_pin(setenv, tmp_path):

@@ -86,7 +86,7 @@ def test_mistakes_come_with_their_fix(pool, source, filters, advice):
     [
         ("release: 3.2.1", "", "1.2.0"),
         ("release: 3.4.0", "", "1.4.0"),
-        ("release: 9.0.0", "", "1.2.0"),
+        ("release: 9.0.0", "", "1.6.0"),
         ("release: 3.4.0", "venv: {langchain-core: 1.9.6}", "1.4.0"),
         ("release: 3.4.0", "venv: {rocketride: 1.2.0}", "1.2.0"),
         ("dir: bundle, sdk: 1.3.0", "venv: {rocketride: 1.2.0}", "1.3.0"),
