@@ -187,5 +187,6 @@ BENCH = Bench(
         "lost_percent": amount("Updates lost", "%"),
     },
     title="keeping documents apart",
+    races_only_by_dispatch=True,
     is_published=lambda trial: (trial.params.get("docs"), trial.m) == (256, 32),
 )

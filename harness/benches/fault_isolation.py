@@ -262,6 +262,7 @@ BENCH = Bench(
         "error_type": Metric("Error", kind=str),
     },
     title="surviving a crash",
+    races_only_by_dispatch=True,
     is_published=lambda _: True,
     diagnose=_diagnose,
 )

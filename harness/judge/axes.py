@@ -8,7 +8,6 @@ from harness import text
 from harness.judge import checks
 from harness.judge.claims import Ruling
 from harness.judge.reps import Rep, Subject
-from harness.model.claim import Check
 from harness.model.provenance import Build
 from harness.model.trial import OS_NAMES
 
@@ -22,15 +21,6 @@ class Difference:
     """By the name of each side that recorded it."""
     bears: bool
     """Whether it can have changed the claim's reps."""
-
-    def __str__(self) -> str:
-        if self.axis == "OS":
-            return f"OS ({text.listed(self.values.values())})"
-        sides: dict[str, list[str]] = {}
-        for name, value in self.values.items():
-            sides.setdefault(value, []).append(name)
-        each = [f"{text.listed(names, 3)}: {value}" for value, names in sides.items()]
-        return f"{self.axis} ({'; '.join(each if len(each) <= 4 else [*each[:3], '…'])})"
 
 
 def short_names(subjects: Sequence[Subject]) -> dict[Subject, str]:
@@ -67,7 +57,7 @@ def between(sides: Mapping[str, Ruling]) -> list[Difference]:
     on_engine = any(rep.trial.engine for rep in every)
     # A real engine has its own Python. The driver's then matters only to times.
     on_our_python = any(not rep.trial.engine or rep.series.setup.reference for rep in every)
-    is_timed = any(is_timing(check, every) for check in next(iter(sides.values())).claim.checks)
+    is_timed = any(checks.is_timing(x, every) for x in next(iter(sides.values())).claim.checks)
     found = [
         Difference("OS", {name: _system(each.subject) for name, each in sides.items()}, True),
         Difference("engine", _engines(sides, same_os=same_os), on_engine),
@@ -96,21 +86,6 @@ def evidence_of(ruling: Ruling) -> list[Rep]:
         *ruling.reps,
         *(r for each in rivals for r in checks.matching(ruling.subject.reps, each)),
     ]
-
-
-def is_timing(check: Check, reps: Sequence[Rep]) -> bool:
-    is_time = any(rep.metric(check.metric).is_time for rep in reps)
-    return bool(check.faster_than or (check.bounds and is_time))
-
-
-def in_words(differences: Sequence[Difference]) -> str:
-    """`they differ in SDK (…), and in LangChain (…), which does not bear on this claim`"""
-    bearing = text.listed(str(each) for each in differences if each.bears)
-    others = [str(each) for each in differences if not each.bears]
-    if not others:
-        return bearing and f"they differ {'in' if differences[1:] else 'only in'} {bearing}"
-    aside = f"{text.listed(others)}, which {'do' if others[1:] else 'does'} not bear on this claim"
-    return f"they differ in {bearing}, and in {aside}" if bearing else f"they differ in {aside}"
 
 
 def _system(subject: Subject) -> str:

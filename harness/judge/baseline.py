@@ -1,39 +1,59 @@
-"""Pair each subject with the baseline's, list the verdicts that changed, and say which matter."""
+"""List the verdicts that changed against a baseline, and say which of the changes matter."""
 
-import itertools
+import enum
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from harness.errors import BadInput, Exit, suggest
-from harness.judge import axes, diff
+from harness.errors import Exit
+from harness.judge import checks, pairing
 from harness.judge.claims import Ruling, rule
-from harness.judge.diff import DECIDED
+from harness.judge.comparison import Comparison, Shift, compare
+from harness.judge.pairing import Pair
 from harness.judge.reps import Subject
+from harness.model.trial import Trial
 
 Effect = Literal["regressed", "unproven", "none"]
-"""What a change means to `--fail-on-change`. `unproven` may hide a regression."""
-_Pair = tuple[Subject, Subject]
+_EFFECTS: dict[Shift, Effect] = {Shift.BROKE: "regressed", Shift.UNPROVEN: "unproven"}
 
 
 @dataclass(frozen=True)
 class Change:
     before: Ruling
     after: Ruling
-    caveats: Sequence[str]
-    """What else differs between the two."""
-    effect: Effect
+    shift: Shift
+    case: str | None = None
+
+    @property
+    def effect(self) -> Effect:
+        """What it means to `--fail-on-change`."""
+        return _EFFECTS.get(self.shift, "none")
+
+
+class GapKind(enum.Enum):
+    """Why a regression can't be ruled out, although no verdict changed."""
+
+    OTHER_WORK = enum.auto()
+    FEWER_REPS = enum.auto()
+    ENGINE_NOT_COMPARED = enum.auto()
+    NOTHING_COMPARED = enum.auto()
+
+
+@dataclass(frozen=True)
+class Gap:
+    kind: GapKind
+    comparison: Comparison | None = None
 
 
 @dataclass(frozen=True)
 class Baseline:
-    pairs: Sequence[_Pair]
-    unpaired: Sequence[str]
+    pairs: Sequence[Pair]
+    only_before: Sequence[Subject | Trial]
+    only_now: Sequence[Subject]
     compared: int
     """How many verdicts were decided on both sides, on work that both did."""
     changes: Sequence[Change]
-    gaps: Sequence[str]
-    """Why a regression can't be ruled out, beside the changes that are `unproven`."""
+    gaps: Sequence[Gap]
 
     @property
     def exit_code(self) -> Exit:
@@ -49,137 +69,77 @@ def against_baseline(
 ) -> Baseline:
     """`named` pairs an engine of the baseline with one of now, where the user has said so."""
     old, new = ([*dict.fromkeys(each.subject for each in side)] for side in (before, after))
-    for side, names in ((old, [o for o, _ in named]), (new, [n for _, n in named])):
-        known = {str(subject.engine) for subject in side}
-        for name in set(names) - known:
-            raise BadInput(f"--pair names {name!r}, which is not there. {suggest(name, known)}")
-    pairs = [
-        pair
-        for old_run, new_run in itertools.product(diff.runs_of(old), diff.runs_of(new))
-        if old_run.platform == new_run.platform
-        for engines in _engine_pairs(diff.by_engine(old_run), diff.by_engine(new_run), named)
-        for pair in _venv_pairs(*engines)
-    ]
+    pairs = pairing.successors(old, new, named)
     paired = {subject for pair in pairs for subject in pair}
-    unpaired = [f"{each.title} of the baseline" for each in old if each not in paired]
-    unpaired += [each.title for each in new if each not in paired]
-    unpaired += dict.fromkeys(title for pair in pairs for title in _dropped_trials(*pair))
     found = {(ruling.id, ruling.subject): ruling for ruling in (*before, *after)}
-    claims = dict.fromkeys(ruling.id for ruling in after)
-    both = [(found[name, was], found[name, now]) for name in claims for was, now in pairs]
-    firm = [pair and _worst(*pair) for pair in itertools.starmap(_firm, both)]
-    changes = filter(None, itertools.starmap(_change, zip(both, firm, strict=True)))
-    compared = sum(itertools.starmap(_is_compared, both))
-    gaps = dict.fromkeys(_gaps(list(filter(None, firm))))
-    return Baseline(pairs, unpaired, compared, list(changes), list(gaps))
+    every: list[Comparison] = []
+    steady: list[Comparison] = []
+    changes: list[Change] = []
+    for name in dict.fromkeys(ruling.id for ruling in after):
+        for was, now in ((found[name, was], found[name, now]) for was, now in pairs):
+            every += (whole := compare(was, now, over_time=True))
+            steady += (untimed := _without_times(was, now, whole))
+            changes += _changes(whole, untimed)
+    dropped = dict.fromkeys(trial for pair in pairs for trial in _dropped_trials(*pair))
+    return Baseline(
+        pairs,
+        only_before=[*(each for each in old if each not in paired), *dropped],
+        only_now=[each for each in new if each not in paired],
+        compared=sum(each.is_decided for each in every),
+        changes=changes,
+        gaps=list(_gaps(steady)),
+    )
 
 
-def _engine_pairs(
-    old: Sequence[diff.Engine], new: Sequence[diff.Engine], named: Sequence[tuple[str, str]]
-) -> list[tuple[diff.Engine, diff.Engine]]:
-    told = [(o, n) for o, n in itertools.product(old, new) if (o[0].engine, n[0].engine) in named]
-    rest = [
-        [each for each in side if all(each not in pair for pair in told)] for side in (old, new)
-    ]
-    return told + [(group[0], group[1]) for group in diff.corresponding(rest) if len(group) == 2]
+def _dropped_trials(was: Subject, now: Subject) -> Iterator[Trial]:
+    for rep in (rep for rep in was.reps if rep.valid):
+        if rep.bench and rep.bench.per_case:
+            is_kept = any(trial.case == rep.trial.case for trial in now.trials)
+        else:
+            is_kept = any(map(rep.trial.same_work, now.trials))
+        if not is_kept:
+            yield rep.trial
 
 
-def _venv_pairs(old: Sequence[Subject], new: Sequence[Subject]) -> Iterator[_Pair]:
-    """By the venv's name; or else with the baseline's only venv, or the only one left over."""
-    by_name = {subject.venv: subject for subject in old}
-    spare = [subject for subject in old if subject.venv not in {each.venv for each in new}]
-    candidates = spare or old
-    for subject in new:
-        if subject.venv in by_name:
-            yield by_name[subject.venv], subject
-        elif len(candidates) == 1:
-            yield candidates[0], subject
-
-
-def _dropped_trials(was: Subject, now: Subject) -> Iterator[str]:
-    planned = {rep.trial for rep in now.reps}
-    for trial in dict.fromkeys(rep.trial for rep in was.reps if rep.valid):
-        if not any(map(trial.same_work, planned)):
-            yield f"{trial.title} of the baseline"
-
-
-def _worst(was: Ruling, now: Ruling) -> tuple[Ruling, Ruling]:
-    """A failure in a trial that only the baseline ran must not hide one in a trial of both."""
-    shared = diff.on_shared_trials(was, now), diff.on_shared_trials(now, was)
-    is_hidden = _effect(*shared) == "regressed" and _effect(was, now) != "regressed"
-    return shared if is_hidden else (was, now)
-
-
-def _firm(was: Ruling, now: Ruling) -> tuple[Ruling, Ruling] | None:
-    """The verdicts without the checks of times and rates, which vary from run to run."""
+def _without_times(was: Ruling, now: Ruling, whole: list[Comparison]) -> list[Comparison]:
+    """The comparison without the checks of times and rates, which vary from run to run."""
     reps, claim = [*was.reps, *now.reps], now.claim
-    kept = tuple(each for each in claim.checks if not (each.report or axes.is_timing(each, reps)))
+    kept = tuple(each for each in claim.checks if not (each.report or checks.is_timing(each, reps)))
     if kept == claim.checks:
-        return was, now
+        return whole
     claim = claim.model_copy(update={"checks": kept})
     before, after = (rule(each.id, claim, each.subject) for each in (was, now))
-    return (before, after) if kept and (after.reps or not now.rate) else None
+    return compare(before, after, over_time=True) if kept and (after.reps or not now.rate) else []
 
 
-def _change(whole: tuple[Ruling, Ruling], firm: tuple[Ruling, Ruling] | None) -> Change | None:
-    effect = _effect(*firm) if firm else "none"
-    was, now = whole
-    if firm and effect != "none" and was.verdict == now.verdict:  # A timing hides the change.
-        was, now = firm
-    if not was.reps or was.verdict == now.verdict:
-        return None
-    caveats = diff.differences({"baseline": was.reps, "now": now.reps}, diff.WORK)
-    caveats += map(str, axes.between({"baseline": was, "now": now}))
-    return Change(was, now, caveats, effect)
+def _changes(whole: Sequence[Comparison], untimed: Sequence[Comparison]) -> Iterator[Change]:
+    """Times and rates neither make a regression nor hide one."""
+    shown, deciding = ({each.case: each for each in side} for side in (whole, untimed))
+    for case, each in (deciding | shown).items():
+        was, now = each.telling
+        shift = deciding[case].shift if case in deciding else Shift.OTHER
+        if was.verdict == now.verdict and shift in _EFFECTS:
+            was, now = deciding[case].telling
+        if was.reps and was.verdict != now.verdict:
+            yield Change(was, now, Shift.OTHER if shift is Shift.SAME else shift, case)
 
 
-def _effect(was: Ruling, now: Ruling) -> Effect:
-    if not was.reps or was.verdict == now.verdict or now.verdict == "reproduced":
-        return "none"
-    if now.verdict == "not_reproduced":
-        return "regressed" if was.verdict == "reproduced" else "unproven"
-    return "none" if was.verdict == "no_data" else "unproven"
-
-
-def _is_compared(was: Ruling, now: Ruling) -> bool:
-    return {was.verdict, now.verdict} <= DECIDED and not _other_work(was, now)
-
-
-def _other_work(was: Ruling, now: Ruling) -> str:
-    """Why `now` says nothing of what `was` tested."""
-    before, after = ([rep for rep in each.reps if rep.attempt] for each in (was, now))
-    kinds = [{rep.series.setup.reference for rep in side} for side in (before, after)]
-    if False in kinds[0] and True in kinds[1]:
-        return "the reference engine took the place of a real one"
-    unlike = diff.differences({"baseline": before, "now": after}, diff.CONDITIONS)
-    if unlike and kinds[0] == kinds[1]:
-        return f"the runs differ in {', '.join(unlike)}"
-    trials = itertools.product({rep.trial for rep in before}, {rep.trial for rep in after})
-    if not any(one.same_work(other) for one, other in trials):
-        return "it was tested on none of the baseline's trials"
-    return ""
-
-
-def _gaps(firm: Sequence[tuple[Ruling, Ruling]]) -> Iterator[str]:
-    for was, now in firm:
-        if was.verdict == now.verdict == "reproduced" and (why := _other_work(was, now)):
-            yield f"{now.id} holds for {now.subject.title}, but {why}"
-        if was.verdict == now.verdict == "inconclusive" and _missing(now) > _missing(was):
-            yield f"{now.id} lacks more reps for {now.subject.title} than in the baseline"
-    compared = [(was, now) for was, now in firm if _is_compared(was, now)]
-    if not compared:
-        yield "no verdict could be compared with the baseline's, but for times and rates"
+def _gaps(comparisons: Sequence[Comparison]) -> Iterator[Gap]:
+    for each in comparisons:
+        was, now = each.telling
+        if was.verdict == now.verdict == "reproduced" and each.barrier:
+            yield Gap(GapKind.OTHER_WORK, each)
+        has_fewer = len(now.gaps.invalid) > len(was.gaps.invalid)
+        if was.verdict == now.verdict == "inconclusive" and has_fewer:
+            yield Gap(GapKind.FEWER_REPS, each)
+    if not any(each.is_decided for each in comparisons):
+        yield Gap(GapKind.NOTHING_COMPARED)
         return
     # LangChain's verdicts count for every engine, even for one that started in neither run.
-    tested = {(was.subject, now.subject) for was, now in compared if _is_on_engine(now)}
-    for was, now in firm:
-        if _is_on_engine(now) and (was.subject, now.subject) not in tested:
-            yield f"no verdict on {now.subject.title} could be compared with the baseline's"
-
-
-def _missing(ruling: Ruling) -> int:
-    return sum(not rep.valid for rep in ruling.reps)
-
-
-def _is_on_engine(ruling: Ruling) -> bool:
-    return any(rep.trial.engine for rep in ruling.reps)
+    on_engines: dict[Pair, list[Comparison]] = {}
+    for each in comparisons:
+        if any(rep.trial.engine for rep in each.after.reps):
+            on_engines.setdefault((each.before.subject, each.after.subject), []).append(each)
+    for own in on_engines.values():
+        if not any(each.is_decided for each in own):
+            yield Gap(GapKind.ENGINE_NOT_COMPARED, own[0])

@@ -21,12 +21,12 @@ FAILURES = 5
 Measure = Callable[[int, int], Rate | None]
 """Takes a build's index and the reps that it should have. Returns how many of all its reps failed,
 or `None` if it has neither failed nor passed them all."""
-Outcome = Literal["found", "range", "unsure", "ends_agree", "too_few_builds"]
+BisectResult = Literal["found", "range", "unsure", "ends_agree", "too_few_builds"]
 
 
 @dataclass(frozen=True)
 class Bisection:
-    outcome: Outcome
+    outcome: BisectResult
     rates: Mapping[int, Rate]
     """By index, of the builds that were run and judged."""
     skipped: frozenset[int]
@@ -47,11 +47,6 @@ def luck(clean_reps: int, failing: Rate) -> float:
     This is Fisher's exact test, one-sided. It allows for that rate being only an estimate.
     """
     return math.comb(failing.n, failing.hits) / math.comb(failing.n + clean_reps, failing.hits)
-
-
-def highest_rate(clean_reps: int) -> float:
-    """A failure rate above this would have shown in so many reps, with 95% confidence."""
-    return float(1 - ALPHA ** (1 / clean_reps))
 
 
 class _Search:
@@ -116,14 +111,19 @@ class _Search:
         if between:
             return between[len(between) // 2]
         earlier, later = sorted([passing, failing])
-        outcome: Outcome = "unsure" if risk > ALPHA else "range" if later > earlier + 1 else "found"
+        outcome: BisectResult = (
+            "unsure" if risk > ALPHA else "range" if later > earlier + 1 else "found"
+        )
         return self._result(outcome, (earlier, later), max(0, 1 - risk))
 
     def _can_run(self, build: int) -> bool:
         return build not in self._stalled and self._rates[build].n < self._most_reps
 
     def _result(
-        self, outcome: Outcome, pair: tuple[int, int] | None = None, confidence: float | None = None
+        self,
+        outcome: BisectResult,
+        pair: tuple[int, int] | None = None,
+        confidence: float | None = None,
     ) -> Bisection:
         judged = {build: rate for build, rate in self._rates.items() if rate.n}
         return Bisection(outcome, judged, frozenset(self._skipped), pair, confidence)

@@ -1,12 +1,12 @@
 """Apply one check of a claim to the reps that it is about."""
 
+import enum
 import itertools
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from harness import text
 from harness.judge import stats
 from harness.judge.reps import Rep, by_trial, on_same_host, values
 from harness.model.claim import Check, Where
@@ -14,25 +14,49 @@ from harness.model.evidence import Metrics, as_number
 from harness.model.run import Series
 from harness.model.trial import Trial
 
-Outcome = Literal["held", "failed", "unsure", "no_data", "not_run", "measured"]
-_BOUNDS: Mapping[str, tuple[str, Callable[[Any, Any], bool]]] = {
-    "equals": ("=", operator.eq),
-    "at_least": ("≥", operator.ge),
-    "at_most": ("≤", operator.le),
+CheckState = Literal["held", "failed", "unsure", "no_data", "not_run", "measured"]
+_BOUNDS: Mapping[str, Callable[[Any, Any], bool]] = {
+    "equals": operator.eq,
+    "at_least": operator.ge,
+    "at_most": operator.le,
 }
+
+
+class Obstacle(enum.Enum):
+    """Why a check could not be applied."""
+
+    NOT_RECORDED = enum.auto()
+    WORK_FAILED = enum.auto()
+    """A rep that did not do its work says nothing of speed."""
+    UNDER_WINE = enum.auto()
+    SAMPLER_OFF = enum.auto()
+    """Speed is judged as shipped."""
+    NO_RIVAL = enum.auto()
+    NO_SUCH_CASE = enum.auto()
 
 
 @dataclass(frozen=True)
 class Result:
     check: Check
-    outcome: Outcome
-    words: str = ""
+    outcome: CheckState
+    reps: Sequence[Rep] = ()
+    """Those that it is about, valid or not."""
+    known: Sequence[Rep] = ()
+    """The valid ones that it could go by."""
     values: Sequence[float] = ()
-    """The metric in each rep that has it. For a timing, each trial's ratio."""
+    """The metric in each of those. For a timing, each trial's ratio."""
     failures: Sequence[Rep] = ()
+    missed: Sequence[Rep] = ()
+    """Out of bounds, which with `reps: any` need not be a failure."""
+    disputed: Sequence[Rep] = ()
+    """They recorded a failure, and can no longer be checked."""
     rate: stats.Rate | None = None
+    comparisons: Sequence[stats.Comparison] = ()
     undecided: Sequence[Trial] = ()
     """For a timing: both sides of each comparison that more reps might decide."""
+    obstacle: Obstacle | None = None
+    obstructing: Sequence[Rep] = ()
+    """The reps that show the obstacle."""
 
 
 def is_about(trial: Trial, where: Where) -> bool:
@@ -60,27 +84,22 @@ def matching(reps: Sequence[Rep], where: Where) -> list[Rep]:
     return list(filter(fits, about) if where.dispatch or where.recorded_by else about)
 
 
-def says(check: Check) -> str:
-    bounds = (f"{_BOUNDS[name][0]} {_written(bound)}" for name, bound in check.bounds.items())
-    return check.says or f"{check.metric} {' and '.join(bounds)}".strip()
-
-
 def measure(check: Check, reps: Sequence[Rep]) -> Result:
     valid = [rep for rep in reps if rep.valid]
-    if not (seen := values(valid, check.metric)):
-        return Result(check, "measured", _not_recorded(check, valid)) if valid else _no_data(check)
-    if check.report == "range":
-        return Result(check, "measured", f"{says(check)}: {text.span(seen)}", seen)
-    rate = stats.Rate(sum(value > 0 for value in seen), len(seen))
-    return Result(check, "measured", f"a measured rate: {says(check)} in {rate}", seen, rate=rate)
+    known = [rep for rep in valid if rep.value(check.metric) is not None]
+    if valid and not known:
+        return _not_recorded(Result(check, "measured", reps))
+    seen = values(known, check.metric)
+    is_rate = seen and check.report == "rate"
+    rate = stats.Rate(sum(value > 0 for value in seen), len(seen)) if is_rate else None
+    return Result(check, "measured", reps, known, seen, rate=rate)
 
 
 def within_bounds(check: Check, reps: Sequence[Rep], replaced: Sequence[Rep]) -> Result:
     """`replaced` are attempts that do not count as reps. A failure in one still stands."""
     valid = [rep for rep in reps if rep.valid]
     is_time = any(rep.metric(check.metric).is_time for rep in valid)
-    # A rep that did not do the work says nothing of speed.
-    worked = [rep for rep in valid if rep.status == "ok" or not is_time]
+    worked = [rep for rep in valid if rep.is_timed or not is_time]
     known = [rep for rep in worked if None not in map(rep.value, check.metrics)]
     missed = [rep for rep in known if _misses(check, rep, rep.metrics)]
     disputed: list[Rep] = []
@@ -88,51 +107,51 @@ def within_bounds(check: Check, reps: Sequence[Rep], replaced: Sequence[Rep]) ->
         for rep in (rep for rep in (*reps, *replaced) if _failed_though_invalid(check, rep)):
             (disputed if rep.assessment.disputed else missed).append(rep)
     seen = values(known, check.metric)
-    total = text.count(len({*known, *missed}), "rep")
+    result = Result(check, "unsure", reps, known, seen, missed=missed, disputed=disputed)
     if missed and (check.reps == "all" or len(missed) == len(reps)):
-        words = f"{says(check)}: false in {len(missed)} of {total} ({_witness(check, missed)})"
-        return Result(check, "failed", words, seen, missed)
+        return replace(result, outcome="failed", failures=missed)
     if not known:
-        return Result(check, "unsure", _not_recorded(check, valid)) if valid else _no_data(check)
-    words = f"{says(check)} in {len(known) - len(missed)} of {total}"
-    if len(known) < len(valid):
-        words += f", and not recorded in {len(valid) - len(known)} more"
-    if disputed:
-        words += f", but {disputed[0].path} recorded a failure and can no longer be checked"
+        return _not_recorded(result) if valid else Result(check, "no_data", reps)
     is_sure = len(worked if check.unrecorded == "skip" else known) == len(valid)
     held = is_sure and len(missed) < len(known) and not disputed
-    return Result(check, "held" if held else "unsure", words, seen)
+    return replace(result, outcome="held") if held else result
 
 
 def compare_times(check: Check, reps: Sequence[Rep], rivals: Sequence[Rep]) -> Result:
     metric, valid = check.metric, [rep for rep in reps if rep.valid]
     if not valid:
-        return _no_data(check)
-    if any(rep.series.setup.wine for rep in reps):
-        return Result(check, "unsure", "timings under Wine are not compared")
-    if failed := [rep for rep in (*valid, *on_same_host(valid, rivals)) if rep.status == "check"]:
-        words = f"times are not compared, since {text.count(len(failed), 'rep')} failed at the work"
-        return Result(check, "unsure", words)
+        return Result(check, "no_data", reps)
+    both_sides = (*valid, *on_same_host(valid, rivals))
+    for obstacle, obstructing in {
+        Obstacle.UNDER_WINE: [rep for rep in reps if rep.series.setup.wine],
+        Obstacle.WORK_FAILED: [rep for rep in both_sides if rep.status == "check"],
+        Obstacle.SAMPLER_OFF: [rep for rep in both_sides if rep.valid and not rep.is_timed],
+    }.items():
+        if obstructing:
+            return Result(check, "unsure", reps, obstacle=obstacle, obstructing=obstructing)
     if len(values(valid, metric)) < len(valid):
-        return Result(check, "unsure", _not_recorded(check, valid))
+        return _not_recorded(Result(check, "unsure", reps))
     ratios, comparisons, undecided = [], [], []
     groups = by_trial(reps)
     for trial, group in by_trial(valid).items():
         others = on_same_host(group, rivals)
         if (ratio := stats.ratio(values(group, metric), values(others, metric))) is None:
-            return Result(check, "no_data", f"no time of {says(check)} on the same host")
+            return Result(check, "no_data", reps, obstacle=Obstacle.NO_RIVAL)
         ratios.append(ratio)
         comparisons.append(compare_reps(groups[trial], others, metric, among=len(groups)))
         if comparisons[-1].outcome not in {"lower", "higher"}:
             undecided += [trial, *by_trial(others)]
-    tests = f"{text.count(len(valid), 'rep')}: {'; '.join(dict.fromkeys(map(str, comparisons)))}"
-    words = f"took {text.span(ratios, 2)}× the time of {says(check)} ({tests})"
     outcomes = {comparison.outcome for comparison in comparisons}
     if "higher" in outcomes:
-        return Result(check, "failed", words, ratios)
-    is_whole = all(rep.valid for rep in on_same_host(valid, rivals))
-    outcome: Outcome = "held" if outcomes == {"lower"} and is_whole else "unsure"
-    return Result(check, outcome, words, ratios, undecided=undecided)
+        return Result(check, "failed", reps, valid, ratios, comparisons=comparisons)
+    held = outcomes == {"lower"} and all(rep.valid for rep in both_sides)
+    state: CheckState = "held" if held else "unsure"
+    return Result(check, state, reps, valid, ratios, comparisons=comparisons, undecided=undecided)
+
+
+def is_timing(check: Check, reps: Sequence[Rep]) -> bool:
+    is_time = any(rep.metric(check.metric).is_time for rep in reps)
+    return bool(check.faster_than or (check.bounds and is_time))
 
 
 def compare_reps(
@@ -159,7 +178,7 @@ def _misses(check: Check, rep: Rep, metrics: Metrics) -> bool:
     def within(name: str, bound: float | str) -> bool:
         value = rep.value(check.metric, metrics)
         limit = rep.value(bound, metrics) if isinstance(bound, str) else bound
-        return value is None or limit is None or _BOUNDS[name][1](value, limit)
+        return value is None or limit is None or _BOUNDS[name](value, limit)
 
     return not all(within(name, bound) for name, bound in check.bounds.items())
 
@@ -172,26 +191,12 @@ def _failed_though_invalid(check: Check, rep: Rep) -> bool:
     return at_least is not None and any(at_least > ceiling for ceiling in ceilings)
 
 
-def _witness(check: Check, missed: Sequence[Rep]) -> str:
-    found = (rep.value(check.metric, rep.assessment.figures) for rep in missed)
-    words = f"{check.metric} was {text.span(value for value in found if value is not None)}"
-    if names_metric := missed[0].metric(check.metric).items:
-        lists = (rep.assessment.figures.get(name) for rep in missed for name in names_metric)
-        if names := [str(name) for each in lists if isinstance(each, list) for name in each]:
-            words += f": {text.listed(names, 4)}"
-    return words
-
-
-def _not_recorded(check: Check, valid: Sequence[Rep]) -> str:
-    lacking = [rep for rep in valid if None in map(rep.value, check.metrics)] or valid
-    failed = all(rep.status == "check" for rep in lacking)
-    why = "not measured, as the work failed," if failed else "not recorded"
-    return f"{says(check)}: {why} in {text.count(len(lacking), 'rep')}"
-
-
-def _no_data(check: Check) -> Result:
-    return Result(check, "measured" if check.report else "no_data")
-
-
-def _written(bound: float | str) -> str:
-    return bound if isinstance(bound, str) else text.figure(bound)
+def _not_recorded(result: Result) -> Result:
+    valid = [rep for rep in result.reps if rep.valid]
+    lacking = [rep for rep in valid if None in map(rep.value, result.check.metrics)] or valid
+    obstacle = Obstacle.NOT_RECORDED
+    if all(rep.status == "check" for rep in lacking):
+        obstacle = Obstacle.WORK_FAILED
+    elif all(rep.sampler_off and rep.value(result.check.metric) is not None for rep in lacking):
+        obstacle = Obstacle.SAMPLER_OFF
+    return replace(result, obstacle=obstacle, obstructing=lacking)

@@ -1,23 +1,40 @@
-"""Give each claim a verdict for each subject, and a sentence that holds the counts.
+"""Give each claim a verdict for each subject.
 
 The rule: one sound counter-example refutes a claim, and to reproduce it takes every rep that was
 planned, or, of a trial that stopped early, every rep up to the stop and as many as the claim needs.
 So losing evidence can never make a verdict `reproduced`, nor an exit code 0.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from harness import text
 from harness.errors import Exit
 from harness.judge import checks, settling, stats
-from harness.judge.checks import Result
+from harness.judge.checks import CheckState, Obstacle, Result
 from harness.judge.reps import JudgedRun, Rep, Subject
+from harness.judge.settling import Need
 from harness.model.claim import Check, Claim, Where
+from harness.model.run import Stop
 from harness.model.trial import Trial
 
 Verdict = Literal["reproduced", "not_reproduced", "inconclusive", "no_data"]
+DECIDED = {"reproduced", "not_reproduced"}
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """What keeps a claim from being reproduced, whatever its checks found."""
+
+    invalid: Sequence[Rep] = ()
+    damaged_plan: bool = False
+    lost_failures: Sequence[str] = ()
+    """The files of attempts that refuted it, and are gone."""
+    stopped_short: Mapping[Trial, Stop] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return any(vars(self).values())
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,19 +43,20 @@ class Ruling:
     claim: Claim
     subject: Subject
     verdict: Verdict
-    why: str
     reps: Sequence[Rep] = ()
     """Those that the claim applies to, valid or not. With none, it was not selected."""
     results: Sequence[Result] = ()
-    lacks_evidence: bool = False
-    needs: Mapping[Trial, str] = field(default_factory=dict)
-    """The trials whose further reps could change it, and why. A refuted claim needs none."""
-    left_open: Set[Trial] = frozenset()
-    """See `settling.left_open`."""
+    gaps: Gaps = field(default_factory=Gaps)
+    needs: Mapping[Trial, Need] = field(default_factory=dict)
+    """The trials whose further reps could change it. A refuted claim needs none."""
 
     @property
     def run(self) -> JudgedRun:
         return self.subject.run
+
+    @property
+    def lacks_evidence(self) -> bool:
+        return bool(self.gaps) or any(x.outcome in {"no_data", "unsure"} for x in self.results)
 
     @property
     def is_timing(self) -> bool:
@@ -49,8 +67,33 @@ class Ruling:
         return next((result.rate for result in self.results if result.rate), None)
 
     @property
+    def is_measured(self) -> bool:
+        """It has all its evidence, and that is a rate and no verdict."""
+        return bool(self.rate) and self.verdict == "inconclusive" and not self.lacks_evidence
+
+    @property
     def failures(self) -> list[Rep]:
         return list(dict.fromkeys(rep for result in self.results for rep in result.failures))
+
+    @property
+    def racing_reps(self) -> int | None:
+        """Of a pass: the fewest reps of a trial that a race may decide, if any may."""
+        bounded = (x for x in self.results if x.check.bounds and x.check.reps == "all")
+        counts = [len(group) for result in bounded for group in settling.racing(result).values()]
+        return min(counts) if counts and self.verdict == "reproduced" else None
+
+    @property
+    def bound(self) -> float | None:
+        """The highest rate of failure that those reps allow."""
+        return stats.rate_bound(reps) if (reps := self.racing_reps) else None
+
+    @property
+    def sampler_off(self) -> bool:
+        return any(rep.sampler_off for rep in self.reps)
+
+    @property
+    def left_open(self) -> set[Trial]:
+        return {trial for result in self.results for trial in settling.left_open(result)}
 
 
 def rule_on(runs: Sequence[JudgedRun], declared: Mapping[str, Claim]) -> list[Ruling]:
@@ -64,51 +107,43 @@ def rule(name: str, claim: Claim, subject: Subject, only: Sequence[Rep] | None =
     trials = {rep.trial for rep in own} if subject.failed_attempts else set()
     replaced = [rep for rep in subject.failed_attempts if rep.trial in trials]
     results: list[Result] = []
-    judged: list[Rep] = []
-    measured: list[Rep] = []
-    applied: list[tuple[Result, Sequence[Rep]]] = []
-    needs: dict[Trial, str] = {}
+    needs: dict[Trial, Need] = {}
     for check in claim.checks:
         where = claim.where.narrowed(check.where)
-        matched = checks.matching(own, where)
-        (measured if check.report else judged).extend(matched)
-        if matched:
+        if matched := checks.matching(own, where):
             result = _apply(check, matched, checks.matching(replaced, where), own)
-            needs |= (more := settling.needs(result, matched))
-            if (
-                check.reps == "any"
-                and result.outcome == "failed"
-                and any(settling.unmet(more, own))
-            ):
-                result = replace(result, outcome="unsure", failures=())
-            results.append(result)
-            applied.append((result, matched))
+            needs |= (more := settling.needs(result))
+            is_open = check.reps == "any" and settling.stopped_short(more, own)
+            results.append(replace(result, outcome="unsure", failures=()) if is_open else result)
         elif not check.report:
             results += _without_reps(check, where, own, gates=claim.gates)
-    reps = list(dict.fromkeys(judged or measured))
+    judged = [rep for result in results if not result.check.report for rep in result.reps]
+    reps = list(dict.fromkeys(judged or (rep for result in results for rep in result.reps)))
     outcomes = {result.outcome for result in results}
     applies = reps and (judged or not _is_about_other_engines(claim, subject, reps))
     if not (applies or "unsure" in outcomes):
-        return Ruling(name, claim, subject, "no_data", "Nothing that it applies to was run.")
-    needs = {} if "failed" in outcomes else needs
-    lost = [] if "failed" in outcomes else _lost_failures(name, reps)
-    gaps = [*_gaps(subject, reps), *lost, *settling.unmet(needs, own)]
-    verdict = _verdict(outcomes, complete=not gaps, any_valid=any(rep.valid for rep in reps))
-    words = [result.words for result in results if result.words]
-    if verdict == "reproduced":
-        words += settling.bound(applied)
-    return Ruling(
-        name,
-        claim,
-        subject,
-        verdict,
-        text.sentence("; ".join([*words, *gaps])),
-        reps,
-        results,
-        lacks_evidence=bool(gaps or outcomes & {"no_data", "unsure"}),
-        needs=needs,
-        left_open={trial for pair in applied for trial in settling.left_open(*pair)},
+        return Ruling(name, claim, subject, "no_data")
+
+    is_refuted = "failed" in outcomes
+    needs = {} if is_refuted else needs
+    lost = () if is_refuted else (rep.series.lost_failures.get(name) for rep in reps)
+    gaps = Gaps(
+        [rep for rep in reps if not rep.valid],
+        subject.run.run.has("damaged"),
+        list(dict.fromkeys(filter(None, lost))),
+        settling.stopped_short(needs, own),
     )
+    verdict = _verdict(outcomes, complete=not gaps, any_valid=any(rep.valid for rep in reps))
+    return Ruling(name, claim, subject, verdict, reps, results, gaps, needs)
+
+
+def by_case(ruling: Ruling) -> dict[str, Ruling]:
+    """Its verdict on each thing that a bench tests apart, such as each audited node."""
+    cases: dict[str, list[Rep]] = defaultdict(list)
+    for rep in ruling.reps:
+        if rep.bench and rep.bench.per_case:
+            cases[str(rep.trial.case)].append(rep)
+    return {case: rule(ruling.id, ruling.claim, ruling.subject, own) for case, own in cases.items()}
 
 
 def exit_code(rulings: Iterable[Ruling]) -> Exit:
@@ -122,8 +157,7 @@ def exit_code(rulings: Iterable[Ruling]) -> Exit:
 
 def left_open(run: JudgedRun, declared: Mapping[str, Claim]) -> set[Trial]:
     """The trials of which one more rep may show what those so far had no chance to."""
-    rulings = (each for each in rule_on([run], declared) if each.verdict != "no_data")
-    return {trial for ruling in rulings for trial in ruling.left_open}
+    return {trial for ruling in rule_on([run], declared) for trial in ruling.left_open}
 
 
 def finished_reps(run: JudgedRun, declared: Mapping[str, Claim]) -> set[tuple[str, int]]:
@@ -152,9 +186,8 @@ def _without_reps(check: Check, where: Where, own: Sequence[Rep], *, gates: bool
         if wanted and not checks.matching(own, Where.model_construct(**{key: wanted})):
             return []
     if gates and where.case and checks.matching(own, where.model_copy(update={"case": ()})):
-        words = f"{checks.says(check)}: no trial has the case {text.listed(where.case)}"
-        return [Result(check, "unsure", words)]
-    return [Result(check, "not_run", f"{checks.says(check)}: not run")]
+        return [Result(check, "unsure", obstacle=Obstacle.NO_SUCH_CASE)]
+    return [Result(check, "not_run")]
 
 
 def _is_about_other_engines(claim: Claim, subject: Subject, measured: Sequence[Rep]) -> bool:
@@ -164,22 +197,7 @@ def _is_about_other_engines(claim: Claim, subject: Subject, measured: Sequence[R
     return any(rep.trial.engine for rep in checks.matching(subject.run.reps, claim.where))
 
 
-def _lost_failures(name: str, reps: Sequence[Rep]) -> list[str]:
-    paths = dict.fromkeys(rep.series.lost_failures.get(name) for rep in reps)
-    return [f"{path} refuted it, and is now lost" for path in paths if path]
-
-
-def _gaps(subject: Subject, reps: Sequence[Rep]) -> Iterator[str]:
-    if invalid := [rep for rep in reps if not rep.valid]:
-        why = str(invalid[0].assessment.reason).rstrip(".")
-        if invalid[0].series.unreached:
-            why = "the budget ran out before its first rep"
-        yield f"{len(invalid)} of {text.count(len(reps), 'rep')} missing or invalid ({why:.160})"
-    if subject.run.run.has("damaged"):
-        yield "the run's record of what it planned is damaged"
-
-
-def _verdict(outcomes: set[checks.Outcome], *, complete: bool, any_valid: bool) -> Verdict:
+def _verdict(outcomes: set[CheckState], *, complete: bool, any_valid: bool) -> Verdict:
     if "failed" in outcomes:
         return "not_reproduced"
     if "no_data" in outcomes or not any_valid:

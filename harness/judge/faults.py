@@ -31,7 +31,7 @@ def within(run: JudgedRun, rulings: Sequence[Ruling]) -> Iterator[Finding]:
         if ruling.run is run and ruling.claim.control and ruling.verdict == "not_reproduced":
             words = (
                 f"The experiment failed: the control of {ruling.id} did not fail as it should on "
-                f"{ruling.subject.engine_title}, so clean cells prove less. {ruling.why}"
+                f"{ruling.subject.engine_title}, so clean cells prove less."
             )
             yield Finding(finding.CONTROL_PASSED, ruling.subject, words, paths(ruling.reps))
 

@@ -3,15 +3,15 @@
 import dataclasses
 import datetime
 import hashlib
-import itertools
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal, Self
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from harness import text
+from harness.judge import pairing
 from harness.judge.claims import Ruling, Verdict
+from harness.judge.comparison import Comparison, Shift, compare
 from harness.judge.reps import Subject
 from harness.judge.stats import Rate
 from harness.model.claim import Claim
@@ -19,29 +19,19 @@ from harness.model.claim import Claim
 RATIO_SHIFT = 1.5
 """Runners differ by 10–20% from week to week, and a year of runs gives many chances to differ."""
 
-State = Verdict | Literal["measured"]
-Against = Literal["serial_loop", "threads", "waits"]
 _Facts = Mapping[str, str]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Standing:
     """A ruling without its reps, of which a year has too many to keep."""
 
     claim: Claim
     verdict: Verdict
     why: str
-    rate: Rate | None
+    measured: Rate | None
+    """The rate, if that is all there is to it."""
     lacks_evidence: bool
-
-    @classmethod
-    def of(cls, ruling: Ruling) -> Self:
-        return cls(ruling.claim, ruling.verdict, ruling.why, ruling.rate, ruling.lacks_evidence)
-
-    @property
-    def state(self) -> State:
-        is_rate = self.rate and self.verdict == "inconclusive" and not self.lacks_evidence
-        return "measured" if is_rate else self.verdict
 
     @property
     def is_trouble(self) -> bool:
@@ -50,7 +40,7 @@ class Outcome:
 
 @dataclass(frozen=True, order=True)
 class RatioKey:
-    against: Against
+    against: str
     m: int
     conn: str
 
@@ -79,6 +69,7 @@ class Kind:
     platform: str
     dispatch: str
     venv: str
+    sampler_off: bool = False
 
 
 @dataclass(frozen=True)
@@ -90,7 +81,7 @@ class Point:
     kind: Kind
     engine: str | None
     labels: Sequence[str]
-    outcomes: Mapping[str, Outcome]
+    standings: Mapping[str, Standing]
     """Of the claims that the run tested."""
     ratios: Mapping[RatioKey, Ratio]
     facts: _Facts
@@ -104,12 +95,21 @@ class Difference:
 
 
 @dataclass(frozen=True)
+class VerdictChange:
+    id: str
+    case: str | None
+    before: Standing
+    after: Standing | None
+    """`None` if it is no longer tested."""
+
+
+@dataclass(frozen=True)
 class Change:
     """What is different at one point, against the last point that tested the same thing."""
 
     before: Point
     after: Point
-    claims: Sequence[str]
+    claims: Sequence[VerdictChange]
     ratios: Sequence[RatioKey]
     also: Sequence[Difference]
 
@@ -120,6 +120,10 @@ class Track:
 
     points: Sequence[Point]
     changes: Sequence[Change]
+    compared: int
+    """How many verdicts were set against an earlier one, on the same work."""
+    not_comparable: int
+    """How many stayed the same only on other work."""
 
 
 @dataclass(frozen=True)
@@ -135,7 +139,7 @@ def kind_of(subject: Subject) -> Kind:
     setup = subject.setup
     platform = "wine" if subject.run.wine else subject.run.run.os or "unknown"
     dispatch = (setup.dispatch or "shipped") if subject.engine else ""
-    return Kind(bool(setup.reference), platform, dispatch, subject.venv or "")
+    return Kind(bool(setup.reference), platform, dispatch, subject.venv or "", bool(setup.sampler))
 
 
 def facts_of(subject: Subject) -> _Facts:
@@ -147,53 +151,110 @@ def facts_of(subject: Subject) -> _Facts:
     return {name: " and ".join(sorted(values)) for name, values in facts.items()}
 
 
-def tracks(points: Iterable[Point]) -> list[Track]:
-    """An engine continues the track of its name. A lone new one continues the last lone one's."""
-    runs: dict[tuple[Kind, str], list[Point]] = defaultdict(list)
-    for point in sorted(points, key=lambda point: (point.date, point.run)):
-        runs[point.kind, point.run].append(point)
-    groups: dict[Kind, list[list[Point]]] = defaultdict(list)
-    lone: dict[Kind, list[Point] | None] = {}
-    for (kind, _), together in runs.items():
-        for point in together:
-            group = next((each for each in groups[kind] if each[-1].engine == point.engine), None)
-            if not (group := group or (lone.get(kind) if len(together) == 1 else None)):
-                groups[kind].append(group := [])
-            group.append(point)
-        lone[kind] = group if len(together) == 1 else None
+class Tracker:
+    """Takes runs in the order of their dates, and keeps only the latest reps of each claim."""
 
-    def order(group: Sequence[Point]) -> tuple[object, ...]:
-        kind, engine = group[-1].kind, str(group[-1].engine)
-        return kind.reference, kind.dispatch != "shipped", *vars(kind).values(), engine
+    def __init__(
+        self,
+        why: Callable[[Ruling], str],
+        ratios: Callable[[Subject], Mapping[RatioKey, Ratio]],
+    ) -> None:
+        self._why, self._ratios = why, ratios
+        self._tracks: dict[Kind, list[_OpenTrack]] = defaultdict(list)
+        self._latest: dict[Kind, dict[Subject, _OpenTrack]] = defaultdict(dict)
 
-    every = sorted(itertools.chain.from_iterable(groups.values()), key=order)
-    return [Track(group, list(_changes(group))) for group in every]
+    def add(self, subjects: Sequence[Subject], rulings: Sequence[Ruling]) -> None:
+        """An engine continues the track of its name, or else that of the engine it replaces."""
+        for kind in dict.fromkeys(map(kind_of, subjects)):
+            new, latest = [x for x in subjects if kind_of(x) == kind], self._latest[kind]
+            replaced = {now: latest[was] for was, now in pairing.successors(list(latest), new)}
+            by_name = {track.points[-1].engine: track for track in self._tracks[kind]}
+            self._latest[kind] = {}
+            for subject in new:
+                if not (track := by_name.get(subject.engine) or replaced.get(subject)):
+                    self._tracks[kind].append(track := _OpenTrack(self._standing))
+                tested = {x.id: x for x in rulings if x.subject is subject and x.reps}
+                track.add(self._point(subject, tested), tested)
+                self._latest[kind][subject] = track
+
+    @property
+    def tracks(self) -> list[Track]:
+        def order(track: Track) -> tuple[object, ...]:
+            kind, engine = track.points[-1].kind, str(track.points[-1].engine)
+            return kind.reference, kind.dispatch != "shipped", *vars(kind).values(), engine
+
+        every = (each for tracks in self._tracks.values() for each in tracks)
+        closed = (Track(x.points, x.changes, x.compared, x.not_comparable) for x in every)
+        return sorted(closed, key=order)
+
+    def _standing(self, ruling: Ruling) -> Standing:
+        rate = ruling.rate if ruling.is_measured else None
+        return Standing(
+            ruling.claim, ruling.verdict, self._why(ruling), rate, ruling.lacks_evidence
+        )
+
+    def _point(self, subject: Subject, tested: Mapping[str, Ruling]) -> Point:
+        return Point(
+            *(subject.run.name, subject.run.dates[0], kind_of(subject), subject.engine),
+            labels=subject.labels,
+            standings={name: self._standing(ruling) for name, ruling in tested.items()},
+            ratios=self._ratios(subject),
+            facts=facts_of(subject),
+        )
 
 
-def _changes(points: Sequence[Point]) -> Iterator[Change]:
-    claims: dict[tuple[int, int], list[str]] = defaultdict(list)
-    ratios: dict[tuple[int, int], list[RatioKey]] = defaultdict(list)
-    for name in dict.fromkeys(name for point in points for name in point.outcomes):
-        tested = (index for index, point in enumerate(points) if name in point.outcomes)
-        for old, new in itertools.pairwise(tested):
-            if points[old].outcomes[name].state != points[new].outcomes[name].state:
-                claims[new, old].append(name)
-    for key in sorted({key for point in points for key in point.ratios}):
-        timed = (index for index, point in enumerate(points) if key in point.ratios)
-        for old, new in itertools.pairwise(timed):
-            if points[new].ratios[key].shifted_from(points[old].ratios[key]):
-                ratios[new, old].append(key)
-    for new, old in sorted(claims.keys() | ratios.keys()):
-        before, after, changed = points[old], points[new], claims[new, old]
-        also = list(_differences(before, after, changed))
-        yield Change(before, after, changed, ratios[new, old], also)
+@dataclass
+class _OpenTrack:
+    standing: Callable[[Ruling], Standing]
+    points: list[Point] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+    compared: int = 0
+    not_comparable: int = 0
+    _last_tested: dict[str, tuple[int, Ruling]] = field(default_factory=dict)
+
+    def add(self, point: Point, tested: Mapping[str, Ruling]) -> None:
+        """Each claim and ratio is set against the last point that has it."""
+        claims: dict[int, list[VerdictChange]] = defaultdict(list)
+        ratios: dict[int, list[RatioKey]] = defaultdict(list)
+        for name, (index, was) in self._last_tested.items():
+            if name in tested:
+                claims[index] += self._compare(was, tested[name])
+            elif index == len(self.points) - 1:
+                claims[index].append(VerdictChange(name, None, self.standing(was), None))
+        for key, ratio in sorted(point.ratios.items()):
+            timed = [index for index, each in enumerate(self.points) if key in each.ratios]
+            if timed and ratio.shifted_from(self.points[timed[-1]].ratios[key]):
+                ratios[timed[-1]].append(key)
+        for index, before in enumerate(self.points):
+            if claims[index] or ratios[index]:
+                also = list(_differences(before, point, claims[index]))
+                self.changes.append(Change(before, point, claims[index], ratios[index], also))
+        self._last_tested |= {name: (len(self.points), each) for name, each in tested.items()}
+        self.points.append(point)
+
+    def _compare(self, was: Ruling, now: Ruling) -> Iterator[VerdictChange]:
+        for each in compare(was, now, over_time=True):
+            if _has_changed(each):
+                before, after = map(self.standing, each.telling)
+                yield VerdictChange(now.id, each.case, before, after)
+                self.compared += 1
+            elif each.after.verdict != "no_data":
+                self.compared += not each.barrier
+                self.not_comparable += bool(each.barrier)
 
 
-def _differences(before: Point, after: Point, claims: Sequence[str]) -> Iterator[Difference]:
-    for name in claims:
-        old, new = (point.outcomes[name].claim.definition for point in (before, after))
+def _has_changed(comparison: Comparison) -> bool:
+    was, now = comparison.telling
+    return comparison.shift is not Shift.SAME or was.is_measured != now.is_measured
+
+
+def _differences(
+    before: Point, after: Point, changes: Sequence[VerdictChange]
+) -> Iterator[Difference]:
+    for each in {change.id: change for change in changes}.values():
+        old, new = each.before.claim.definition, (each.after or each.before).claim.definition
         if old != new:
-            yield Difference(f"the definition of {name}", _digest(old), _digest(new))
+            yield Difference(f"the definition of {each.id}", _digest(old), _digest(new))
     for name in dict.fromkeys([*after.facts, *before.facts]):
         if before.facts.get(name) != after.facts.get(name):
             yield Difference(name, before.facts.get(name), after.facts.get(name))

@@ -87,6 +87,11 @@ class Rep:
         return self.series.setup.sampler == "off" or bool(self.metrics.get("sampler_off"))
 
     @property
+    def is_timed(self) -> bool:
+        """Whether its times count: it did all its work, on the engine as its subject names it."""
+        return self.status == "ok" and self.sampler_off == (self.series.setup.sampler == "off")
+
+    @property
     def unavailable(self) -> bool:
         return self.attempt is None and self.series.unavailable is not None
 
@@ -277,7 +282,7 @@ def judge_run(run: Run, benches: Experiments, *, sets_exit_code: bool = True) ->
     failed: list[Rep] = []
     others: list[Attempt] = []
     for series in run.series:
-        others += [attempt for attempt in series.attempts if not _is_current(attempt, series)]
+        others += [attempt for attempt in series.attempts if not series.counts(attempt)]
         for rep, counts in _reps_of(series, benches.get(series.trial.bench)):
             (reps if counts else failed).append(rep)
     return JudgedRun(
@@ -315,7 +320,7 @@ def _reps_of(series: Series, bench: Experiment | None) -> Iterator[tuple[Rep, bo
     """Each attempt and each missing rep, and whether it counts. Every valid attempt does."""
     attempts = defaultdict(list)
     for attempt in series.attempts:
-        if _is_current(attempt, series):
+        if series.counts(attempt):
             attempts[attempt.rep].append(
                 Rep(series, attempt.rep, attempt, assess(attempt, bench), bench)
             )
@@ -329,11 +334,6 @@ def _reps_of(series: Series, bench: Experiment | None) -> Iterator[tuple[Rep, bo
             missing = Assessment("invalid", series.unavailable or "not run")
             tried.append(Rep(series, number, None, missing, bench))
         yield from ((rep, rep.valid or (is_gap and rep is tried[-1])) for rep in tried)
-
-
-def _is_current(attempt: Attempt, series: Series) -> bool:
-    setup = attempt.setup
-    return setup is None or (attempt.trial == series.trial and setup.satisfies(series.setup))
 
 
 def _order(rep: Rep) -> tuple[object, ...]:

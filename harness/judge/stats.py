@@ -27,7 +27,7 @@ RACE_REPS = math.ceil(math.log(ALPHA, 0.5))
 _FEWEST_FOR_INTERVAL = 6
 _MOST_FOR_EXACT = 8
 
-Outcome = Literal["lower", "higher", "no clear difference", "too few reps"]
+Direction = Literal["lower", "higher", "no clear difference", "too few reps"]
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Rate:
 
 @dataclass(frozen=True)
 class Comparison:
-    outcome: Outcome
+    outcome: Direction
     """How the first sample stands to the second."""
     p: float | None = None
 

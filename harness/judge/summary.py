@@ -1,19 +1,21 @@
 """Judge any number of runs: the stages of judging, in order."""
 
+import dataclasses
+import functools
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from harness import text
 from harness.errors import Exit
-from harness.judge import claims, diff, faults, finding
+from harness.judge import claims, diff, faults, finding, likeness, pairing
 from harness.judge.baseline import Baseline, against_baseline
 from harness.judge.claims import Ruling, rule_on
 from harness.judge.finding import Diagnosis, Finding
 from harness.judge.reps import JudgedRun, judge_run
 from harness.model.bench import Experiments
 from harness.model.claim import Claim, corrected
-from harness.model.run import Run
+from harness.model.run import Run, Series
 from harness.model.trial import Trial
 
 
@@ -40,19 +42,41 @@ class Summary:
     absent: Sequence[str]
     """What should have been among the runs and is not."""
     fail_on_change: bool = False
+    selected: Sequence[Trial] | None = None
+    """The work that a command was asked to do. Only that sets its exit code."""
+    changed: Sequence[Finding] = ()
+    """The findings that are changes against the baseline."""
+
+    @functools.cached_property
+    def deciding(self) -> list[Ruling]:
+        """The rulings that set the exit code. Only of these may a report say that they do."""
+        rulings = self.rulings if self.selected is None else rule_on(self._own, self.claims)
+        return [each for each in rulings if each.claim.gates and each.run.sets_exit_code]
+
+    @functools.cached_property
+    def _own(self) -> list[JudgedRun]:
+        own = [run for run in self.runs if run.sets_exit_code]
+        return own if self.selected is None else [run.only(self.selected) for run in own]
 
     @property
     def exit_code(self) -> Exit:
         """A failure comes before missing evidence."""
-        code = claims.exit_code(ruling for ruling in self.rulings if ruling.run.sets_exit_code)
-        codes = code, Exit.NO_EVIDENCE if self.gaps else Exit.OK, self.change_code
+        missing = Exit.NO_EVIDENCE if self.gaps else Exit.OK
+        codes = claims.exit_code(self.deciding), missing, self.change_code
         return min(filter(None, codes), default=Exit.OK)
+
+    @property
+    def rest_code(self) -> Exit:
+        """What `report --check` makes of the whole folder, selected or not."""
+        return dataclasses.replace(self, selected=None).exit_code
 
     @property
     def change_code(self) -> Exit:
         """The part of the exit code that `--fail-on-change` sets."""
         if not self.fail_on_change:
             return Exit.OK
+        if self.changed:
+            return Exit.CLAIM_FAILED
         code = self.baseline.exit_code if self.baseline else Exit.NO_EVIDENCE
         return code or (Exit.NO_EVIDENCE if self.absent else Exit.OK)
 
@@ -60,10 +84,14 @@ class Summary:
     def gaps(self) -> list[str]:
         """Evidence that is lacking whatever the claims need."""
         gaps = [f"no run of {name} arrived" for name in self.absent]
-        for run in (run for run in self.runs if run.sets_exit_code):
-            gaps += [each.text for each in run.run.notices if each.kind in {"damaged", "missing"}]
-            gaps += {str(rep.series.unavailable): None for rep in run.reps if rep.unavailable}
-        return gaps
+        reps = [rep for run in self._own for rep in run.reps]
+        if self.selected is None:
+            notices = (each for run in self._own for each in run.run.notices)
+            gaps += [each.text for each in notices if each.kind in {"damaged", "missing"}]
+        else:
+            reached = {rep.trial.folder for rep in reps if not rep.series.unreached}
+            gaps += [f"{x.title} was not run" for x in self.selected if x.folder not in reached]
+        return [*gaps, *{str(rep.series.unavailable): None for rep in reps if rep.unavailable}]
 
     def is_shipped(self, name: str) -> bool:
         """Whether it tests what the shipped claim of that name does. It may gate differently."""
@@ -81,7 +109,7 @@ class Summary:
         return (
             self.is_shipped(ruling.id)
             and self.rules.shipped[ruling.id].group == "published"
-            and ruling.subject.is_as_shipped
+            and (ruling.subject.is_as_shipped or not ruling.subject.engine)
             and not ruling.run.wine
             and bool(ruling.reps)
             and all(
@@ -112,31 +140,45 @@ def summarise(
     *,
     baseline: Sequence[Run] = (),
     pairs: Sequence[tuple[str, str]] = (),
-    expected: Sequence[Trial] = (),
+    expected: Mapping[Trial, int] | None = None,
     published: Sequence[Run] = (),
     fail_on_change: bool = False,
+    selected: Sequence[Trial] | None = None,
 ) -> Summary:
-    """`published` runs join the diff, and set no exit code."""
+    """`expected` has the reps that each trial must have. `published` runs set no exit code."""
     benches = rules.benches
     own = [judge_run(run, benches) for run in runs]
     judged = [*(judge_run(run, benches, sets_exit_code=False) for run in published), *own]
+    earlier = [judge_run(run, benches) for run in baseline]
     declared, findings = _claims_for(runs, rules)
     rulings = rule_on(judged, declared)
     diagnoses = [bench for bench in benches.values() if isinstance(bench, Diagnosis)]
-    findings += diff.findings(judged)
+
+    def between(subjects: Iterable[pairing.Pair]) -> list[Finding]:
+        return [each for pair in subjects for bench in diagnoses for each in bench.compare(*pair)]
+
+    findings += likeness.findings(judged)
+    findings += likeness.copied_runs(judged, earlier)
     for run in judged:
         for bench in diagnoses:
             findings += bench.diagnose(run, judged)
         findings += faults.within(run, rulings)
-    absent = list(dict.fromkeys(_absent(expected, own)))
+    for lineup in pairing.lineups(judged):
+        findings += between(pairing.pairs_within(lineup))
+    absent = list(dict.fromkeys(_absent(expected or {}, own)))
     findings += [Finding(finding.MISSING, None, f"No run of {name} arrived.") for name in absent]
-    compared = None
+    compared, since = None, []
     if baseline:
-        before = rule_on([judge_run(run, benches) for run in baseline], declared)
-        compared = against_baseline(before, [r for r in rulings if r.run in own], pairs)
-    rows = diff.diff(judged, rulings)
+        now = [ruling for ruling in rulings if ruling.run in own]
+        compared = against_baseline(rule_on(earlier, declared), now, pairs)
+        since = between(compared.pairs)
     return Summary(
-        rules, judged, declared, rulings, rows, findings, compared, absent, fail_on_change
+        *(rules, judged, declared, rulings, diff.diff(judged, rulings), [*findings, *since]),
+        baseline=compared,
+        absent=absent,
+        fail_on_change=fail_on_change,
+        selected=selected,
+        changed=[each for each in since if each.kind.is_change],
     )
 
 
@@ -172,15 +214,19 @@ def _claims_for(runs: Sequence[Run], rules: JudgingRules) -> tuple[dict[str, Cla
     return declared, findings
 
 
-def _absent(expected: Sequence[Trial], runs: Sequence[JudgedRun]) -> Iterator[str]:
-    arrived = defaultdict(list)
+def _absent(expected: Mapping[Trial, int], runs: Sequence[JudgedRun]) -> Iterator[str]:
+    arrived: dict[tuple[object, ...], list[Series]] = defaultdict(list)
     for series in (series for run in runs if not run.wine for series in run.run.series):
-        arrived[series.trial.os, series.trial.engine, series.trial.venv].append(series.trial)
+        arrived[series.trial.os, series.trial.engine, series.trial.venv].append(series)
     oses = {os for os, *_ in arrived}
-    for trial in expected:
+    for trial, reps in expected.items():
         present = arrived.get((trial.os, trial.engine, trial.venv), [])
+        same = [series for series in present if trial.same_work(series.trial)]
         if trial.engine and not present:
             venv = f" with venv {trial.venv}" if trial.venv else ""
             yield f"{trial.engine}{venv} on {trial.os}"
-        elif trial.os in oses and not any(map(trial.same_work, present)):
+        elif trial.os in oses and not same:
             yield f"{trial.title} on {trial.os}"
+        # Each claim asks for itself whether a trial that stopped early has enough reps.
+        elif same and not any(x.stopped_early or x.reps >= reps for x in same):
+            yield f"{trial.title} on {trial.os} with {text.count(reps, 'rep')}"

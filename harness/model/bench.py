@@ -70,6 +70,10 @@ COMMON_METRICS: Mapping[str, Metric] = {
     "latencies_ms": Metric("Each document's time", "ms", list),
     "n_ok": amount("Documents finished"),
     "n_err": amount("Documents failed"),
+    "host_processes": amount("Processes on the host"),
+    "scan_ms": amount("One scan of the host's processes", "ms"),
+    "server_lag_ms": amount("The idle server's answer to a ping", "ms"),
+    "sampler_off": Metric("The resource sampler was off", kind=bool),
     "lc_version": Metric("LangChain's version", kind=str),
 }
 """What the driver records and the judge counts, for any bench."""
@@ -86,6 +90,8 @@ class Variant:
     By default a variant named `engine` is the subject, and any other a peer."""
     deterministic: bool = False
     """No race can change what it finds, so `--until-settled` takes one rep of it as enough."""
+    timed: bool = True
+    """Its speed is a result. If not, it runs with the engine's sampler off on a busy host."""
 
 
 @dataclass(frozen=True)
@@ -111,11 +117,15 @@ class Experiment:
     """What it tests, in a few plain words."""
     optional: bool = False
     """It runs only where a profile or `--bench` names it."""
+    races_only_by_dispatch: bool = False
+    """Only the engine's threads can race in its subject, so a forced dispatch settles it."""
     per_case: bool = False
     """Each `case` is a thing under test of its own, and is compared only with itself."""
     inputs: Callable[[Any, Trial], Iterable[Path | str]] = lambda *_: ()
     """What else a trial's result depends on, given its settings: files, folders and facts.
     When one changes, a resume repeats the trial."""
+    variables: Callable[[Any, Trial], Iterable[str]] = lambda *_: ()
+    """The environment variables that its pipes need, by name. Engines from 3.5 pass no others."""
     secrets: Callable[[Any], Iterable[str]] = lambda _: ()
     """Values to remove from all that is stored or shown, given its settings."""
 

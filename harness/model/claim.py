@@ -134,6 +134,7 @@ _FORMAT_2_CLAIMS = {
     "langchain-in-process-crash": ("dc523788", "15425e99"),
     "langchain-shared-dict": ("67225d49", "ebc333cd"),
     "langchain-with-care": ("982a115d", "8cb73ca9"),
+    "node-keeps-documents-apart": ("c090f7cd", "6f1c1220"),
 }
 """Digests of the definition and the wording that each shipped claim had in those formats."""
 

@@ -86,6 +86,11 @@ class Series:
     """Its results had a say in how many reps it got, so a fixed-sample test is not valid."""
     stop: Stop | None = None
 
+    def counts(self, attempt: Attempt) -> bool:
+        """Not if it was made with another node, engine build or parameters."""
+        setup = attempt.setup
+        return setup is None or (attempt.trial == self.trial and setup.satisfies(self.setup))
+
     @property
     def stopped_early(self) -> bool:
         return self.stop is not None and self.stop.why != "ceiling"

@@ -9,7 +9,7 @@ from harness.judge.claims import Ruling
 from harness.judge.diff import Row
 from harness.judge.reps import JudgedRun, Label, Subject
 from harness.judge.summary import Summary
-from harness.report import names
+from harness.report import comparisons, names
 from harness.report.parts import Headline, presentations
 
 _MOST_SENTENCES = 5
@@ -135,9 +135,9 @@ def _baseline(summary: Summary) -> Iterator[Headline]:
     else:
         words = "Nothing could be compared with the baseline"
     if summary.fail_on_change and baseline.gaps and (baseline.changes or baseline.compared):
-        words += f"; but {'; '.join(baseline.gaps[:2])}"
-    if baseline.unpaired:
-        words += f"; there was no counterpart for {text.listed(baseline.unpaired, 4)}"
+        words += f"; but {'; '.join(comparisons.baseline_gaps(baseline)[:2])}"
+    if unpaired := comparisons.unpaired(baseline):
+        words += f"; there was no counterpart for {text.listed(unpaired, 4)}"
     yield Headline(f"{words}.", 11)
 
 

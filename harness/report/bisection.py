@@ -8,9 +8,11 @@ from typing import Any
 
 from harness import text
 from harness.errors import Exit
-from harness.judge.bisection import Bisection, highest_rate
+from harness.judge.bisection import Bisection
 from harness.judge.claims import Ruling
+from harness.judge.stats import rate_bound
 from harness.model.claim import Claim
+from harness.report.reasons import why
 from harness.report.render import plain
 
 
@@ -64,7 +66,7 @@ class Account:
             "engine": ruling.subject.engine,
             "labels": ruling.subject.labels,
             "verdict": ruling.verdict,
-            "why": plain(ruling.why),
+            "why": plain(why(ruling)),
             "reps": rate.n if rate else None,
             "failed": rate.hits if rate else None,
         }
@@ -104,7 +106,7 @@ class Account:
         )
         yield self._counts(first, last)
         if not rates[first].hits:
-            percent = math.ceil(100 * highest_rate(min(rates[first].n, rates[last].n)))
+            percent = math.ceil(100 * rate_bound(min(rates[first].n, rates[last].n)))
             yield (
                 f"With 95% confidence, that rules out a failure in more than {percent}% of reps. "
                 "To look for a rarer one, raise --reps."
@@ -124,4 +126,4 @@ class Account:
     def _why_skipped(self, build: int) -> str:
         ruling = self.rulings[build]
         causes = (rep.series.unavailable for rep in ruling.reps if rep.series.unavailable)
-        return next(causes, f"it neither failed nor passed. {ruling.why}")
+        return next(causes, f"it neither failed nor passed. {why(ruling)}")

@@ -14,7 +14,7 @@ from harness.judge.diff import Row
 from harness.judge.finding import Finding
 from harness.judge.reps import JudgedRun, Rep
 from harness.judge.summary import Summary
-from harness.report import answer
+from harness.report import answer, comparisons, reasons
 from harness.report.details import phases_before_report
 from harness.report.render import plain
 from harness.store.redact import redact_all
@@ -55,9 +55,9 @@ def document(summary: Summary) -> dict[str, Any]:
         "baseline": baseline
         and {
             "pairs": [{"baseline": old.title, "now": new.title} for old, new in baseline.pairs],
-            "unpaired": baseline.unpaired,
+            "unpaired": comparisons.unpaired(baseline),
             "compared": baseline.compared,
-            "gaps": baseline.gaps,
+            "gaps": comparisons.baseline_gaps(baseline),
         },
         "findings": [_finding(finding) for finding in summary.findings],
         "reps": [_rep(run, rep) for run, rep, is_begun in begun if is_begun],
@@ -141,7 +141,7 @@ def as_junit(summary: Summary) -> str:
                 outcome = "failure"
             else:
                 outcome = "error" if gates and ruling.lacks_evidence else "skipped"
-            words = plain(f"{ruling.verdict}: {ruling.why}")
+            words = plain(f"{ruling.verdict}: {reasons.why(ruling)}")
             attributes = {} if outcome == "system-out" else {"message": words}
             ElementTree.SubElement(case, outcome, attributes).text = words
     if summary.baseline and summary.fail_on_change:
@@ -165,10 +165,10 @@ def as_junit(summary: Summary) -> str:
 
 def _add_changes(suite: ElementTree.Element, baseline: Baseline) -> None:
     outcomes = {"regressed": "failure", "unproven": "error", "none": "skipped"}
-    cases = [(gap, "error", gap) for gap in baseline.gaps]
+    cases = [(gap, "error", gap) for gap in comparisons.baseline_gaps(baseline)]
     for change in baseline.changes:
         was, now = change.before, change.after
-        words = f"was {was.verdict}, and is now {now.verdict}: {now.why}"
+        words = f"was {was.verdict}, and is now {now.verdict}: {reasons.why(now)}"
         cases.append((f"{now.id} on {now.subject.title}", outcomes[change.effect], words))
     for name, outcome, words in cases:
         case = ElementTree.SubElement(suite, "testcase", classname="baseline", name=plain(name))
@@ -200,7 +200,7 @@ def _claim(ruling: Ruling) -> dict[str, Any]:
         "engine": ruling.subject.engine,
         "venv": ruling.subject.venv,
         "verdict": ruling.verdict,
-        "why": ruling.why,
+        "why": reasons.why(ruling),
         "gates": ruling.claim.gates,
         "wording": ruling.claim.wording,
         "published": ruling.claim.published,
@@ -214,7 +214,7 @@ def _row(row: Row) -> dict[str, Any]:
         "engines": {each.run.name: each.engine for each in subjects},
         "subjects": [{"run": s.run.name, "engine": s.engine, "venv": s.venv} for s in subjects],
         "state": row.state,
-        "why": row.why,
+        "why": comparisons.why_row(row),
         "differences": [vars(each) for each in row.differences],
         "about": row.about,
     }

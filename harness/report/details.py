@@ -5,7 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from harness import text
-from harness.judge import diff, stats
+from harness.judge import likeness, pairing, stats
+from harness.judge.comparison import RECORDED
 from harness.judge.reps import JudgedRun, Rep, by_trial, values
 from harness.judge.summary import Summary
 from harness.model.clock import PHASES
@@ -44,7 +45,7 @@ _OF_BUILD: Mapping[str, Callable[[Build], object]] = {
 
 def measurements(summary: Summary) -> Section:
     """Trials share a row only if their conn mode, M and parameters are the same."""
-    by_name = any(len(diff.by_engine(run)) > 1 for run in summary.runs)
+    by_name = any(len(pairing.by_engine(run.subjects)) > 1 for run in summary.runs)
     trials: dict[Trial, _Sides] = defaultdict(dict)
     for run in summary.runs:
         for trial, reps in by_trial(run.reps).items():
@@ -115,7 +116,7 @@ def _rows(trial: Trial, sides: _Sides, runs: Sequence[JudgedRun]) -> Iterator[li
     title = dataclasses.replace(trial, bench="", engine=engine, venv=venv).title
     if trial.params:
         title += f", with {trial.written_params}"
-    if unlike := diff.differences({run.name: reps for run, reps in sides.items()}):
+    if unlike := likeness.differences({run.name: reps for run, reps in sides.items()}, RECORDED):
         title += f" (the runs differ in {text.listed(unlike)})"
     columns, first = [sides.get(run, []) for run in runs], next(iter(sides.values()))[0]
     yield [title, "Reps", *map(_statuses, columns)]

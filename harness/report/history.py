@@ -9,9 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from harness import text
-from harness.judge.history import RATIO_SHIFT, Change, Difference, History, Point, Track
+from harness.judge.history import (
+    RATIO_SHIFT,
+    Change,
+    Difference,
+    History,
+    Point,
+    Track,
+    VerdictChange,
+)
 from harness.model.trial import OS_NAMES
-from harness.report import strips
+from harness.report import names, strips
 from harness.report.page import style_sheet
 from harness.report.render import plain, render
 from harness.report.strips import Strip, day
@@ -19,11 +27,6 @@ from harness.store import disk
 
 _IN_THE_OPENING = 3
 _CAUSES_SHOWN = 8
-_AS_A_VERB = {
-    "inconclusive": "is inconclusive",
-    "no data": "has no data",
-    "a measured rate": "is a measured rate",
-}
 _STALE = datetime.timedelta(days=10)
 """Of weekly runs, one that is this much older than the newest has missed a week."""
 
@@ -80,7 +83,9 @@ def opening(history: History) -> list[str]:
         lines[0] += " All used the bundled stand-in engine, which is not RocketRide."
     lines += [_tally(tracks), *_trends(tracks)]
     if history.left_out:
-        lines.append(f"That leaves out {text.count(history.left_out, 'run')} with no result.")
+        lines.append(
+            f"That leaves out {text.count(history.left_out, 'run')} with no result of their own."
+        )
     if failing := [track for track in tracks if _fails_a_gate(track.points[-1])]:
         where = text.listed((_title(track, tracks) for track in failing), 3)
         lines.append(f"A required claim does not hold in the latest run of {where}.")
@@ -113,7 +118,7 @@ def _point_entry(point: Point) -> dict[str, Any]:
         "engine": point.engine,
         "venv": point.kind.venv or None,
         "labels": point.labels,
-        "verdicts": {name: outcome.verdict for name, outcome in point.outcomes.items()},
+        "verdicts": {name: each.verdict for name, each in point.standings.items()},
         "ratios": [
             {**vars(key), "ratio": round(ratio.value, 4), "start_up_s": ratio.start_up_s}
             for key, ratio in point.ratios.items()
@@ -128,8 +133,13 @@ def _change_entry(change: Change) -> dict[str, Any]:
         "date": new.date.isoformat(),
         "previous": old.run,
         "claims": [
-            {"id": name, "before": old.outcomes[name].verdict, "after": new.outcomes[name].verdict}
-            for name in change.claims
+            {
+                "id": each.id,
+                "case": each.case,
+                "before": each.before.verdict,
+                "after": each.after.verdict if each.after else "no_data",
+            }
+            for each in change.claims
         ],
         "ratios": [
             {**vars(key), "before": old.ratios[key].value, "after": new.ratios[key].value}
@@ -140,12 +150,14 @@ def _change_entry(change: Change) -> dict[str, Any]:
 
 
 def _tally(tracks: Sequence[Track]) -> str:
-    if not any(_compares_a_claim(track) for track in tracks):
-        return "No claim was tested twice on one OS and engine, so no verdict was compared."
+    if not any(track.compared or track.changes for track in tracks):
+        return "No claim was tested twice on one OS, engine and work, so no verdict was compared."
     changes = [change for track in tracks for change in track.changes]
     verdicts = sum(len(change.claims) for change in changes)
     shifts = sum(bool(change.ratios) for change in changes)
     words = f"A verdict changed {_times(verdicts)}." if verdicts else "No verdict changed."
+    if unlike := sum(track.not_comparable for track in tracks):
+        words += f" {text.count(unlike, 'verdict')} could not be compared, as the work differed."
     return f"{words} The speed shifted {_times(shifts)}." if shifts else words
 
 
@@ -153,19 +165,26 @@ def _trends(tracks: Sequence[Track]) -> Iterator[str]:
     """The changes that matter most: on RocketRide itself, of a required claim, and lasting."""
     found = []
     for track in tracks:
-        for name in dict.fromkeys(name for change in track.changes for name in change.claims):
-            changes = [change for change in track.changes if name in change.claims]
-            outcome = changes[-1].after.outcomes[name]
-            is_regression = outcome.claim.gates and outcome.verdict != "reproduced"
-            rank = not _is_rocketride(track), not is_regression, len(changes)
-            found.append((rank, track, name, changes))
+        by_claim: dict[object, list[tuple[Change, VerdictChange]]] = defaultdict(list)
+        for change in track.changes:
+            for each in change.claims:
+                by_claim[each.id, each.case].append((change, each))
+        for changes in by_claim.values():
+            last = changes[-1][1]
+            holds = last.after and last.after.verdict == "reproduced"
+            rank = (
+                not _is_rocketride(track),
+                bool(holds) or not last.before.claim.gates,
+                len(changes),
+            )
+            found.append((rank, track, changes))
     places: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for _, track, name, changes in sorted(found, key=lambda entry: entry[0]):
-        last = changes[-1]
-        outcome = last.after.outcomes[name]
-        words = strips.verdict(outcome).words
-        what = f"Since {day(last.after)}, {strips.quoted(outcome)} {_AS_A_VERB.get(words, words)}"
-        more = f"It changed {_times(len(changes))} in all." if changes[1:] else _also(last.also, 2)
+    for _, track, changes in sorted(found, key=lambda entry: entry[0]):
+        change, last = changes[-1]
+        what = f"On {day(change.after)}, {_went(last)}"
+        more = (
+            f"It changed {_times(len(changes))} in all." if changes[1:] else _also(change.also, 2)
+        )
         places[what, more].append(_title(track, tracks))
     for (what, more), titles in list(places.items())[:_IN_THE_OPENING]:
         yield f"{what} for {text.listed(titles, 3)}. {more}"
@@ -194,12 +213,7 @@ def _panel(track: Track, tracks: Sequence[Track]) -> Panel:
 
 def _told(change: Change) -> list[str]:
     old, new = change.before, change.after
-    verdicts = (
-        f"{strips.quoted(new.outcomes[name])} went from "
-        f"“{strips.verdict(old.outcomes[name]).words}” to "
-        f"“{strips.verdict(new.outcomes[name]).words}”. {new.outcomes[name].why}"
-        for name in change.claims
-    )
+    verdicts = (f"{_went(x)}. {x.after.why if x.after else ''}".strip() for x in change.claims)
     ratios = [
         f"{strips.ratio_title(key)} went from {strips.times(old.ratios[key].value)} to "
         f"{strips.times(new.ratios[key].value)}."
@@ -208,6 +222,14 @@ def _told(change: Change) -> list[str]:
     if ratios[2:]:
         ratios[1:] = [f"{len(ratios) - 1} other ratios shifted too."]
     return [*verdicts, *ratios]
+
+
+def _went(change: VerdictChange) -> str:
+    claim = names.quoted((change.after or change.before).claim.wording)
+    before, after = (strips.verdict(each).words for each in (change.before, change.after))
+    return (
+        f"{claim}{f' for {change.case}' if change.case else ''} went from “{before}” to “{after}”"
+    )
 
 
 def _also(differences: Sequence[Difference], most: int = _CAUSES_SHOWN) -> str:
@@ -232,6 +254,8 @@ def _title(track: Track, tracks: Sequence[Track]) -> str:
     else:
         forced = kind.dispatch != "shipped"
         engine = f"RocketRide (forced to {kind.dispatch} threads)" if forced else "RocketRide"
+    if kind.sampler_off:
+        engine += " with its sampler off"
     if sum(each.points[0].kind == kind for each in tracks) > 1:
         engine += f" {last.engine}"
     venv = f", in the venv {kind.venv}" if kind.venv else ""
@@ -253,19 +277,8 @@ def _times(count: int) -> str:
 
 def _is_rocketride(track: Track) -> bool:
     kind = track.points[0].kind
-    return not kind.reference and kind.dispatch == "shipped"
+    return not kind.reference and kind.dispatch == "shipped" and not kind.sampler_off
 
 
 def _fails_a_gate(point: Point) -> bool:
-    return any(o.claim.gates and o.verdict == "not_reproduced" for o in point.outcomes.values())
-
-
-def _compares_a_claim(track: Track) -> bool:
-    """Two runs without evidence do not show that nothing changed."""
-    tested = [
-        name
-        for point in track.points
-        for name, outcome in point.outcomes.items()
-        if outcome.verdict != "no_data"
-    ]
-    return len(tested) > len(set(tested)) or any(change.claims for change in track.changes)
+    return any(o.claim.gates and o.verdict == "not_reproduced" for o in point.standings.values())

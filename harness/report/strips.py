@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from harness import text
-from harness.judge.history import Change, Outcome, Point, RatioKey, Track
-from harness.report import names
+from harness.judge.history import Change, Point, RatioKey, Standing, Track
 from harness.report.parts import Entry
+from harness.report.wording import verdict_entry
 
 _AGAINST = {
     "serial_loop": "a LangChain loop",
@@ -58,19 +58,19 @@ class Strip:
 def of_claims(track: Track, anchors: Sequence[str]) -> Iterator[Strip]:
     """`anchors` are those of the track's changes."""
     points = track.points
-    latest = {name: outcome for point in points for name, outcome in point.outcomes.items()}
-    for name, outcome in latest.items():
+    latest = {name: standing for point in points for name, standing in point.standings.items()}
+    for name, standing in latest.items():
         marks = [
             _mark(track, change, anchor)
             for change, anchor in zip(track.changes, anchors, strict=True)
-            if name in change.claims
+            if any(each.id == name for each in change.claims)
         ]
         yield Strip(
-            outcome.claim.wording,
-            f"{name}, required" if outcome.claim.gates else name,
-            verdict(points[-1].outcomes.get(name)),
+            standing.claim.wording,
+            f"{name}, required" if standing.claim.gates else name,
+            verdict(points[-1].standings.get(name)),
             marks,
-            stands_out=bool(marks) or name not in points[-1].outcomes or outcome.is_trouble,
+            stands_out=bool(marks) or name not in points[-1].standings or standing.is_trouble,
             bars=list(_bars(points, name)),
         )
 
@@ -109,30 +109,21 @@ def of_ratios(track: Track, anchors: Sequence[str]) -> Iterator[Strip]:
         )
 
 
-def verdict(outcome: Outcome | None) -> Entry:
-    if outcome is None:
-        return Entry("not run", "absent")
-    group = outcome.claim.group
-    yes, no = ("passes", "fails") if group == "node" else ("holds", "does not hold")
-    if outcome.state == "measured" and outcome.rate:
-        share = f"seen in {outcome.rate.hits} of {text.count(outcome.rate.n, 'rep')}"
-        return Entry("a measured rate", "neutral", share)
-    return {
-        # That LangChain fails as it was said to is no praise.
-        "reproduced": Entry(yes, "neutral" if group == "langchain" else "good"),
-        "not_reproduced": Entry(no, "bad"),
-        "inconclusive": Entry("inconclusive", "unsure"),
-        "no_data": Entry("no data", "unsure"),
-    }[outcome.verdict]
+def verdict(standing: Standing | None) -> Entry:
+    if standing and (rate := standing.measured):
+        return Entry(
+            "a measured rate", "neutral", f"seen in {rate.hits} of {text.count(rate.n, 'rep')}"
+        )
+    return (
+        verdict_entry(standing.verdict, standing.claim.group)
+        if standing
+        else verdict_entry(None, None)
+    )
 
 
 def ratio_title(key: RatioKey) -> str:
     pool = text.count(key.m, "warm pipeline") + (f" ({key.conn})" if key.conn else "")
     return f"The time of {pool} against {_AGAINST[key.against]}"
-
-
-def quoted(outcome: Outcome) -> str:
-    return names.quoted(outcome.claim.wording)
 
 
 def times(ratio: float) -> str:
@@ -147,12 +138,12 @@ def _bars(points: Sequence[Point], name: str) -> Iterator[Bar]:
     step = 100 / len(points)
 
     def look(index: int) -> tuple[Entry, float]:
-        outcome = points[index].outcomes.get(name)
-        if outcome is None:
+        standing = points[index].standings.get(name)
+        if standing is None:
             return verdict(None), 0
-        if outcome.state == "measured" and outcome.rate:
-            return verdict(outcome), max(_LEAST_HEIGHT, 100 * outcome.rate.hits // outcome.rate.n)
-        return verdict(outcome), _HEIGHTS[outcome.verdict]
+        if rate := standing.measured:
+            return verdict(standing), max(_LEAST_HEIGHT, 100 * rate.hits // rate.n)
+        return verdict(standing), _HEIGHTS[standing.verdict]
 
     for (entry, height), group in itertools.groupby(range(len(points)), look):
         run = list(group)

@@ -5,7 +5,7 @@ import rich.table
 from rich.console import Console
 from rich.text import Text
 
-from harness.report import answer
+from harness.report import answer, reasons
 from harness.report.page import Page
 from harness.report.parts import Entry, Table
 from harness.report.render import plain
@@ -38,7 +38,7 @@ def show(page: Page, console: Console, next_command: str = "") -> None:
             console.print(plain(line))
     gating = (x for x in page.summary.rulings if x.claim.gates and x.claim.group != "node")
     for ruling in [each for each in gating if each.verdict == "not_reproduced"][:_MOST_FAILURES]:
-        words = f"{ruling.id} failed on {ruling.subject.title}. {ruling.why}"
+        words = f"{ruling.id} failed on {ruling.subject.title}. {reasons.why(ruling)}"
         console.print(plain(words), style="red")
 
 

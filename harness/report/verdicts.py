@@ -7,13 +7,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from harness import text
-from harness.judge import checks, diff
+from harness.judge import checks, diff, pairing
 from harness.judge.claims import Ruling
 from harness.judge.finding import Finding
 from harness.judge.reps import Subject, by_trial, values
 from harness.judge.summary import Summary
 from harness.model.claim import Claim
-from harness.report import names
+from harness.report import comparisons, names, reasons
 from harness.report.parts import Cells, Entry, Table
 
 _GROUPS = {
@@ -58,7 +58,7 @@ class Account:
 
 def tables(summary: Summary) -> list[Table]:
     """Runs stand side by side for each engine that they share, and any other engines after them."""
-    lineups = diff.lineups(summary.runs) if len(summary.runs) > 1 else []
+    lineups = pairing.lineups(summary.runs) if len(summary.runs) > 1 else []
     groups = [lineup for lineup in lineups if len(lineup) > 1]
     featured = names.featured(summary)
     groups.sort(key=lambda lineup: lineup[0] not in featured)
@@ -76,7 +76,7 @@ def verdict(ruling: Ruling, summary: Summary) -> Entry:
     claim, link, detail = ruling.claim, _anchor(ruling.id, summary), _measured(ruling)
     if ruling.rate and ruling.verdict == "inconclusive" and not ruling.lacks_evidence:
         share = f"{ruling.rate.hits} of {text.count(ruling.rate.n, 'rep')}"
-        what = next(checks.says(result.check) for result in ruling.results if result.rate)
+        what = next(reasons.says(result.check) for result in ruling.results if result.rate)
         return Entry(f"{what} in {share}", "neutral", "A measured rate", link)
     if ruling.verdict in {"inconclusive", "no_data"}:
         words = ruling.verdict.replace("_", " ")
@@ -104,7 +104,7 @@ def explanations(summary: Summary) -> list[Account]:
     accounts = [
         dataclasses.replace(
             _account(row.rulings, summary, _comparison(row)),
-            engines=row.engine_title if several else "",
+            engines=comparisons.engine_title(row) if several else "",
         )
         for row in rows
     ]
@@ -123,7 +123,7 @@ def evidence(summary: Summary) -> list[Account]:
             rulings[ruling.id].append(ruling)
     notes = defaultdict(list)
     for row in summary.diff:
-        if len(row.rulings) > 1 and row.why:
+        if len(row.rulings) > 1 and comparisons.why_row(row):
             notes[row.id].append(_comparison(row))
     return [
         _account(each, summary, " ".join(dict.fromkeys(notes[name])))
@@ -138,7 +138,7 @@ def changes(summary: Summary) -> Table:
             change.after.subject.title,
             verdict(change.before, summary),
             verdict(change.after, summary),
-            text.listed(change.caveats) or "nothing that was recorded",
+            text.listed(comparisons.also_changed(change)) or "nothing that was recorded",
             *([_EFFECTS[change.effect]] if summary.fail_on_change else []),
         ]
         for change in (summary.baseline.changes if summary.baseline else [])
@@ -190,7 +190,7 @@ def _figures(result: checks.Result, ruling: Ruling) -> Iterator[str]:
     where = ruling.claim.where.narrowed(check.where)
     metric = checks.matching(ruling.subject.reps, where)[0].metric(check.metric)
     if check.faster_than:
-        yield f"{text.span(result.values, 2)}× the time of {checks.says(check)}"
+        yield f"{text.span(result.values, 2)}× the time of {reasons.says(check)}"
         starts = (values(reps, "warm_s") for reps in by_trial(ruling.reps).values())
         if medians := [statistics.median(each) for each in starts if each]:
             yield f"Start-up adds {text.span(medians, 2)} s"
@@ -216,13 +216,13 @@ def _comparison(row: diff.Row) -> str:
         "agree": "The verdicts agree",
         "not_comparable": "Not comparable",
     }
-    return f"{start[row.state]}: {row.why}"
+    return f"{start[row.state]}: {comparisons.why_row(row)}"
 
 
 def _account(rulings: Sequence[Ruling], summary: Summary, comparison: str = "") -> Account:
     alike = defaultdict(list)
     for ruling in rulings:
-        alike[verdict(ruling, summary), ruling.why].append(ruling)
+        alike[verdict(ruling, summary), reasons.why(ruling)].append(ruling)
     outcomes = [
         Outcome(
             names.place((ruling.subject for ruling in same), summary),

@@ -1,6 +1,7 @@
 """Read runs for a history, one at a time: of each, only its verdicts and ratios are kept."""
 
 import dataclasses
+import datetime
 import statistics
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -9,12 +10,13 @@ from pathlib import Path
 from harness import limits
 from harness.benches.concurrent_processing.speed import pool_timings
 from harness.errors import BadInput
-from harness.judge import history
-from harness.judge.history import Against, History, Outcome, Point, Ratio, RatioKey
-from harness.judge.reps import Subject
+from harness.judge.comparison import fingerprints
+from harness.judge.history import History, Ratio, RatioKey, Tracker
+from harness.judge.reps import Subject, judge_run
 from harness.judge.summary import JudgingRules, summarise
 from harness.model.run import Run
 from harness.plan import matrix_file
+from harness.report import reasons
 from harness.runner.reporting import judging_rules
 from harness.store.load import load_runs
 
@@ -28,10 +30,10 @@ def read_history(
             f"{len(sources)} runs are past the limit of {limits.HISTORY_RUNS}. Give the newest."
         )
     rules = judging_rules(matrix_file.load(matrix) if matrix else None)
-    points: list[Point] = []
     notes: list[str] = []
+    dated: list[tuple[datetime.datetime, str, Path, int]] = []
     taken: Counter[str] = Counter()
-    unread = 0
+    left_out = 0
     for source in {source.resolve(): source for source in sources}.values():
         try:
             runs = load_runs([source])
@@ -39,45 +41,49 @@ def read_history(
             if not skip_unreadable:
                 raise
             notes.append(f"The run {source.name} could not be read, and is left out.")
-            unread += 1
+            left_out += 1
             continue
-        for run in runs:
+        for index, run in enumerate(runs):
             name = run.name if len(runs) == 1 else f"{source.resolve().name}/{run.name}"
             taken[name] += 1
             name = name if taken[name] == 1 else f"{name} ({taken[name]})"
-            points += _points(dataclasses.replace(run, name=name), rules, notes)
-    if not points:
+            if date := _date(run, rules):
+                dated.append((date, name, source, index))
+                notes += [f"In {name}: {x.text}." for x in run.notices if x.kind == "merged"]
+            else:
+                notes.append(f"The run {name} holds no rep with a date, and is left out.")
+                notes += [f"In {name}: {x.rstrip('.')}." for x in summarise([run], rules).gaps[:1]]
+                left_out += 1
+    if not dated:
         raise BadInput("no run holds a rep with a date. Give runs in which something ran.")
-    undated = taken.total() - len({point.run for point in points})
-    return History(history.tracks(points), notes, unread + undated)
+
+    tracker = Tracker(reasons.why, lambda subject: dict(_ratios(subject)))
+    seen: set[int | None] = set()
+    for _, name, source, index in sorted(dated):  # Loaded again, as all of them would not fit.
+        summary = summarise([dataclasses.replace(load_runs([source])[index], name=name)], rules)
+        (judged,) = summary.runs
+        if (own := fingerprints(judged.reps)) and own <= seen:
+            notes.append(f"The run {name} is a copy of another, and is left out.")
+            left_out += 1
+            continue
+        if own & seen:
+            notes.append(f"The run {name} shares reps with another, so they are not independent.")
+        seen |= own
+        tracker.add(judged.subjects, summary.rulings)
+    return History(tracker.tracks, notes, left_out)
 
 
-def _points(run: Run, rules: JudgingRules, notes: list[str]) -> Iterator[Point]:
-    summary = summarise([run], rules)
-    (judged,) = summary.runs
-    if not judged.dates:
-        notes.append(f"The run {run.name} holds no rep with a date, and is left out.")
-        notes += [f"In {run.name}: {cause.rstrip('.')}." for cause in summary.gaps[:1]]
-        return
-    notes += [f"In {run.name}: {each.text}." for each in run.notices if each.kind == "merged"]
-    for subject in judged.subjects:
-        rulings = (each for each in summary.rulings if each.subject is subject and each.reps)
-        yield Point(
-            run.name,
-            judged.dates[0],
-            history.kind_of(subject),
-            subject.engine,
-            subject.labels,
-            {ruling.id: Outcome.of(ruling) for ruling in rulings},
-            dict(_ratios(subject)),
-            history.facts_of(subject),
-        )
+def _date(run: Run, rules: JudgingRules) -> datetime.datetime | None:
+    """Of its first rep. The earlier harness dated only its traces, which take longer to read."""
+    attempts = (each for series in run.series for each in series.attempts if series.counts(each))
+    dates = [each.started for each in attempts if each.started]
+    return min(dates or judge_run(run, rules.benches).dates, default=None)
 
 
 def _ratios(subject: Subject) -> Iterator[tuple[RatioKey, Ratio]]:
     for pool in pool_timings([subject]):
         start_up_s = statistics.median(pool.starts) if pool.starts else None
-        others: dict[Against, Sequence[float]] = {
+        others: dict[str, Sequence[float]] = {
             "serial_loop": pool.serial,
             "threads": pool.langchain,
             "waits": [pool.ideal_s],

@@ -12,12 +12,11 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
 from rich.console import Console
-from rich.text import Text
 
 from harness import shipped, text
 from harness.benches.registry import BENCHES
 from harness.errors import BadInput, Exit
-from harness.judge import checks, claims
+from harness.judge import checks
 from harness.judge.summary import JudgingRules, Summary, summarise
 from harness.model.claim import Claim
 from harness.model.trial import Trial
@@ -25,20 +24,14 @@ from harness.plan.selectors import Selectors
 from harness.plan.yaml_file import YamlFile
 from harness.report import terminal
 from harness.report.page import Page, write_report
+from harness.report.parts import Entry
+from harness.report.wording import entry_so_far
 from harness.store.load import load_runs
 from harness.store.records import as_stored_anywhere
 
 if TYPE_CHECKING:
     from harness.plan.schema import Matrix
     from harness.plan.selection import Selection
-
-_STANDINGS = {
-    "not reproduced": "red",
-    "reproduced": "green",
-    "holds so far": "blue",
-    "inconclusive": "yellow",
-    "no data": "dim",
-}
 
 
 def judging_rules(matrix: Matrix | None) -> JudgingRules:
@@ -56,8 +49,8 @@ def _shipped_claims() -> dict[str, Claim]:
     return {name: Claim.model_validate(claim) for name, claim in written.items()}
 
 
-def expected_trials(selection: Selection) -> list[Trial]:
-    """Those whose absence is a gap in the evidence: an engine's, and any that a gate judges."""
+def expected_trials(selection: Selection) -> dict[Trial, int]:
+    """The reps that must be there, of each trial that is an engine's or that a gate judges."""
     from harness.plan.matrix_file import claims_of
 
     gates = [
@@ -66,11 +59,12 @@ def expected_trials(selection: Selection) -> list[Trial]:
         for check in claim.checks
         if claim.gates and not check.report
     ]
-    return [
-        as_stored_anywhere(trial, selection.variables.key)
+    reps = 1 if selection.sequential else selection.reps
+    return {
+        as_stored_anywhere(trial, selection.variables.key): reps
         for trial in selection.trials
         if trial.engine or any(checks.is_about(trial, where) for where in gates)
-    ]
+    }
 
 
 def judge_folders(
@@ -87,7 +81,7 @@ def judge_folders(
         raise BadInput("--fail-on-change compares with a baseline. Give --baseline too.")
     if pairs and not baseline:
         raise BadInput("--pair names an engine of the baseline. Give --baseline too.")
-    runs, named, expected = load_runs(folders), None, []
+    runs, named, expected = load_runs(folders), None, {}
     if matrix:
         from harness.plan import matrix_file
 
@@ -117,18 +111,7 @@ def report_on_run(
     """Report on the whole folder. Only the selected work sets the exit code."""
     summary = _judge_own(selection, folder, published)
     publish(summary, folder / "report", console, next_command)
-    selected = [run.only(selection.trials) for run in summary.runs if run.sets_exit_code]
-    code = claims.exit_code(claims.rule_on(selected, summary.claims))
-    not_run = any(rep.unavailable or rep.series.unreached for run in selected for rep in run.reps)
-    found = {rep.trial.folder for run in selected for rep in run.reps}
-    is_lost = any(trial.folder not in found for trial in selection.trials)
-    code = code or (Exit.NO_EVIDENCE if not_run or is_lost else Exit.OK)
-    if summary.exit_code and not code:
-        console.print(
-            "\nThe work that you selected passed, so the exit code is 0. The report also covers "
-            f"the rest of the folder, for which `report --check` exits with {summary.exit_code:d}."
-        )
-    return summary, code
+    return summary, summary.exit_code
 
 
 def report_so_far(
@@ -137,30 +120,22 @@ def report_so_far(
     """Between two rounds: write the report, and show in brief where each verdict stands."""
     summary = _judge_own(selection, folder, published)
     write_report(Page.of(summary), folder / "report")
-    standings: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    standings: dict[str, dict[Entry, list[str]]] = defaultdict(lambda: defaultdict(list))
     for ruling in summary.rulings:
         if ruling.run.sets_exit_code and ruling.reps:
-            standings[ruling.subject.engine_title][_standing(ruling)].append(ruling.id)
+            standings[ruling.subject.engine_title][entry_so_far(ruling)].append(ruling.id)
     for engine, claim_ids in standings.items():
         console.print(text.printable(engine))
-        for standing, style in _STANDINGS.items():
-            if names := ", ".join(claim_ids.get(standing, ())):
-                console.print(Text.assemble((f"  {standing}: ", style), text.printable(names)))
-
-
-def _standing(ruling: claims.Ruling) -> str:
-    """Until its last rep a claim is inconclusive, which hides whether it has held up to now."""
-    outcomes = {result.outcome for result in ruling.results} - {"measured"}
-    if ruling.verdict == "inconclusive" and outcomes == {"held"}:
-        return "holds so far"
-    return ruling.verdict.replace("_", " ")
+        for entry, names in claim_ids.items():
+            console.print(text.printable(f"  {entry}: {', '.join(names)}"))
 
 
 def _judge_own(selection: Selection, folder: Path, published: Path | None) -> Summary:
     from harness.store.folder import RunFolder  # Slow to import, and `report` writes to no run.
 
     beside = load_runs([published] if published else [])
-    summary = summarise(load_runs([folder]), judging_rules(selection.matrix), published=beside)
+    rules = judging_rules(selection.matrix)
+    summary = summarise(load_runs([folder]), rules, published=beside, selected=selection.trials)
     RunFolder(folder, selection.variables.key).note_failures(_failures(summary))
     return summary
 

@@ -64,7 +64,7 @@ def test_says_why_a_gating_claim_failed(runs):
 
 
 def test_names_what_is_missing(runs):
-    body = written(runs, expected=[Trial("data-isolation", "engine", "linux", "v3.2.1")])
+    body = written(runs, expected={Trial("data-isolation", "engine", "linux", "v3.2.1"): 1})
     assert body.startswith("## rrmatrix: ? Evidence is missing\n")
     assert "No run arrived for v3.2.1 on linux." in body
 

@@ -7,6 +7,7 @@ import pytest
 
 from harness.cli.main import main
 from harness.model.claim import Claim
+from harness.report.comparisons import also_changed
 from tests.support.cli import summary_in
 from tests.support.judged import judged, summary_of
 from tests.support.runs import BENCH, CLAIMS, MadeUpRun
@@ -110,7 +111,7 @@ def test_venvs_pair_by_name_or_with_the_baselines_only_one(make):
     make("now", venv="old").pool()
     now = make("now", venv="new", sdk="1.5.0").pool(rotates=True)
     (change,) = summary_of(now, baseline=make("plain").pool()).baseline.changes
-    assert (change.after.subject.venv, change.caveats) == (
+    assert (change.after.subject.venv, also_changed(change)) == (
         "new",
         ["SDK (baseline: 1.2.0; now: 1.5.0)"],
     )

@@ -81,6 +81,7 @@ def _assess_toy(evidence):
     evidence.seen |= {"errors": evidence.metrics.get("errors")}
     evidence.require(not evidence.has("broken"), evidence.metrics.get("broken"))
     evidence.expect(not evidence.has("trouble"), "trouble")
+    evidence.untested = evidence.metrics.get("untested")
 
 
 TOY = Bench(
@@ -96,9 +97,14 @@ TOY = Bench(
     figures=(),
     metrics={"errors": Metric("Errors", minimum=0, items=("failed",))},
     is_published=lambda trial: trial.m is None,
+    races_only_by_dispatch=True,
 )
 """A rep is `invalid` if it has the metric `broken`, and `check` if it has `trouble`."""
-ALL_BENCHES = {**BENCHES, "toy": TOY}
+ALL_BENCHES = {
+    **BENCHES,
+    "toy": TOY,
+    "cases": dataclasses.replace(TOY, name="cases", per_case=True),
+}
 GOOD, BAD = {"errors": 0}, {"errors": 2, "trouble": 1}
 BROKEN = {"broken": "it broke"}
 

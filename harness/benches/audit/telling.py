@@ -12,7 +12,7 @@ from harness.judge.finding import Finding, Kind
 from harness.judge.reps import JudgedRun, Rep, Subject, by_trial
 from harness.model.claim import Claim
 from harness.model.evidence import Metrics
-from harness.report import names
+from harness.report import names, reasons
 from harness.report.parts import Cells, Entry, Headline, Section, Table, Tone
 
 if TYPE_CHECKING:
@@ -75,8 +75,12 @@ class _Audited:
         ruling = rule(claim, self.in_force[claim], self.subject, self.reps)
         if ruling.verdict == "not_reproduced":
             failure = f"does not meet {names.quoted(ruling.claim.wording)}"
-            return _Told("fails", ruling.why, (), found.rep, failure)
-        return _Told("inconclusive", ruling.why, (), found.rep) if ruling.lacks_evidence else found
+            return _Told("fails", reasons.why(ruling), (), found.rep, failure)
+        return (
+            _Told("inconclusive", reasons.why(ruling), (), found.rep)
+            if ruling.lacks_evidence
+            else found
+        )
 
     def _found(self, claim: str) -> _Told:
         earlier = (_told(rep, claim) for rep in self.replaced)

@@ -217,5 +217,6 @@ BENCH = Bench(
         "overlap": amount("Documents in the node at once"),
     },
     title="concurrent work without errors",
+    races_only_by_dispatch=True,
     is_published=_is_published,
 )

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 from harness import text
 from harness.benches.concurrent_processing.experiment import NAME
-from harness.judge import checks, diff, stats
+from harness.judge import checks, pairing, stats
+from harness.judge.comparison import WORK, differing
 from harness.judge.finding import Finding, Kind
 from harness.judge.reps import JudgedRun, Rep, Subject, by_trial, on_same_host, values
 from harness.judge.summary import Summary
@@ -235,10 +236,10 @@ def _table(pools: Sequence[PoolTiming], summary: Summary) -> Table:
 
 def _across_runs(summary: Summary) -> Table:
     rows = []
-    for lineup in diff.lineups(summary.runs):
+    for lineup in pairing.lineups(summary.runs):
         for base, pool in itertools.combinations(pool_timings(lineup), 2):
-            sides = {str(number): each.reps for number, each in enumerate((base, pool))}
-            if base.subject is not pool.subject and not diff.differences(sides, diff.WORK):
+            sides = base.reps, pool.reps
+            if base.subject is not pool.subject and not differing(sides, WORK):
                 runs = f"{_where(pool, summary)} against {_where(base, summary)}"
                 ratios = _ratio(pool.walls, base.walls), _ratio(pool.starts, base.starts)
                 test = checks.compare_reps(pool.reps, base.reps, "wall_s")

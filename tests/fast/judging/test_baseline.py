@@ -3,10 +3,12 @@
 import pytest
 
 from harness.errors import BadInput, Exit
-from harness.judge.baseline import against_baseline
+from harness.judge.baseline import GapKind, against_baseline
 from harness.judge.claims import rule_on
+from harness.judge.comparison import Barrier, Shift
 from harness.model.provenance import Setup
-from tests.support.made_up import BAD, GOOD, claim, judged_run, mentions, only, series, setup, toy
+from harness.report.comparisons import also_changed, baseline_gaps, unpaired
+from tests.support.made_up import BAD, GOOD, claim, judged_run, only, series, setup, toy
 
 NO_ERRORS = {"metric": "errors", "equals": 0}
 QUICK = {"metric": "wall_s", "at_most": 2}
@@ -34,10 +36,10 @@ def effects(found):
 
 def test_a_verdict_that_flips_between_releases_is_a_regression():
     found = compared(engines("x", GOOD, "shipped"), engines("y", BAD, "shipped"))
-    assert (paired(found), found.unpaired, found.compared, found.gaps) == ([("x", "y")], [], 1, [])
+    assert (paired(found), unpaired(found), found.compared, found.gaps) == ([("x", "y")], [], 1, [])
     (change,) = found.changes
     assert (change.before.verdict, change.after.verdict) == ("reproduced", "not_reproduced")
-    assert (change.caveats, found.exit_code) == ([], Exit.CLAIM_FAILED)
+    assert (also_changed(change), found.exit_code) == ([], Exit.CLAIM_FAILED)
 
 
 def test_a_change_says_what_else_differs():
@@ -45,7 +47,7 @@ def test_a_change_says_what_else_differs():
         [series(rep, trial=toy(m=m), setup=setup(sdk=str(m)))] for rep, m in [(GOOD, 8), (BAD, 16)]
     )
     (change,) = compared(before, after).changes
-    assert change.caveats == ["M (baseline: 8; now: 16)", "SDK (baseline: 8; now: 16)"]
+    assert also_changed(change) == ["M (baseline: 8; now: 16)", "SDK (baseline: 8; now: 16)"]
 
 
 @pytest.mark.parametrize(
@@ -110,27 +112,30 @@ def test_a_claim_that_is_only_a_rate_on_this_engine_has_no_effect():
 
 
 @pytest.mark.parametrize(
-    ("now", "why"),
+    ("now", "barrier"),
     [
-        ([series(GOOD, trial=toy(m=8), setup=setup(reference=True))], "reference engine"),
-        ([series(GOOD, trial=toy(m=16))], "none of the baseline's trials"),
-        ([series(GOOD, trial=toy(m=8), setup=setup(dispatch="pinned"))], "differ in dispatch"),
+        ([series(GOOD, trial=toy(m=8), setup=setup(reference=True))], Barrier.OTHER_CONDITIONS),
+        ([series(GOOD, trial=toy(m=16))], Barrier.OTHER_TRIALS),
+        ([series(GOOD, trial=toy(m=8), setup=setup(dispatch="pinned"))], Barrier.OTHER_CONDITIONS),
+        ([series(GOOD, trial=toy(m=8), setup=setup(sampler="off"))], Barrier.OTHER_CONDITIONS),
+        ([series(GOOD, trial=toy(m=8), setup=setup(own_node="x"))], Barrier.OTHER_CONDITIONS),
     ],
 )
-def test_a_pass_on_other_work_rules_out_no_regression(now, why):
+def test_a_pass_on_other_work_rules_out_no_regression(now, barrier):
     found = compared([series(GOOD, trial=toy(m=8))], now)
     assert (found.compared, found.changes, found.exit_code) == (0, [], Exit.NO_EVIDENCE)
-    mentions(found.gaps[0], "works", why)
-    mentions(found.gaps[1], "no verdict could")
+    assert [gap.kind for gap in found.gaps] == [GapKind.OTHER_WORK, GapKind.NOTHING_COMPARED]
+    assert found.gaps[0].comparison.barrier is barrier
+    assert len(baseline_gaps(found)) == 2
 
 
 def test_a_failure_that_only_the_baseline_ran_hides_no_regression():
     before = [series(GOOD, trial=toy(m=2)), series(BAD, trial=toy(m=8))]
     found = compared(before, [series(BAD, trial=toy(m=2))])
     assert (effects(found), found.exit_code) == (["regressed"], Exit.CLAIM_FAILED)
-    mentions(only(found.unpaired), "M=8 of the baseline")
+    assert found.only_before == [toy(m=8)]
     assert effects(compared(before, [series(GOOD, trial=toy(m=2))])) == ["none"]
-    assert compared(before, before).unpaired == []
+    assert compared(before, before).only_before == []
 
 
 def test_a_regression_is_told_of_the_whole_runs_where_they_show_it():
@@ -143,9 +148,9 @@ def test_more_missing_reps_are_a_gap_even_if_the_baseline_was_inconclusive():
     control = series(GOOD, trial=toy("control"))
     declared = {"works": claim(), "steady": claim(where={"variant": "control"})}
     few, fewer = [series(GOOD, GOOD, None), control], [series(GOOD, None, None), control]
-    mentions(only(compared(few, fewer, **declared).gaps), "works lacks more reps")
+    assert only(compared(few, fewer, **declared).gaps).kind is GapKind.FEWER_REPS
     whole = [series(GOOD, GOOD, GOOD), control]
-    assert not any("lacks more" in gap for gap in compared(whole, few, **declared).gaps)
+    assert compared(whole, few, **declared).gaps == []
     failing = [[series(BAD, *rest), control] for rest in ([GOOD], [None])]
     assert compared(*failing, **declared).gaps == []
     assert compared(few, few, **declared).gaps == compared(fewer, few, **declared).gaps == []
@@ -165,14 +170,14 @@ def test_langchains_verdicts_do_not_stand_in_for_an_engine_that_never_ran():
     rival = series(GOOD, trial=toy("rival"))
     found = compared([series(None), rival], [series(None), rival], **declared)
     assert (found.compared, found.exit_code) == (1, Exit.NO_EVIDENCE)
-    mentions(only(found.gaps), "no verdict on v1")
+    assert only(found.gaps).kind is GapKind.ENGINE_NOT_COMPARED
     assert compared([rival], [rival], **declared).exit_code == Exit.OK
 
 
 def test_what_has_no_partner_is_named():
     found = compared(engines("xy"), engines("yz"))
     assert paired(found) == [("y", "y")]
-    assert found.unpaired == ["x in a (linux) of the baseline", "z in b (linux)"]
+    assert unpaired(found) == ["x in a (linux) of the baseline", "z in b (linux)"]
     assert paired(compared(engines("x"), engines("x"), os="macos")) == []
 
 
@@ -199,3 +204,65 @@ def test_the_user_may_pair_engines():
 def test_venvs_pair_by_name_or_else_with_the_only_candidate(old, new, pairs):
     sides = ([series(GOOD, trial=toy(venv=name)) for name in names] for names in (old, new))
     assert list(map("".join, paired(compared(*sides), "venv"))) == pairs
+
+
+def nodes(**reps):
+    """An audit of each: its rep, or its rep and the digest of its source."""
+    given = {name: rep if isinstance(rep, tuple) else (rep, "1") for name, rep in reps.items()}
+    return [
+        series(rep, trial=toy(bench="cases", case=name, params={"content": content}))
+        for name, (rep, content) in given.items()
+    ]
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "shifts", "code"),
+    [
+        (nodes(a=BAD, b=GOOD), nodes(a=BAD, b=(BAD, "2")), {"b": Shift.BROKE}, 1),
+        (nodes(a=BAD, b=GOOD), nodes(a=GOOD, b=BAD), {"a": Shift.FIXED, "b": Shift.BROKE}, 1),
+        (nodes(a=BAD, b=GOOD), nodes(a=BAD, b=None), {"b": Shift.UNPROVEN}, 3),
+        (nodes(a=GOOD), nodes(a=(GOOD, "2")), {}, 0),
+        (nodes(a=BAD), nodes(a=(GOOD, "2")), {"a": Shift.FIXED}, 0),
+        (nodes(a=GOOD), nodes(a=GOOD, b=BAD), {None: Shift.BROKE}, 1),
+        (nodes(a=BAD), nodes(a=BAD, b=BAD), {}, 0),
+        (nodes(a=GOOD, b=BAD), nodes(a=GOOD), {None: Shift.OTHER}, 0),
+        (nodes(a=GOOD), nodes(b=GOOD), {}, 3),
+    ],
+)
+def test_each_audited_node_is_compared_with_itself(was, now, shifts, code):
+    found = compared(was, now)
+    assert ({x.case: x.shift for x in found.changes}, found.exit_code) == (shifts, code)
+
+
+def test_an_edited_node_is_not_named_as_dropped():
+    found = compared(nodes(a=GOOD, b=GOOD), nodes(a=(GOOD, "2")))
+    assert [trial.case for trial in found.only_before] == ["b"]
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "shifts", "code"),
+    [(BAD, GOOD, [Shift.FIXED], 0), (GOOD, BAD, [Shift.BROKE], 1), (GOOD, GOOD, [], 0)],
+)
+def test_a_changed_workload_is_the_thing_under_test(was, now, shifts, code):
+    found = compared(
+        [series(was, setup=setup(own_node="1"))], [series(now, setup=setup(own_node="2"))]
+    )
+    assert ([change.shift for change in found.changes], found.exit_code) == (shifts, code)
+
+
+@pytest.mark.parametrize(
+    "now",
+    [series(GOOD, trial=toy(m=2)), series(GOOD, trial=toy(m=8), setup=setup(dispatch="pinned"))],
+)
+def test_nothing_is_fixed_by_avoiding_what_failed(now):
+    before = [series(GOOD, trial=toy(m=2)), series(BAD, trial=toy(m=8))]
+    assert only(compared(before, [now]).changes).shift is Shift.OTHER
+
+
+def test_a_run_is_no_baseline_for_itself_but_is_for_its_continuation():
+    first, second = (GOOD | {"attempt": {"fingerprint": n, "seconds": 1}} for n in (1, 2))
+    found = compared([series(first)], [series(first)])
+    assert (found.compared, found.exit_code) == (0, Exit.NO_EVIDENCE)
+    assert found.gaps[0].comparison.barrier is Barrier.COPY
+    assert compared([series(first)], [series(first, second)]).exit_code == Exit.OK
+    assert compared([series(first)], [series(second)]).exit_code == Exit.OK

@@ -5,9 +5,10 @@ import string
 
 import pytest
 
-from harness.judge import axes, diff, finding
+from harness.judge import axes, checks, diff, finding, likeness, pairing
 from harness.judge.claims import rule_on
 from harness.model.provenance import Build, Setup
+from harness.report.comparisons import difference, engine_title, why_row
 from tests.support.made_up import (
     BAD,
     BROKEN,
@@ -40,8 +41,8 @@ def row_of(*sides, claimed=None, **options):
 
 
 def expect(row, state, *words):
-    assert row.state == state, row.why
-    mentions(row.why, *words)
+    assert row.state == state, why_row(row)
+    mentions(why_row(row), *words)
 
 
 @pytest.mark.parametrize(
@@ -63,9 +64,9 @@ def expect(row, state, *words):
 def test_a_row_takes_the_gravest_state_of_its_pairs(reps, state, why):
     row = row_of(*map(series, reps))
     assert (row.id, row.state, row.verdicts_differ) == ("works", state, state == DIVERGE)
-    mentions(row.why, *why.rstrip(".").split("; "))
-    assert ("inconclusive" in row.why) == ("inconclusive" in why)
-    assert bool(row.why) == bool(why)
+    mentions(why_row(row), *why.rstrip(".").split("; "))
+    assert ("inconclusive" in why_row(row)) == ("inconclusive" in why)
+    assert bool(why_row(row)) == bool(why)
 
 
 def test_divergences_come_first_and_claims_that_nobody_ran_are_left_out():
@@ -113,12 +114,12 @@ def test_other_work_is_not_comparable(one, other, words):
 def test_what_one_side_did_not_record_is_said_and_is_no_bar():
     row = row_of(series(GOOD, setup=setup(sdk="1")), series(BAD))
     expect(row, DIVERGE, "SDK is not recorded in b")
-    assert row.why.count("not recorded") == 1
+    assert why_row(row).count("not recorded") == 1
     expect(row_of(series(GOOD), series(GOOD, setup=Setup())), AGREE, "kind of engine is not")
     expect(row_of(series(GOOD), series(GOOD, setup=setup(langchain="1"))), AGREE, "LangChain is")
     partly = [series(GOOD, setup=setup(sdk="1")), series(GOOD, trial=toy(m=2))]
-    assert row_of(partly, partly).why == ""
-    assert "SDK" not in row_of(partly, series(GOOD, setup=setup(sdk="1"))).why
+    assert why_row(row_of(partly, partly)) == ""
+    assert "SDK" not in why_row(row_of(partly, series(GOOD, setup=setup(sdk="1"))))
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -128,7 +129,7 @@ def test_runs_are_compared_on_the_trials_that_they_share(order):
         return row_of(*[wide, series(theirs, trial=toy(m=8))][::order])
 
     wide = "ab"[::order][0]
-    expect(row(GOOD, GOOD, BAD), DIVERGE, f"only {wide} has it: toy engine v1 M=32.")
+    expect(row(GOOD, GOOD, BAD), DIVERGE, f"as {'ab'[::order][1]} lacks it: toy engine v1 M=32.")
     expect(row(GOOD, GOOD, GOOD), AGREE, "M=32")
     expect(row(GOOD, BAD, GOOD), UNLIKE, f"trials that {wide} alone ran", "M=32")
     expect(row(GOOD, BAD, BAD), DIVERGE)
@@ -175,7 +176,7 @@ def test_only_timings_are_left_out_under_wine():
         for wine in (False, True)
     ]
     expect(row := row_of(*sides, claimed=faster), UNLIKE, "b ran under Wine")
-    assert "a ran" not in row.why
+    assert "a ran" not in why_row(row)
     expect(row_of(*sides), AGREE)
 
 
@@ -205,18 +206,19 @@ def engines(*names, rep=GOOD):
     ],
 )
 def test_engines_correspond_by_name_or_else_by_dispatch(one, other, expected):
-    found = diff.lineups(runs_of(engines(*one), engines(*other)))
+    found = pairing.lineups(runs_of(engines(*one), engines(*other)))
     assert [" ".join(each.run.name + each.engine for each in line) for line in found] == expected
 
 
 def test_a_row_names_each_of_its_engines_once():
-    assert row_of(engines("x"), engines("y"), engines("x")).engine_title == "x / y"
-    assert row_of(*map(engines, "wxyz")).engine_title == "w / x / y / z"
-    assert row_of(*map(engines, "vwxyz")).engine_title == "v / w / x / …"
+    assert engine_title(row_of(engines("x"), engines("y"), engines("x"))) == "x / y"
+    assert engine_title(row_of(*map(engines, "wxyz"))) == "w / x / y / z"
+    assert engine_title(row_of(*map(engines, "vwxyz"))) == "v / w / x / …"
 
 
 def found_in(*sides, **options):
-    return list(diff.findings(runs_of(*sides, **options)))
+    runs = runs_of(*sides, **options)
+    return [*likeness.findings(runs), *likeness.copied_runs(runs)]
 
 
 def only(findings, kind, *words):
@@ -351,7 +353,7 @@ SHOWN = claim({"metric": "wall_s", "report": "range"})
 def test_an_axis_bears_only_on_the_claims_whose_reps_use_it(change, said, bears_on, not_on):
     for claimed in *bears_on, *not_on:
         (found,) = row_of(side(), side(**change), claimed=claimed).differences
-        assert (str(found), found.bears) == (said, claimed in bears_on)
+        assert (difference(found), found.bears) == (said, claimed in bears_on)
 
 
 def test_our_python_runs_the_reference_engine_and_langchain_does_not_run_a_subject():
@@ -379,8 +381,8 @@ def test_across_oses_only_pythons_minor_version_bears(python, bearing):
     sides = side(), side(python=python), side(python=None)
     row = row_of(*sides, claimed=ON_RIVAL, oses=("linux", "macos", None))
     assert [each.axis for each in row.differences if each.bears] == bearing
-    assert str(row.differences[0]) == "OS (Linux and macOS)"
-    assert str(row_of(side(), side(wine=True)).differences[0]) == "OS (Linux and Wine)"
+    assert difference(row.differences[0]) == "OS (Linux and macOS)"
+    assert difference(row_of(side(), side(wine=True)).differences[0]) == "OS (Linux and Wine)"
 
 
 @pytest.mark.parametrize(
@@ -401,7 +403,7 @@ def test_builds_are_told_apart_by_version_then_hash_then_digest(fields, os, valu
 
 def test_a_difference_lists_a_few_values():
     def said(values):
-        return str(axes.Difference("SDK", dict(zip("abcde", values, strict=False)), True))
+        return difference(axes.Difference("SDK", dict(zip("abcde", values, strict=False)), True))
 
     assert said("11234") == "SDK (a and b: 1; c: 2; d: 3; e: 4)"
     assert said("12345") == "SDK (a: 1; b: 2; c: 3; …)"
@@ -441,11 +443,22 @@ def test_a_difference_lists_a_few_values():
 def test_an_axis_is_a_cause_only_where_nothing_else_differs(sides, state, about, words, absent):
     row = row_of(*(side(**each) for each in sides))
     expect(row, state, words)
-    assert (list(row.about), absent in row.why) == (about, False)
+    assert (list(row.about), absent in why_row(row)) == (about, False)
     assert bool(row.differences) == any(each.keys() - {"rep"} for each in sides)
 
 
 def test_a_check_is_a_timing_only_if_a_rep_says_that_its_metric_is_a_time():
     reps = judged_run(series(GOOD), series(GOOD, trial=toy(bench="cost"))).reps
     (check,) = claim({"metric": "cold_start_s", "at_most": 1}).checks
-    assert [axes.is_timing(check, each) for each in (reps, reps[1:], [])] == [True, False, False]
+    assert [checks.is_timing(check, each) for each in (reps, reps[1:], [])] == [True, False, False]
+
+
+def test_a_node_that_fails_everywhere_hides_none_that_fails_on_one_os():
+    def audited(*reps, content="1"):
+        trials = (toy(bench="cases", case=name, params={"content": content}) for name in "xy")
+        return [series(rep, trial=trial) for rep, trial in zip(reps, trials, strict=True)]
+
+    row = row_of(audited(BAD, GOOD), audited(BAD, BAD))
+    assert (row.state, [pair.comparison.case for pair in row.deciding]) == (DIVERGE, ["y"])
+    assert row_of(audited(BAD, GOOD), audited(BAD, GOOD)).state == AGREE
+    assert row_of(audited(GOOD, GOOD), audited(GOOD, GOOD, content="2")).state == UNLIKE

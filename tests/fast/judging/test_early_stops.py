@@ -6,6 +6,7 @@ import pytest
 
 from harness.errors import Exit
 from harness.judge import checks, claims, settling
+from harness.judge.settling import Need, NoRace
 from harness.model.bench import Metric, Variant
 from harness.model.run import Stop
 from tests.support.made_up import (
@@ -16,7 +17,6 @@ from tests.support.made_up import (
     TOY,
     claim,
     judged_run,
-    mentions,
     ruled,
     series,
     setup,
@@ -38,51 +38,79 @@ def stopped(*reps, why="settled", **fields):
 
 
 @pytest.mark.parametrize(
-    ("trial", "bench", "made_with", "why"),
+    ("trial", "bench", "made_with", "reason"),
     [
         (toy(), TOY, SETUP, None),
         (toy("control"), TOY, PINNED, None),
         (toy("rival"), STEADY, SETUP, None),
-        (toy(), STEADY, SETUP, "deterministic"),
-        (toy(), TOY, PINNED, "forced"),
-        (toy(), TOY, setup(dispatch="rotating"), "forced"),
+        (toy(), STEADY, SETUP, NoRace.DETERMINISTIC),
+        (toy(), TOY, PINNED, NoRace.FORCED),
+        (toy(), TOY, setup(dispatch="rotating"), NoRace.FORCED),
         (toy("rival"), TOY, PINNED, None),
         (toy(), TOY, setup(dispatch="pinned", own_node="x"), None),
-        (toy(), TOY, setup(dispatch="pinned", own_node="x", reference=True), "forced"),
+        (toy(), TOY, setup(dispatch="pinned", own_node="x", reference=True), None),
+        (toy(), dataclasses.replace(TOY, races_only_by_dispatch=False), PINNED, None),
     ],
 )
-def test_where_no_race_decides(trial, bench, made_with, why):
-    found = settling.why_no_race(trial, bench, made_with)
-    assert why in found if why else found is None
+def test_where_no_race_decides(trial, bench, made_with, reason):
+    assert settling.why_no_race(trial, bench, made_with) is reason
 
 
 @pytest.mark.parametrize(
-    ("check", "ran", "verdict", "needed", "words"),
+    ("check", "ran", "verdict", "need", "racing_reps"),
     [
-        (NO_ERRORS, stopped(*[GOOD] * 5), YES, False, "5 reps of a trial bound its failure rate"),
-        (NO_ERRORS, stopped(*[GOOD] * 5), YES, False, "below 46%"),
-        (NO_ERRORS, stopped(*[GOOD] * 4), UNSURE, True, "was stopped after 4, and a race takes 5"),
-        (NO_ERRORS, stopped(*[GOOD] * 4, BROKEN), UNSURE, True, "v1 needs more"),
-        (NO_ERRORS, stopped(GOOD, why="budget"), UNSURE, True, "budget ran out after 1,"),
-        (NO_ERRORS, stopped(GOOD, why="ceiling"), YES, True, ""),
-        (NO_ERRORS, series(GOOD), YES, True, ""),
-        (NO_ERRORS, stopped(BAD), NO, False, ""),
-        (NO_ERRORS, stopped(GOOD, setup=PINNED), YES, False, "bound no failure rate"),
-        (QUICK, stopped({"wall_s": 1}, setup=PINNED), UNSURE, True, "needs more"),
-        (SOME_ERRORS, stopped(BAD), YES, False, ""),
-        (SOME_ERRORS, stopped(*[GOOD] * 6), UNSURE, True, "may yet show"),
-        (SOME_ERRORS, stopped(GOOD, setup=PINNED), NO, False, ""),
-        (SOME_ERRORS, series(GOOD), NO, False, ""),
+        (NO_ERRORS, stopped(*[GOOD] * 5), YES, None, 5),
+        (NO_ERRORS, stopped(*[GOOD] * 4), UNSURE, Need.RACE, None),
+        (NO_ERRORS, stopped(*[GOOD] * 4, BROKEN), UNSURE, Need.RACE, None),
+        (NO_ERRORS, stopped(GOOD, why="budget"), UNSURE, Need.RACE, None),
+        (NO_ERRORS, stopped(GOOD, why="ceiling"), YES, Need.RACE, 1),
+        (NO_ERRORS, series(GOOD), YES, Need.RACE, 1),
+        (NO_ERRORS, stopped(BAD), NO, None, None),
+        (NO_ERRORS, stopped(GOOD, setup=PINNED), YES, None, None),
+        (QUICK, stopped({"wall_s": 1}, setup=PINNED), UNSURE, Need.RACE, None),
+        (SOME_ERRORS, stopped(BAD), YES, None, None),
+        (SOME_ERRORS, stopped(*[GOOD] * 6), UNSURE, Need.ANY, None),
+        (SOME_ERRORS, stopped(GOOD, setup=PINNED), NO, None, None),
+        (SOME_ERRORS, series(GOOD), NO, None, None),
     ],
 )
-def test_a_record_of_a_stop_is_not_taken_on_trust(check, ran, verdict, needed, words):
+def test_a_record_of_a_stop_is_not_taken_on_trust(check, ran, verdict, need, racing_reps):
     ruling = ruled(claim(check), ran)
-    assert (ruling.verdict, list(ruling.needs)) == (verdict, [toy()] * needed)
+    assert (ruling.verdict, ruling.needs) == (verdict, {toy(): need} if need else {})
     assert claims.exit_code([ruling]) == {YES: 0, NO: 1, UNSURE: 3}[verdict]
     assert bool(ruling.failures) == (verdict == NO)
     assert (ruling.results[0].outcome == "unsure") == (check is SOME_ERRORS and verdict == UNSURE)
-    assert ("stopped early" in ruling.why) == ("bound" in words or "%" in words)
-    mentions(ruling.why, words)
+    assert ruling.gaps.stopped_short == ({toy(): ran.stop} if verdict == UNSURE else {})
+    assert ruling.racing_reps == racing_reps
+
+
+UNTESTED = GOOD | {"untested": "no pipe changed thread"}
+
+
+@pytest.mark.parametrize(
+    ("check", "ran", "is_open"),
+    [
+        (NO_ERRORS, series(GOOD), False),
+        (NO_ERRORS, series(UNTESTED, UNTESTED), True),
+        (NO_ERRORS, series(UNTESTED, GOOD), False),
+        (NO_ERRORS, series(UNTESTED, BROKEN), True),
+        (NO_ERRORS, series(BROKEN), False),
+        (NO_ERRORS, series(UNTESTED | BAD), False),
+        (NO_ERRORS, series(UNTESTED, setup=PINNED), False),
+        (RANGE, series(UNTESTED), False),
+        (SOME_ERRORS, series(GOOD), True),
+        (SOME_ERRORS, series(GOOD, BAD), False),
+    ],
+)
+def test_a_trial_is_left_open_until_a_rep_has_tested_it(check, ran, is_open):
+    found = claims.left_open(judged_run(ran), {"works": claim(check)})
+    assert found == ({toy()} if is_open else set())
+
+
+def test_a_failure_under_one_conn_mode_does_not_test_another():
+    ran = series(BAD, trial=toy(conn="module")), series(UNTESTED, trial=toy(conn="per_call"))
+    declared = {"all": claim(), "careful": claim(where={"conn": "per_call"})}
+    assert claims.left_open(judged_run(*ran), declared) == {toy(conn="per_call")}
 
 
 def test_a_rate_needs_reps_and_a_range_does_not():
@@ -94,8 +122,8 @@ def test_each_checks_trials_are_needed_and_one_short_trial_is_enough():
     both = claim(NO_ERRORS, NO_ERRORS | {"where": {"variant": "control"}})
     short = stopped(GOOD), stopped(GOOD, GOOD, trial=toy("control"))
     assert list(ruled(both, *short).needs) == [toy(), toy("control")]
-    mentions(ruled(both, *short).why, "after 1, as for 1 more trial,")
-    assert "more trial" not in ruled(claim(), *short).why
+    assert list(ruled(both, *short).gaps.stopped_short) == [toy(), toy("control")]
+    assert list(ruled(claim(), *short).gaps.stopped_short) == [toy()]
     assert ruled(claim(), series(GOOD), short[1]).verdict == YES
     merged = stopped(GOOD, setup=PINNED), stopped(GOOD, part="other")
     assert ruled(claim(), *merged).verdict == UNSURE
@@ -104,15 +132,15 @@ def test_each_checks_trials_are_needed_and_one_short_trial_is_enough():
 def test_the_bound_on_the_failure_rate_is_that_of_the_shortest_trial():
     trials = [stopped(*[GOOD] * 9), series(*[GOOD] * 7, trial=toy(m=2))]
     forced = stopped(GOOD, trial=toy(m=3), setup=PINNED)
-    mentions(ruled(claim(), *trials, forced).why, "7 reps of a trial", "below 35%")
+    assert ruled(claim(), *trials, forced).bound == pytest.approx(0.348, abs=0.001)
     shown = claim(NO_ERRORS, RANGE | {"where": {"variant": "control"}})
-    assert "early" not in ruled(shown, series(GOOD), stopped(GOOD, trial=toy("control"))).why
+    assert ruled(shown, series(GOOD, GOOD), stopped(GOOD, trial=toy("control"))).racing_reps == 2
 
 
 def test_a_trial_that_the_budget_never_reached_is_missing_evidence():
     ruling = ruled(claim(), series(None, stop=Stop("budget", 0)))
     assert claims.exit_code([ruling]) == Exit.NO_EVIDENCE
-    mentions(ruling.why, "before its first rep")
+    assert [rep.series.unreached for rep in ruling.gaps.invalid] == [True]
 
 
 def times(seconds, n):
@@ -127,7 +155,7 @@ def test_an_unclear_timing_needs_more_of_both_sides(seconds, n, verdict):
     ruling = ruled(claim(FASTER), stopped(*times(seconds, n)), rival)
     assert ruling.verdict == verdict
     assert list(ruling.needs) == ([toy(), toy("rival")] if verdict == UNSURE else [])
-    mentions(ruling.why, "not yet clear" if verdict == UNSURE else "")
+    assert set(ruling.needs.values()) <= {Need.TIMING}
 
 
 def test_only_the_unclear_timings_need_more():

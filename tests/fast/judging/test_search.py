@@ -3,8 +3,8 @@
 import pytest
 
 from harness import limits
-from harness.judge.bisection import Bisection, highest_rate, luck, search
-from harness.judge.stats import Rate
+from harness.judge.bisection import Bisection, luck, search
+from harness.judge.stats import Rate, rate_bound
 
 
 def searched(builds, **options):
@@ -30,7 +30,7 @@ def searched(builds, **options):
 def test_luck_is_fishers_one_sided_test():
     assert luck(2, Rate(5, 5)) == pytest.approx(1 / 21)
     assert luck(3, Rate(1, 2)) == pytest.approx(2 / 5)
-    assert highest_rate(10) == pytest.approx(0.2589, abs=1e-4)
+    assert rate_bound(10) == pytest.approx(0.2589, abs=1e-4)
 
 
 def test_two_builds_need_five_failures_and_enough_clean_reps():

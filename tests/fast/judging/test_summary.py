@@ -118,7 +118,7 @@ def test_what_was_expected_must_arrive(expected, absent):
     own = ours(series(GOOD, trial=toy(m=8)), series(GOOD, trial=toy("control")))
     wine = ours(series(GOOD, trial=toy(os="windows"), setup=setup(wine=True)), name="wine")
     published = [ours(series(GOOD, trial=toy(os="macos")), name="published")]
-    summary = summary_of(own, wine, expected=expected, published=published)
+    summary = summary_of(own, wine, expected=dict.fromkeys(expected, 1), published=published)
     assert summary.absent == absent
     assert summary.exit_code == (Exit.NO_EVIDENCE if absent else Exit.OK)
     for name in absent:
@@ -297,7 +297,7 @@ def test_foreign_tasks_are_named(markers):
 
 def test_the_shipped_definition_keeps_the_claims_name():
     runs = ours(claims={"toy": LENIENT}), ours(claims=SHIPPED)
-    for shipped in LENIENT, claim():
+    for shipped in LENIENT, SHIPPED["toy"]:
         assert summary_of(*runs, shipped={"toy": shipped}).claims["toy"] == shipped
 
 
@@ -313,8 +313,8 @@ def test_a_format_1_copy_of_a_shipped_claim_is_brought_up_to_date():
         (GOOD, GOOD, {}, Exit.OK),
         (GOOD, BAD, {}, Exit.CLAIM_FAILED),
         (GOOD, BAD, {"fail_on_change": False}, Exit.OK),
-        (GOOD, BAD, {"expected": [toy(m=2, engine="v2")]}, Exit.CLAIM_FAILED),
-        (GOOD, GOOD, {"expected": [toy(m=2, engine="v2")]}, Exit.NO_EVIDENCE),
+        (GOOD, BAD, {"expected": {toy(m=2, engine="v2"): 1}}, Exit.CLAIM_FAILED),
+        (GOOD, GOOD, {"expected": {toy(m=2, engine="v2"): 1}}, Exit.NO_EVIDENCE),
         (GOOD, None, {}, Exit.NO_EVIDENCE),
         (GOOD, GOOD, {"baseline": []}, Exit.NO_EVIDENCE),
     ],

@@ -5,23 +5,52 @@ import datetime
 
 import pytest
 
-from harness.judge.history import Kind, Outcome, Point, Ratio, RatioKey, facts_of, kind_of, tracks
+from harness.judge.claims import rule_on
+from harness.judge.history import Kind, Ratio, RatioKey, Tracker, facts_of, kind_of
 from harness.model.provenance import Build, Host, Provenance, Setup
-from tests.support.made_up import BAD, GOOD, NODE, claim, judged_run, ruled, series, setup, toy
+from tests.support.made_up import BAD, GOOD, NODE, claim, judged_run, only, series, setup, toy
 
 REAL = Kind(False, "linux", "shipped", "")
 RATE = claim({"metric": "errors", "report": "rate"})
 KEY = RatioKey("serial_loop", 8, "module")
+CLAIMS = {"a": claim(), "b": claim(where={"variant": "control"})}
+YES, NO = "reproduced", "not_reproduced"
 
 
-def outcome(verdict, claimed=None):
-    return Outcome(claimed or claim(), verdict, "", None, False)
+def day(*all_series, ratio=None, claims=CLAIMS, **fields):
+    return all_series, ratio, claims, fields
 
 
-def point(day, *, kind=REAL, engine="v1", ratio=None, facts=None, **outcomes):
-    date = datetime.datetime(2026, 1, day, tzinfo=datetime.UTC)
-    ratios = {KEY: Ratio(ratio, None)} if ratio else {}
-    return Point(f"run{30 - day}", date, kind, engine, [], outcomes, ratios, facts or {})
+def followed(*days):
+    """One run a day, from the first of the month."""
+    ratios = {}
+    tracker = Tracker(lambda ruling: ruling.id, lambda _: dict(ratios))
+    for number, (all_series, ratio, claims, fields) in enumerate(days, 1):
+        started = datetime.datetime(2026, 1, number, tzinfo=datetime.UTC)
+        dated = [
+            dataclasses.replace(
+                each, attempts=[dataclasses.replace(x, started=started) for x in each.attempts]
+            )
+            for each in all_series
+        ]
+        run = judged_run(*dated, name=f"run{number}", **fields)
+        ratios.clear()
+        ratios.update({KEY: Ratio(ratio, None)} if ratio else {})
+        tracker.add(run.subjects, rule_on([run], claims))
+    return tracker.tracks
+
+
+def changes(track):
+    return [
+        (
+            x.before.date.day,
+            x.after.date.day,
+            each.case or each.id,
+            each.after and each.after.verdict,
+        )
+        for x in track.changes
+        for each in x.claims
+    ]
 
 
 def subject_of(*all_series, **fields):
@@ -29,20 +58,20 @@ def subject_of(*all_series, **fields):
 
 
 @pytest.mark.parametrize(
-    ("claimed", "reps", "state", "is_trouble"),
+    ("claimed", "reps", "is_measured", "is_trouble"),
     [
-        (claim(), [GOOD], "reproduced", False),
-        (claim(), [BAD], "not_reproduced", True),
-        (claim(), [GOOD, None], "inconclusive", True),
-        (RATE, [BAD], "measured", False),
-        (RATE, [BAD, None], "inconclusive", True),
-        (claim({"metric": "errors", "report": "range"}), [BAD], "inconclusive", False),
-        (claim(*RATE.checks, *claim().checks), [GOOD], "reproduced", False),
+        (claim(), [GOOD], False, False),
+        (claim(), [BAD], False, True),
+        (claim(), [GOOD, None], False, True),
+        (RATE, [BAD], True, False),
+        (RATE, [BAD, None], False, True),
+        (claim({"metric": "errors", "report": "range"}), [BAD], False, False),
+        (claim(*RATE.checks, *claim().checks), [GOOD], False, False),
     ],
 )
-def test_a_whole_rate_is_measured_and_is_no_trouble(claimed, reps, state, is_trouble):
-    found = Outcome.of(ruling := ruled(claimed, series(*reps)))
-    assert (found.state, found.claim, found.why) == (state, claimed, ruling.why)
+def test_a_whole_rate_is_measured_and_is_no_trouble(claimed, reps, is_measured, is_trouble):
+    found = only(only(followed(day(series(*reps), claims={"a": claimed}))).points).standings["a"]
+    assert (bool(found.measured), found.claim, found.why) == (is_measured, claimed, "a")
     assert found.is_trouble is is_trouble
 
 
@@ -105,42 +134,62 @@ def test_the_work_is_the_same_on_any_engine():
 
 
 def test_a_new_version_continues_its_track_unless_a_run_holds_two():
-    def found(*points):
-        return [[each.date.day for each in track.points] for track in tracks(points)]
+    def found(*days):
+        return [[each.date.day for each in track.points] for track in followed(*days)]
 
-    assert found(point(2, engine="v2"), point(1), point(3)) == [[1, 2, 3]]
-    assert found(point(2, engine="v2"), point(2), point(1)) == [[1, 2], [2]]
-    changes = {"reference": True}, {"dispatch": "pinned"}, {"platform": "macos"}, {}
-    kinds = [dataclasses.replace(REAL, **each) for each in changes]
-    assert found(*(point(day, kind=kind) for day, kind in enumerate(kinds, 1))) == [
-        [4],
-        [3],
-        [2],
-        [1],
-    ]
+    v1, v2, v3 = (series(GOOD, trial=toy(engine=f"v{number}")) for number in (1, 2, 3))
+    assert found(day(v1), day(v2), day(v1)) == [[1, 2, 3]]
+    assert found(day(v1), day(v1, v2)) == [[1, 2], [2]]
+    assert found(day(v1, v2), day(v3), day(v2)) == [[1], [1, 3], [2]]
+    others = {"reference": True}, {"dispatch": "pinned"}, {"sampler": "off"}
+    kinds = [day(series(GOOD, setup=setup(**each))) for each in others]
+    assert found(*kinds, day(v1, os="macos"), day(v1)) == [[5], [3], [4], [2], [1]]
+
+
+def control(rep):
+    return series(rep, trial=toy("control"))
 
 
 def test_a_change_is_against_the_last_run_that_tested_the_same():
-    yes, no = outcome("reproduced"), outcome("not_reproduced")
-    (track,) = tracks(
-        [
-            point(1, a=yes, b=yes, ratio=[1]),
-            point(2, b=yes),
-            point(3, a=no, b=no, ratio=[1.1]),
-            point(4, a=no, ratio=[2]),
-        ]
+    (track,) = followed(
+        day(series(GOOD), control(GOOD), ratio=[1]),
+        day(control(GOOD)),
+        day(control(GOOD)),
+        day(series(BAD), control(BAD), ratio=[1.1]),
+        day(series(BAD), control(BAD), ratio=[2]),
     )
-    found = [
-        (x.before.date.day, x.after.date.day, x.claims, x.ratios, x.also) for x in track.changes
-    ]
-    assert found == [(1, 3, ["a"], [], []), (2, 3, ["b"], [], []), (3, 4, [], [KEY], [])]
+    assert changes(track) == [(1, 2, "a", None), (1, 4, "a", NO), (3, 4, "b", NO)]
+    assert [(x.before.date.day, x.ratios) for x in track.changes if x.ratios] == [(4, [KEY])]
+    assert (track.compared, track.not_comparable) == (6, 0)
+
+
+def test_a_node_that_begins_to_fail_beside_a_failing_one_is_a_change():
+    def audited(content, **reps):
+        params = {"content": content}
+        trials = {name: toy(bench="cases", case=name, params=params) for name in reps}
+        return day(*(series(rep, trial=trials[name]) for name, rep in reps.items()))
+
+    days = audited("1", x=BAD, y=GOOD), audited("2", x=BAD, y=GOOD), audited("3", x=BAD, y=BAD)
+    assert changes(only(followed(*days))) == [(2, 3, "y", NO)]
+
+
+def test_neither_other_work_nor_no_data_shows_that_nothing_changed():
+    (track,) = followed(day(series(GOOD, trial=toy(m=8))), day(series(GOOD, trial=toy(m=2))))
+    assert (track.changes, track.compared, track.not_comparable) == ([], 0, 1)
+    (track,) = followed(*[day(series({"broken": "it broke"}))] * 2)
+    assert (track.changes, track.compared, track.not_comparable) == ([], 0, 0)
+
+
+def test_a_rate_that_loses_evidence_is_a_change():
+    days = (day(series(*reps), claims={"a": RATE}) for reps in ([GOOD], [BAD], [BAD, None]))
+    assert changes(only(followed(*days))) == [(2, 3, "a", "inconclusive")]
 
 
 def test_a_change_says_what_else_changed():
-    before = point(1, a=outcome("reproduced"), facts={"same": "1", "gone": "1", "SDK": "1"})
-    after = point(2, a=outcome("not_reproduced", RATE), facts={"same": "1", "SDK": "2", "new": "2"})
-    ((change,),) = (track.changes for track in tracks([before, after]))
-    definition, *others = map(dataclasses.astuple, change.also)
-    assert others == [("SDK", "1", "2"), ("new", None, "2"), ("gone", "1", None)]
-    what, old, new = definition
-    assert ("definition of a" in what, len(old), len(new), old == new) == (True, 6, 6, False)
+    before = day(series(GOOD, setup=setup(sdk="1", python="3")))
+    strict = {"a": claim({"metric": "errors", "equals": 1})}
+    after = day(series(GOOD, setup=setup(sdk="2", langchain="2")), claims=strict)
+    change = only(only(followed(before, after)).changes)
+    (_, old, new), *others = map(dataclasses.astuple, change.also)
+    assert others == [("the SDK", "1", "2"), ("LangChain", None, "2"), ("Python", "3", None)]
+    assert (len(old), len(new), old == new) == (6, 6, False)

@@ -11,6 +11,7 @@ from harness.model.bench import Metric
 from harness.model.claim import Where
 from harness.model.provenance import Setup
 from harness.model.run import Notice
+from harness.report.reasons import says, why
 from tests.support.made_up import (
     ALL_BENCHES,
     BAD,
@@ -38,10 +39,10 @@ TRACE_SWAPPED = {"markers": 9, "attempt": {"status": "check"}}
 
 
 def expect(ruling, verdict, *words, code=None):
-    assert ruling.verdict == verdict, ruling.why
+    assert ruling.verdict == verdict, why(ruling)
     assert claims.exit_code([ruling]) == (EXITS[verdict] if code is None else code)
     assert [result.check in ruling.claim.checks for result in ruling.results].count(False) == 0
-    mentions(ruling.why, *words)
+    mentions(why(ruling), *words)
 
 
 def outcomes(ruling):
@@ -99,7 +100,7 @@ def test_a_ruling_holds_its_reps_values_and_failures():
 )
 def test_bounds(bounds, within, says):
     bounded = claim({"metric": "errors", **bounds})
-    assert checks.says(bounded.checks[0]) == says
+    assert says(bounded.checks[0]) == says
     for value in 1, 2, 3:
         expect(
             ruled(bounded, series({"errors": value, "limit": 2})), YES if value in within else NO
@@ -174,7 +175,7 @@ def test_a_measurement_gives_no_verdict():
     expect(ruling := ruled(claim(RATE), series({})), UNSURE, "not recorded in 1", code=Exit.OK)
     assert outcomes(ruling) == ["measured"]
     expect(ruling := ruled(claim(RATE), series(BROKEN)), NO_DATA)
-    assert "0 reps" not in ruling.why
+    assert "0 reps" not in why(ruling)
 
 
 @pytest.mark.parametrize("rival", [[BAD], [BROKEN], [{}], []])
@@ -310,8 +311,8 @@ def rival(seconds=2, *more, **fields):
         ([timed(1), rival(2, None)], UNSURE, "unsure", "lower"),
         ([timed(1), rival(), rival(0.1, BAD, None, part="other")], YES, "held", "0.5×"),
         ([timed(1), rival(part="other")], NO_DATA, "no_data", "the rival on the same host"),
-        ([timed(1, BAD), rival()], UNSURE, "unsure", "1 rep failed"),
-        ([timed(1), rival(2, BAD)], UNSURE, "unsure", "1 rep failed"),
+        ([timed(1, BAD), rival()], UNSURE, "unsure", "work failed"),
+        ([timed(1), rival(2, BAD)], UNSURE, "unsure", "work failed"),
         ([timed(1, {}), rival()], UNSURE, "unsure", "not recorded in 1 rep"),
         ([timed(1), timed(1, m=2, setup=setup(wine=True)), rival()], UNSURE, "unsure", "Wine"),
         ([series(BROKEN), rival()], NO_DATA, "no_data", ""),

@@ -1,0 +1,162 @@
+"""Compare two rulings on one claim. The OS diff, the baseline and the history all go by this."""
+
+import enum
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from harness.judge.claims import DECIDED, Ruling, by_case, rule
+from harness.judge.reps import Rep
+from harness.model.trial import Trial
+
+Aspects = Mapping[str, Callable[[Rep], object]]
+_KINDS = {True: "reference", False: "real", None: None}
+CONDITIONS: Aspects = {
+    "kind of engine": lambda rep: _KINDS[rep.series.setup.reference],
+    "dispatch": lambda rep: rep.series.setup.dispatch,
+    "sampler": lambda rep: rep.series.setup.sampler or "on",
+    "node": lambda rep: rep.series.setup.own_node or rep.series.setup.node_hash,
+}
+"""Reps that differ in one of these did different work."""
+WORK: Aspects = {
+    **CONDITIONS,
+    "conn mode": lambda rep: rep.trial.conn,
+    "M": lambda rep: rep.trial.m,
+    "case": lambda rep: rep.trial.case,
+    "parameters": lambda rep: rep.trial.written_params or None,
+}
+RECORDED: Aspects = {
+    **WORK,
+    "SDK": lambda rep: rep.series.setup.sdk,
+    "LangChain": lambda rep: rep.series.setup.langchain,
+}
+
+
+class Barrier(enum.Enum):
+    """Why one ruling says nothing of what the other tested."""
+
+    COPY = enum.auto()
+    OTHER_TRIALS = enum.auto()
+    OTHER_CONDITIONS = enum.auto()
+
+
+class Shift(enum.StrEnum):
+    """How a verdict moved. The values are those of summary.json."""
+
+    SAME = "same"
+    BROKE = "broke"
+    FIXED = "fixed"
+    UNPROVEN = "unproven"
+    """It lost its evidence, or it fails where it lacked evidence. That may hide a regression."""
+    OTHER = "other"
+    """It gained evidence, or holds now on other work."""
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    before: Ruling
+    after: Ruling
+    over_time: bool
+    """The later one is a change of the earlier, so a user's own node is the thing under test."""
+    case: str | None = None
+
+    @functools.cached_property
+    def shared(self) -> tuple[Ruling, Ruling]:
+        """The two rulings on just the trials that both ran."""
+        return self._narrowed(self.before, self.after), self._narrowed(self.after, self.before)
+
+    @functools.cached_property
+    def barrier(self) -> Barrier | None:
+        earlier = fingerprints(self.before.subject.reps)
+        if self.over_time and set() < fingerprints(self.after.subject.reps) <= earlier:
+            return Barrier.COPY
+        if not all(each.reps for each in self.shared):
+            return Barrier.OTHER_TRIALS
+        return Barrier.OTHER_CONDITIONS if self.other_conditions else None
+
+    @property
+    def other_conditions(self) -> Aspects:
+        was, now = ([rep for rep in x.reps if rep.attempt] for x in (self.before, self.after))
+        unlike = dict(differing([was, now], CONDITIONS))
+        if self.over_time:
+            kinds = [{rep.series.setup.reference for rep in side} for side in (was, now)]
+            if kinds == [{True}, {False}]:  # A real engine may take the stand-in's place.
+                return {}
+            if all(rep.series.setup.own_node for rep in (*was, *now) if rep.trial.engine):
+                unlike.pop("node", None)
+        return unlike
+
+    @property
+    def is_decided(self) -> bool:
+        """Both have a verdict, on work that both did."""
+        return {self.before.verdict, self.after.verdict} <= DECIDED and not self.barrier
+
+    @property
+    def telling(self) -> tuple[Ruling, Ruling]:
+        """A failure in a trial that is no longer run must not hide one in a shared trial."""
+        whole = self.before, self.after
+        is_hidden = _shift(*self.shared) is Shift.BROKE and _shift(*whole) is not Shift.BROKE
+        return self.shared if is_hidden else whole
+
+    @property
+    def shift(self) -> Shift:
+        """Nothing is fixed by leaving out the trial that failed, or by changing its conditions."""
+        shift = _shift(*self.telling)
+        is_earned = not self.barrier and _shift(*self.shared) is Shift.FIXED
+        return Shift.OTHER if shift is Shift.FIXED and not is_earned else shift
+
+    def _narrowed(self, ruling: Ruling, other: Ruling) -> Ruling:
+        own, theirs = ruling.subject.trials, other.subject.valid_trials
+        if self.case:
+            own = {trial for trial in own if trial.case == self.case}
+        shared = {mine for mine in own if any(self._is_same(mine, each) for each in theirs)}
+        if shared == own:
+            return ruling
+        reps = [rep for rep in ruling.subject.reps if rep.trial in shared]
+        return rule(ruling.id, ruling.claim, ruling.subject, reps)
+
+    def _is_same(self, one: Trial, other: Trial) -> bool:
+        if self.case and self.over_time:
+            return (one.bench, one.case) == (other.bench, other.case)
+        return one.same_work(other)
+
+
+def compare(before: Ruling, after: Ruling, *, over_time: bool) -> list[Comparison]:
+    """One comparison for each case that both test apart, or else one of the whole.
+
+    Otherwise a node that already fails would hide one that begins to.
+    """
+    whole = Comparison(before, after, over_time)
+    was, now = by_case(before), by_case(after)
+    cases = [Comparison(was[case], now[case], over_time, case) for case in was if case in now]
+    # A case that only one side has may change the whole verdict.
+    is_told = before.verdict == after.verdict or was.keys() == now.keys()
+    return cases if cases and is_told else [*cases, whole]
+
+
+def differing(sides: Iterable[Sequence[Rep]], aspects: Aspects) -> Aspects:
+    """Those in which groups of reps differ, as far as they recorded them."""
+    groups = list(sides)
+    return {
+        name: read
+        for name, read in aspects.items()
+        if len({frozenset(map(read, reps)) - {None} for reps in groups} - {frozenset()}) > 1
+    }
+
+
+def fingerprints(reps: Iterable[Rep]) -> set[int | None]:
+    """Of the attempts that were timed, so that only a copy has the same."""
+    timed = (rep for rep in reps if rep.attempt and (rep.attempt.seconds or rep.value("wall_s")))
+    return {rep.attempt.fingerprint for rep in timed if rep.attempt} - {None}
+
+
+def _shift(was: Ruling, now: Ruling) -> Shift:
+    if was.verdict == now.verdict:
+        return Shift.SAME
+    if not was.reps:
+        return Shift.OTHER
+    if now.verdict == "reproduced":
+        return Shift.FIXED if was.verdict == "not_reproduced" else Shift.OTHER
+    if now.verdict == "not_reproduced":
+        return Shift.BROKE if was.verdict == "reproduced" else Shift.UNPROVEN
+    return Shift.OTHER if was.verdict == "no_data" else Shift.UNPROVEN
