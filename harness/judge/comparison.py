@@ -25,6 +25,7 @@ WORK: Aspects = {
     "case": lambda rep: rep.trial.case,
     "parameters": lambda rep: rep.trial.written_params or None,
 }
+_OWN: Aspects = {"node": lambda rep: rep.series.setup.own_node}
 RECORDED: Aspects = {
     **WORK,
     "SDK": lambda rep: rep.series.setup.sdk,
@@ -101,7 +102,12 @@ class Comparison:
     @property
     def shift(self) -> Shift:
         """Nothing is fixed by leaving out the trial that failed, or by changing its conditions."""
+        claim, sides = self.after.claim, (self.before.reps, self.after.reps)
+        is_about_the_engine = claim.group == "support" and not claim.gates
         shift = _shift(*self.telling)
+        # A node that no longer fails as the naive one does has not broken anything.
+        if shift in {Shift.BROKE, Shift.FIXED} and is_about_the_engine and differing(sides, _OWN):
+            return Shift.OTHER
         is_earned = not self.barrier and _shift(*self.shared) is Shift.FIXED
         return Shift.OTHER if shift is Shift.FIXED and not is_earned else shift
 

@@ -57,11 +57,12 @@ def _who_answered(subject: Subject) -> Iterator[Finding]:
     # A rep of ours is valid only if these held, so they need no second look.
     if valid and all(rep.attempt and rep.attempt.provenance.engine_pid for rep in valid):
         facts.append("the engine that we started took this run's key and no other")
-    if nodes := text.listed(filter(None, (rep.series.setup.node_hash for rep in valid))):
-        facts.append(f"every marker of a valid rep carries node {nodes}")
-    elif own := text.listed(filter(None, (rep.series.setup.own_node for rep in valid))):
-        facts.append(f"the pipes were given the node {own}")
-    elif valid:
+    setups = [rep.series.setup for rep in valid]
+    if nodes := text.listed(filter(None, (each.node_hash for each in setups))):
+        facts.append(f"every marker of our node carries its hash, {nodes}")
+    if own := text.listed(filter(None, (each.own_node for each in setups))):
+        facts.append(f"pipes were given the node {own}, which the parity gate does not cover")
+    if valid and not (nodes or own):
         facts.append("which node answered was not recorded")
     crowded = {
         rep: seen for rep, seen in traced.items() if seen.foreign_tasks or seen.foreign_markers

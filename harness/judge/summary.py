@@ -112,6 +112,7 @@ class Summary:
             and (ruling.subject.is_as_shipped or not ruling.subject.engine)
             and not ruling.run.wine
             and bool(ruling.reps)
+            and not any(rep.series.setup.own_node for rep in ruling.reps)
             and all(
                 not rep.valid or (rep.bench and rep.bench.is_published(rep.trial))
                 for rep in ruling.reps

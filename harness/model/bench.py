@@ -60,7 +60,7 @@ COMMON_METRICS: Mapping[str, Metric] = {
     "node_ms": amount("Median time in the node", "ms", from_trace=True),
     "first_marker_at": amount("First document's start, since the epoch", from_trace=True),
     "receipts": amount("Documents that the engine answered for"),
-    "dropped": Metric("Documents that the engine accepted, with no word from the node", kind=list),
+    "dropped": Metric("Documents that the engine took, with no word from the node", kind=list),
     "resent": Metric("Warm-up documents that were sent again", kind=list),
     "wall_s": amount("Time for the documents", "s"),
     "warm_s": amount("Start-up time", "s"),
@@ -90,6 +90,8 @@ class Variant:
     By default a variant named `engine` is the subject, and any other a peer."""
     deterministic: bool = False
     """No race can change what it finds, so `--until-settled` takes one rep of it as enough."""
+    takes_workload: bool = False
+    """A user's `workload` node runs here in the place of the shipped one."""
     timed: bool = True
     """Its speed is a result. If not, it runs with the engine's sampler off on a busy host."""
 

@@ -68,8 +68,7 @@ def write_history(history: History, out: Path) -> None:
         "history.md": render("history.md.jinja", **page),
         "history.html": render("history.html.jinja", **page, **style),
     }
-    for name, content in files.items():
-        disk.write(out / name, content.encode(errors="replace"))
+    disk.publish(out, files)
 
 
 def opening(history: History) -> list[str]:

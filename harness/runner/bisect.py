@@ -19,6 +19,7 @@ from harness.plan.selection import Selection, select
 from harness.plan.selectors import Selectors
 from harness.report.bisection import Account
 from harness.runner.provenance import planned_setup
+from harness.runner.reporting import report_on_folder
 from harness.runner.run import Runner, refuse_what_wont_fit
 from harness.store import disk
 from harness.store.load import load_selected
@@ -42,8 +43,7 @@ def bisect(
     tried = _Builds(runner, name, engines, plans, console)
     saved = runner.page.with_name("bisect.json")
     with runner.folder.locked(), runner.reporting_if_stopped(console):
-        with disk.writing_to(saved.parent):
-            saved.unlink(missing_ok=True)  # An earlier answer must not outlive its evidence.
+        disk.withdraw(saved.parent, [saved.name])  # No answer may outlive its evidence.
         for line in plans[0].announcements():
             console.print(line)
         console.print(
@@ -52,9 +52,9 @@ def bisect(
             f"They go to {runner.folder.path}."
         )
         found = bisection.search(len(plans), tried.measure, selection.reps)
-        runner.report(console)
+        report_on_folder(runner.selection, runner.folder.path, console)
         account = Account(name, definition, engines, found, tried.rulings, runner.folder.path)
-        disk.write(saved, f"{json.dumps(account.document(), indent=2)}\n".encode())
+        disk.publish(saved.parent, {saved.name: json.dumps(account.document(), indent=2) + "\n"})
     return account
 
 

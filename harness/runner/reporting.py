@@ -5,6 +5,7 @@ The matrix file's schema is slow to build, so it is imported only where a matrix
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections import defaultdict
 from collections.abc import Sequence
@@ -61,7 +62,7 @@ def expected_trials(selection: Selection) -> dict[Trial, int]:
     ]
     reps = 1 if selection.sequential else selection.reps
     return {
-        as_stored_anywhere(trial, selection.variables.key): reps
+        as_stored_anywhere(trial, selection.secrets): reps
         for trial in selection.trials
         if trial.engine or any(checks.is_about(trial, where) for where in gates)
     }
@@ -114,6 +115,13 @@ def report_on_run(
     return summary, summary.exit_code
 
 
+def report_on_folder(selection: Selection, folder: Path, console: Console) -> None:
+    """For a command whose exit code is not that of the claims."""
+    summary = dataclasses.replace(_judge_own(selection, folder, None), selected=None)
+    write_report(Page.of(summary), folder / "report")
+    console.print(f"\nThe report on every build is in {folder / 'report' / 'summary.html'}.")
+
+
 def report_so_far(
     selection: Selection, folder: Path, console: Console, published: Path | None = None
 ) -> None:
@@ -136,7 +144,7 @@ def _judge_own(selection: Selection, folder: Path, published: Path | None) -> Su
     beside = load_runs([published] if published else [])
     rules = judging_rules(selection.matrix)
     summary = summarise(load_runs([folder]), rules, published=beside, selected=selection.trials)
-    RunFolder(folder, selection.variables.key).note_failures(_failures(summary))
+    RunFolder(folder, selection.secrets).note_failures(_failures(summary))
     return summary
 
 

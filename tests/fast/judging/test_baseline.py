@@ -266,3 +266,10 @@ def test_a_run_is_no_baseline_for_itself_but_is_for_its_continuation():
     assert found.gaps[0].comparison.barrier is Barrier.COPY
     assert compared([series(first)], [series(first, second)]).exit_code == Exit.OK
     assert compared([series(first)], [series(second)]).exit_code == Exit.OK
+
+
+@pytest.mark.parametrize(("node", "shift"), [("1", Shift.BROKE), ("2", Shift.OTHER)])
+def test_a_workload_that_stops_failing_as_the_naive_one_does_breaks_nothing(node, shift):
+    naive = claim({"metric": "errors", "at_least": 1}, gates=False, group="support")
+    was, now = series(BAD, setup=setup(own_node="1")), series(GOOD, setup=setup(own_node=node))
+    assert only(compared([was], [now], naive=naive).changes).shift is shift

@@ -9,7 +9,7 @@ from harness.judge import faults, finding
 from harness.judge.finding import Finding, Kind
 from harness.judge.summary import JudgingRules, summarise
 from harness.model.provenance import Provenance, Setup
-from harness.model.run import Notice
+from harness.model.run import Notice, Stop
 from tests.support.made_up import (
     BAD,
     BROKEN,
@@ -170,6 +170,7 @@ def test_a_claim_that_gates_in_any_run_gates(order):
         ([series(GOOD, setup=setup(dispatch="pinned"))], SHIPPED, False),
         ([series(GOOD, setup=setup(wine=True))], SHIPPED, False),
         ([series(GOOD, setup=setup(sampler="off"))], SHIPPED, False),
+        ([series(GOOD, setup=setup(own_node="theirs"))], SHIPPED, False),
         ([series(GOOD, trial=toy("control"))], SHIPPED, False),
     ],
 )
@@ -324,3 +325,49 @@ def test_fail_on_change_lets_any_claim_set_the_exit_code(was, now, options, code
     summary = summary_of(ours(series(now)), **given | {"fail_on_change": True} | options)
     assert summary.exit_code == summary.change_code == code
     assert summary_of(ours(series(now)), **given).exit_code == Exit.OK
+
+
+@pytest.mark.parametrize(
+    ("ran", "code"),
+    [
+        (series(GOOD), Exit.NO_EVIDENCE),
+        (series(GOOD, stop=Stop("ceiling", 1)), Exit.NO_EVIDENCE),
+        (series(GOOD, stop=Stop("settled", 1), setup=setup(dispatch="pinned")), Exit.OK),
+        (series(*[GOOD] * 4), Exit.OK),
+    ],
+)
+def test_what_was_expected_must_have_its_reps(ran, code):
+    assert summary_of(ours(ran), expected={toy(): 4}).exit_code == code
+
+
+@pytest.mark.parametrize(
+    ("selected", "verdicts", "code"),
+    [
+        ([toy(m=2)], ["reproduced"], Exit.OK),
+        ([toy(m=8)], ["not_reproduced"], Exit.CLAIM_FAILED),
+        ([toy(m=2), toy(m=4)], ["reproduced"], Exit.NO_EVIDENCE),
+    ],
+)
+def test_the_rulings_that_decide_are_those_of_the_selected_work(selected, verdicts, code):
+    ran = ours(series(GOOD, trial=toy(m=2)), series(BAD, trial=toy(m=8)))
+    summary = summary_of(ran, selected=selected)
+    assert ([each.verdict for each in summary.deciding], summary.exit_code) == (verdicts, code)
+    assert summary.rest_code == Exit.CLAIM_FAILED
+
+
+@pytest.mark.parametrize("is_change", [True, False])
+def test_a_benchs_own_comparison_can_fail_a_change(is_change):
+    kind = Kind("differs", "Differs", is_change=is_change)
+    bench = dataclasses.replace(TOY, compare=lambda was, now: [Finding(kind, now, was.run.name)])
+    one, other, earlier = (ours(series(GOOD), name=name) for name in ("one", "other", "earlier"))
+    options = {"bench": bench, "baseline": [earlier], "fail_on_change": True}
+    summary = summary_of(one, other, **options)
+    pairs = [(each.text, each.run.name) for each in summary.findings if each.kind is kind]
+    assert pairs == [("one", "other"), ("earlier", "one"), ("earlier", "other")]
+    assert summary.exit_code == (Exit.CLAIM_FAILED if is_change else Exit.OK)
+
+
+def test_a_baseline_that_is_a_copy_is_named():
+    ran = ours(series(GOOD, each={"fingerprint": 1, "seconds": 1}))
+    assert finding.COPIES in [each.kind for each in summary_of(ran, baseline=[ran]).findings]
+    assert finding.COPIES not in [each.kind for each in summary_of(ran).findings]

@@ -6,12 +6,12 @@ import pytest
 
 from harness.errors import Exit
 from harness.judge import checks, claims, stats
+from harness.judge.checks import Obstacle
 from harness.judge.reps import judge_run
 from harness.model.bench import Metric
 from harness.model.claim import Where
 from harness.model.provenance import Setup
 from harness.model.run import Notice
-from harness.report.reasons import says, why
 from tests.support.made_up import (
     ALL_BENCHES,
     BAD,
@@ -20,7 +20,6 @@ from tests.support.made_up import (
     TOY,
     claim,
     judged_run,
-    mentions,
     ruled,
     run,
     series,
@@ -38,11 +37,11 @@ TRACE_LOST = {"attempt": {"status": "check", "traces": ()}}
 TRACE_SWAPPED = {"markers": 9, "attempt": {"status": "check"}}
 
 
-def expect(ruling, verdict, *words, code=None):
-    assert ruling.verdict == verdict, why(ruling)
+def expect(ruling, verdict, obstacle=None, *, code=None):
+    assert ruling.verdict == verdict
     assert claims.exit_code([ruling]) == (EXITS[verdict] if code is None else code)
     assert [result.check in ruling.claim.checks for result in ruling.results].count(False) == 0
-    mentions(why(ruling), *words)
+    assert obstacle is None or obstacle in [result.obstacle for result in ruling.results]
 
 
 def outcomes(ruling):
@@ -50,38 +49,43 @@ def outcomes(ruling):
 
 
 @pytest.mark.parametrize(
-    ("reps", "verdict", "outcome", "words"),
+    ("reps", "verdict", "outcome", "obstacle", "known_failed_invalid"),
     [
-        ([GOOD, GOOD], YES, "held", ["= 0 in 2 of 2 reps"]),
-        ([GOOD, BAD, GOOD], NO, "failed", ["= 0", "1 of 3 reps", "errors was 2)"]),
-        ([BAD, None], NO, "failed", ["1 of 1 rep", "1 of 2 reps missing"]),
-        ([GOOD, None], UNSURE, "held", ["1 of 1 rep; 1 of 2 reps missing", "(not run)"]),
-        ([GOOD, {"broken": "It broke."}], UNSURE, "held", ["(It broke)"]),
-        ([GOOD, {}], UNSURE, "unsure", ["1 of 1 rep", "not recorded in 1 more"]),
-        ([{}, {}], UNSURE, "unsure", ["= 0: not recorded in 2 reps"]),
-        ([{"trouble": 1}], UNSURE, "unsure", ["the work failed"]),
-        ([{"trouble": 1}, {}], UNSURE, "unsure", ["not recorded in 2 reps"]),
-        ([BROKEN], NO_DATA, "no_data", ["it broke"]),
-        ([[BROKEN, GOOD]], YES, "held", []),
-        ([[BROKEN | GOOD, GOOD]], YES, "held", []),
+        ([GOOD, GOOD], YES, "held", None, (2, 0, 0)),
+        ([GOOD, BAD, GOOD], NO, "failed", None, (3, 1, 0)),
+        ([BAD, None], NO, "failed", None, (1, 1, 1)),
+        ([GOOD, None], UNSURE, "held", None, (1, 0, 1)),
+        ([GOOD, BROKEN], UNSURE, "held", None, (1, 0, 1)),
+        ([GOOD, {}], UNSURE, "unsure", None, (1, 0, 0)),
+        ([{}, {}], UNSURE, "unsure", Obstacle.NOT_RECORDED, (0, 0, 0)),
+        ([{"trouble": 1}], UNSURE, "unsure", Obstacle.WORK_FAILED, (0, 0, 0)),
+        ([{"trouble": 1}, {}], UNSURE, "unsure", Obstacle.NOT_RECORDED, (0, 0, 0)),
+        ([BROKEN], NO_DATA, "no_data", None, (0, 0, 1)),
+        ([[BROKEN, GOOD]], YES, "held", None, (1, 0, 0)),
+        ([[BROKEN | GOOD, GOOD]], YES, "held", None, (1, 0, 0)),
         # A retry launders nothing, and neither does the loss of a trace.
-        ([[BROKEN | BAD, GOOD]], NO, "failed", ["1 of 2 reps", "errors was 2"]),
-        ([BROKEN | BAD], NO, "failed", ["1 of 1 rep"]),
-        ([[BAD | TRACE_LOST, GOOD]], NO, "failed", ["errors was 2"]),
-        ([[GOOD | TRACE_LOST, GOOD]], YES, "held", []),
-        ([[{"other": 1} | TRACE_LOST, GOOD]], YES, "held", []),
-        ([[BAD | TRACE_SWAPPED, GOOD]], UNSURE, "unsure", ["1 of 1 rep", "/1.1 recorded a fail"]),
+        ([[BROKEN | BAD, GOOD]], NO, "failed", None, (1, 1, 0)),
+        ([BROKEN | BAD], NO, "failed", None, (0, 1, 1)),
+        ([[BAD | TRACE_LOST, GOOD]], NO, "failed", None, (1, 1, 0)),
+        ([[GOOD | TRACE_LOST, GOOD]], YES, "held", None, (1, 0, 0)),
+        ([[{"other": 1} | TRACE_LOST, GOOD]], YES, "held", None, (1, 0, 0)),
+        ([[BAD | TRACE_SWAPPED, GOOD]], UNSURE, "unsure", None, (1, 0, 0)),
     ],
 )
-def test_one_failure_refutes_and_it_takes_every_rep_to_reproduce(reps, verdict, outcome, words):
-    expect(ruling := ruled(claim(), series(*reps)), verdict, *words)
-    assert outcomes(ruling) == [outcome]
+def test_one_failure_refutes_and_it_takes_every_rep_to_reproduce(
+    reps, verdict, outcome, obstacle, known_failed_invalid
+):
+    expect(ruling := ruled(claim(), series(*reps)), verdict)
+    (result,) = ruling.results
+    assert (result.outcome, result.obstacle) == (outcome, obstacle)
+    counted = result.known, result.failures, ruling.gaps.invalid
+    assert tuple(map(len, counted)) == known_failed_invalid
 
 
 def test_a_ruling_holds_its_reps_values_and_failures():
     failing = [BAD | {"failed": ["a", "b"]}, BAD | {"failed": "x"}, {"errors": 5, "failed": ["c"]}]
     ruling = ruled(claim(NO_ERRORS, NO_ERRORS), series(GOOD, *failing))
-    expect(ruling, NO, "errors was 2–5: a, b and c)")
+    expect(ruling, NO)
     assert (ruling.id, ruling.run.name, ruling.rate, ruling.is_timing) == ("works", "here", None, 0)
     assert [rep.number for rep in ruling.reps] == [1, 2, 3, 4]
     assert ruling.failures == ruling.reps[1:]
@@ -90,17 +94,16 @@ def test_a_ruling_holds_its_reps_values_and_failures():
 
 
 @pytest.mark.parametrize(
-    ("bounds", "within", "says"),
+    ("bounds", "within"),
     [
-        ({"equals": 2}, [2], "errors = 2"),
-        ({"at_least": 2}, [2, 3], "errors ≥ 2"),
-        ({"at_most": 2}, [1, 2], "errors ≤ 2"),
-        ({"at_least": 1.5, "at_most": "limit"}, [2], "errors ≥ 1.5 and ≤ limit"),
+        ({"equals": 2}, [2]),
+        ({"at_least": 2}, [2, 3]),
+        ({"at_most": 2}, [1, 2]),
+        ({"at_least": 1.5, "at_most": "limit"}, [2]),
     ],
 )
-def test_bounds(bounds, within, says):
+def test_bounds(bounds, within):
     bounded = claim({"metric": "errors", **bounds})
-    assert says(bounded.checks[0]) == says
     for value in 1, 2, 3:
         expect(
             ruled(bounded, series({"errors": value, "limit": 2})), YES if value in within else NO
@@ -109,7 +112,7 @@ def test_bounds(bounds, within, says):
 
 def test_a_bound_that_names_a_metric_needs_that_metric():
     bounded = claim({"metric": "errors", "equals": "limit"})
-    expect(ruled(bounded, series(GOOD)), UNSURE, "not recorded in 1 rep")
+    expect(ruled(bounded, series(GOOD)), UNSURE, Obstacle.NOT_RECORDED)
     expect(ruled(bounded, series([BAD | TRACE_LOST, GOOD | {"limit": 0}])), YES)
     expect(ruled(bounded, series(BAD | TRACE_LOST | {"limit": 0})), NO)
 
@@ -138,17 +141,18 @@ def test_a_failed_attempt_refutes_only_checks_of_its_own_trial():
 
 
 @pytest.mark.parametrize(
-    ("reps", "verdict", "words"),
+    ("reps", "verdict", "missed"),
     [
-        ([GOOD, BAD, GOOD], YES, "1 of 3"),
-        ([GOOD, GOOD], NO, "2 of 2"),
-        ([GOOD, None, None], UNSURE, "0 of 1"),
-        ([GOOD, {}], UNSURE, "0 of 1"),
-        ([[GOOD | TRACE_LOST, BAD]], YES, "1 of 1"),
+        ([GOOD, BAD, GOOD], YES, 2),
+        ([GOOD, GOOD], NO, 2),
+        ([GOOD, None, None], UNSURE, 1),
+        ([GOOD, {}], UNSURE, 1),
+        ([[GOOD | TRACE_LOST, BAD]], YES, 0),
     ],
 )
-def test_a_check_of_any_rep_fails_only_if_every_rep_does(reps, verdict, words):
-    expect(ruling := ruled(claim(SOME_ERRORS), series(*reps)), verdict, words)
+def test_a_check_of_any_rep_fails_only_if_every_rep_does(reps, verdict, missed):
+    expect(ruling := ruled(claim(SOME_ERRORS), series(*reps)), verdict)
+    assert len(ruling.results[0].missed) == missed
     assert outcomes(ruling) == [{YES: "held", NO: "failed", UNSURE: "unsure"}[verdict]]
 
 
@@ -163,19 +167,19 @@ def test_a_rep_that_failed_at_the_work_says_nothing_of_a_time(unrecorded):
     quick = claim({"metric": "wall_s", "at_most": 1, "unrecorded": unrecorded})
     expect(ruled(quick, series({"wall_s": 1})), YES)
     expect(ruled(quick, series({"wall_s": 1}, BAD | {"wall_s": 0.1})), UNSURE)
-    expect(ruled(quick, series(BAD | {"wall_s": 5})), UNSURE, "the work failed")
+    expect(ruled(quick, series(BAD | {"wall_s": 5})), UNSURE, Obstacle.WORK_FAILED)
 
 
 def test_a_measurement_gives_no_verdict():
     ruling = ruled(claim(RANGE, RATE), series(GOOD, {"errors": 1}, BAD))
-    expect(ruling, UNSURE, "0–2", "errors in 2 of 3 reps", code=Exit.OK)
+    expect(ruling, UNSURE, code=Exit.OK)
     assert ruling.rate == stats.Rate(2, 3)
     assert [(each.outcome, each.values) for each in ruling.results] == [("measured", [0, 1, 2])] * 2
     assert len(ruling.reps) == 3
-    expect(ruling := ruled(claim(RATE), series({})), UNSURE, "not recorded in 1", code=Exit.OK)
+    expect(ruling := ruled(claim(RATE), series({})), UNSURE, Obstacle.NOT_RECORDED, code=Exit.OK)
     assert outcomes(ruling) == ["measured"]
     expect(ruling := ruled(claim(RATE), series(BROKEN)), NO_DATA)
-    assert "0 reps" not in why(ruling)
+    assert (ruling.rate, ruling.results[0].obstacle) == (None, None)
 
 
 @pytest.mark.parametrize("rival", [[BAD], [BROKEN], [{}], []])
@@ -198,13 +202,13 @@ def test_a_rivals_figures_say_nothing_of_an_engine_that_did_not_run():
 
 def test_work_that_was_never_selected_sets_no_exit_code():
     ruling = ruled(claim(), series(BAD, trial=toy("control")))
-    expect(ruling, NO_DATA, "Nothing", code=Exit.OK)
+    expect(ruling, NO_DATA, code=Exit.OK)
     assert (ruling.id, ruling.run.name, ruling.reps) == ("works", "here", ())
 
 
 def test_a_check_with_no_rep_makes_the_claim_inconclusive():
     ruling = ruled(claim(NO_ERRORS, NO_ERRORS | {"where": {"variant": "rival"}}), series(GOOD))
-    expect(ruling, UNSURE, "= 0: not run", code=Exit.OK)
+    expect(ruling, UNSURE, code=Exit.OK)
     assert outcomes(ruling) == ["held", "not_run"]
 
 
@@ -228,7 +232,7 @@ def test_a_check_for_another_kind_of_subject_is_left_out(where):
 
 def test_a_gating_claim_whose_case_is_misspelt_does_not_pass():
     ran = series(GOOD, trial=toy(case="big"))
-    expect(ruled(claim(where={"case": "bgi"}), ran), NO_DATA, "= 0", "the case bgi")
+    expect(ruled(claim(where={"case": "bgi"}), ran), NO_DATA, Obstacle.NO_SUCH_CASE)
     expect(ruled(claim(where={"case": "bgi", "variant": "rival"}), ran), NO_DATA, code=Exit.OK)
     assert not ruled(claim(where={"case": "bgi"}, gates=False), ran).lacks_evidence
 
@@ -263,14 +267,15 @@ def test_where_selects_what_was_not_recorded():
 
 def test_a_failure_that_the_run_recorded_must_still_be_there():
     lost = series(GOOD, lost_failures={"works": "gone"})
-    expect(ruled(claim(), lost), UNSURE, "gone refuted it")
+    expect(ruling := ruled(claim(), lost), UNSURE)
+    assert ruling.gaps.lost_failures == ["gone"]
     assert not ruled(claim(), series(BAD, lost_failures={"works": "gone"})).lacks_evidence
     expect(ruled(claim(), series(GOOD, lost_failures={"other": "gone"})), YES)
     expect(ruled(claim(), lost, series(GOOD, trial=toy(m=2))), UNSURE)
 
 
 def test_a_damaged_plan_reproduces_nothing():
-    expect(ruled(claim(), series(GOOD), notices=[Notice("damaged", "", [])]), UNSURE, "damaged")
+    expect(ruled(claim(), series(GOOD), notices=[Notice("damaged", "", [])]), UNSURE)
     expect(ruled(claim(), series(GOOD), notices=[Notice("merged", "", [])]), YES)
 
 
@@ -300,26 +305,39 @@ def rival(seconds=2, *more, **fields):
 
 
 @pytest.mark.parametrize(
-    ("all_series", "verdict", "outcome", "words"),
+    ("all_series", "verdict", "outcome", "obstacle"),
     [
-        ([timed(1), rival()], YES, "held", "0.5× the time of the rival (4 reps: lower"),
-        ([timed(3), rival()], NO, "failed", "1.5×"),
-        ([timed(1.9), rival()], UNSURE, "unsure", "no clear difference"),
-        ([timed(1, n=3), rival(n=3)], UNSURE, "unsure", "too few"),
-        ([timed(1), timed(1.9, m=2), rival()], UNSURE, "unsure", "0.5–0.95×"),
-        ([timed(1), timed(9, m=2, n=10), rival(n=10)], NO, "failed", "0.5–4.5×"),
-        ([timed(1), rival(2, None)], UNSURE, "unsure", "lower"),
-        ([timed(1), rival(), rival(0.1, BAD, None, part="other")], YES, "held", "0.5×"),
-        ([timed(1), rival(part="other")], NO_DATA, "no_data", "the rival on the same host"),
-        ([timed(1, BAD), rival()], UNSURE, "unsure", "work failed"),
-        ([timed(1), rival(2, BAD)], UNSURE, "unsure", "work failed"),
-        ([timed(1, {}), rival()], UNSURE, "unsure", "not recorded in 1 rep"),
-        ([timed(1), timed(1, m=2, setup=setup(wine=True)), rival()], UNSURE, "unsure", "Wine"),
-        ([series(BROKEN), rival()], NO_DATA, "no_data", ""),
+        ([timed(1), rival()], YES, "held", None),
+        ([timed(3), rival()], NO, "failed", None),
+        ([timed(1.9), rival()], UNSURE, "unsure", None),
+        ([timed(1, n=3), rival(n=3)], UNSURE, "unsure", None),
+        ([timed(1), timed(1.9, m=2), rival()], UNSURE, "unsure", None),
+        ([timed(1), timed(9, m=2, n=10), rival(n=10)], NO, "failed", None),
+        ([timed(1), rival(2, None)], UNSURE, "unsure", None),
+        ([timed(1), rival(), rival(0.1, BAD, None, part="other")], YES, "held", None),
+        ([timed(1), rival(part="other")], NO_DATA, "no_data", Obstacle.NO_RIVAL),
+        ([timed(1, BAD), rival()], UNSURE, "unsure", Obstacle.WORK_FAILED),
+        ([timed(1), rival(2, BAD)], UNSURE, "unsure", Obstacle.WORK_FAILED),
+        ([timed(1, {}), rival()], UNSURE, "unsure", Obstacle.NOT_RECORDED),
+        (
+            [timed(1), timed(1, m=2, setup=setup(wine=True)), rival()],
+            UNSURE,
+            "unsure",
+            Obstacle.UNDER_WINE,
+        ),
+        (
+            [timed(1, {"wall_s": 1, "sampler_off": True}), rival()],
+            UNSURE,
+            "unsure",
+            Obstacle.SAMPLER_OFF,
+        ),
+        ([timed(1, setup=setup(sampler="off")), rival()], YES, "held", None),
+        ([series(BROKEN), rival()], NO_DATA, "no_data", None),
     ],
 )
-def test_a_timing_holds_only_if_it_is_clearly_shorter(all_series, verdict, outcome, words):
-    expect(ruling := ruled(claim(FASTER), *all_series), verdict, words)
+def test_a_timing_holds_only_if_it_is_clearly_shorter(all_series, verdict, outcome, obstacle):
+    expect(ruling := ruled(claim(FASTER), *all_series), verdict)
+    assert ruling.results[0].obstacle is obstacle
     assert outcomes(ruling) == [outcome]
 
 
@@ -335,3 +353,11 @@ def test_a_metric_is_a_time_if_any_of_its_benches_says_so():
     both = run(series({"took": 1}, trial=toy(bench="other")), series(BAD | {"took": 1}))
     (subject,) = judge_run(both, {"toy": timed_toy, "other": TOY}).subjects
     expect(claims.rule("works", claim({"metric": "took", "at_most": 2}), subject), UNSURE)
+
+
+def test_speed_is_judged_as_shipped_and_correctness_either_way():
+    busy = series(GOOD | {"wall_s": 1, "sampler_off": True})
+    expect(ruled(claim({"metric": "wall_s", "at_most": 2}), busy), UNSURE, Obstacle.SAMPLER_OFF)
+    expect(ruling := ruled(claim(), busy), YES)
+    assert ruling.sampler_off
+    assert not ruled(claim(), series(GOOD)).sampler_off
