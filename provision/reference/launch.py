@@ -24,16 +24,14 @@ def read(arguments: Json, services: Mapping[str, Json]) -> Json:
         raise Refused(
             f"The reference engine has no source {source['provider']}; use webhook or filesys"
         )
-    response = nodes.pop() if len(nodes) > 1 and _returns_text(nodes[-1], nodes[-2]) else None
-    if len(nodes) > 1:
-        raise Refused(f"The reference engine runs one node after the source, not {len(nodes)}")
     return {
         "project_id": pipeline.get("project_id") or str(uuid.uuid4()),
         "source": source["id"],
         "provider": source["provider"],
         "include": [entry["path"] for entry in source["config"].get("include", [])],
         "threads": int(arguments.get("threads") or _DEFAULT_THREADS),
-        "node": _node(nodes[0], response, services) if nodes else None,
+        "components": [_spec(each, nodes, services) for each in nodes],
+        "node": bool(nodes),
     }
 
 
@@ -48,21 +46,16 @@ def _source(pipeline: Json, name: str | None) -> Json:
     return candidates[0]
 
 
-def _returns_text(component: Json, of: Json) -> bool:
-    links = [(link["from"], link["lane"]) for link in component["input"]]
-    return component["provider"] in RESPONSES and links == [(of["id"], "text")]
-
-
-def _node(component: Json, response: Json | None, services: Mapping[str, Json]) -> Json:
+def _spec(component: Json, others: list[Json], services: Mapping[str, Json]) -> Json:
     definition = services.get(component["provider"], {})
+    links = (link for other in others for link in other["input"])
     return {
-        "provider": component["provider"],
+        **component,
         # The pipe reports an unknown provider, since the real engine's task begins and then fails.
         "module": definition.get("path"),
         "definition": definition,
-        "reply_key": response["config"].get("laneName", "text") if response else None,
-        "config": component["config"],
-        "lanes": [link["lane"] for link in component["input"]],
+        "responds": component["provider"] in RESPONSES,
+        "heard": sorted({link["lane"] for link in links if link["from"] == component["id"]}),
     }
 
 

@@ -15,7 +15,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from . import dispatch, lifeline, sources
-from .node import Node, describe
+from .node import Components, describe
 from .protocol import Json, encode
 
 Hear = Callable[[], Json]
@@ -35,11 +35,11 @@ def run(hear: Hear, tell: Tell) -> None:
 
     launch = hear()
     try:
-        node = Node(launch["node"])
+        node = Components(launch["source"], launch["components"])
         tell({"kind": "ready"})
         if launch["provider"] == "webhook":
             # A node that runs its hooks on threads of its own needs its calls to come at once.
-            chooses = launch["node"] and launch["node"]["definition"].get("choosesThreads")
+            chooses = any(each["definition"].get("choosesThreads") for each in launch["components"])
             workers = dispatch.workers(
                 "direct" if chooses else launch["dispatch"], launch["threads"]
             )

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .dispatch import Call, Worker
-from .node import Instance, Node, describe
+from .node import Components, Instance, describe
 from .protocol import Json
 from .rocketlib import Entry
 
@@ -20,7 +20,9 @@ Count = Callable[[int, Json | None], None]
 class Webhook:
     """As in the real engine, a document takes four calls: open, write, close and give back."""
 
-    def __init__(self, node: Node, threads: int, workers: Iterator[Worker], count: Count) -> None:
+    def __init__(
+        self, node: Components, threads: int, workers: Iterator[Worker], count: Count
+    ) -> None:
         self._node = node
         self._room = threading.Semaphore(max(1, threads))
         self._workers = workers
@@ -76,7 +78,7 @@ class Webhook:
             self._room.release()
 
 
-def scan(node: Node, include: list[str], threads: int, count: Count) -> None:
+def scan(node: Components, include: list[str], threads: int, count: Count) -> None:
     """The filesys source: `threads` workers, each carrying a file from open to close."""
     threads = threads if 1 <= threads <= 64 else 4
     files: queue.SimpleQueue[Path | None] = queue.SimpleQueue()
@@ -104,7 +106,7 @@ def scan(node: Node, include: list[str], threads: int, count: Count) -> None:
         thread.join()
 
 
-def _carry(node: Node, path: Path, count: Count) -> None:
+def _carry(node: Components, path: Path, count: Count) -> None:
     data = path.read_bytes()
     instance = node.borrow()
     instance.open(Entry(path.name, len(data), path.absolute().as_uri(), str(path)))
