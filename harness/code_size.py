@@ -1,6 +1,7 @@
 """Count source: code lines by the tokenizer, and whole builds by the published method."""
 
 import ast
+import importlib.util
 import io
 import os
 import statistics
@@ -9,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import text
 from harness.errors import BadInput
 from harness.model.evidence import Metrics
 
@@ -135,11 +135,10 @@ def _some(build: Path, pattern: str, files: Iterator[Path]) -> list[Path]:
 
 def _read(path: Path) -> str:
     try:
-        content = path.read_bytes()
+        if path.suffix == ".py":
+            return importlib.util.decode_source(path.read_bytes())
+        return path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise BadInput(f"can't read {path}: {error.strerror}. Fix or remove it.") from error
-    try:
-        return text.decode(content)
-    except UnicodeDecodeError:
-        # Some one-byte code page: whichever it is, the counts are the same.
-        return text.decode(content.decode("latin-1").encode())
+    except (SyntaxError, UnicodeDecodeError) as error:
+        raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from error

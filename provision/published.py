@@ -17,7 +17,7 @@ from pathlib import Path
 
 from rich.console import Console
 
-from harness import limits, text
+from harness import limits
 from provision import archive, cache, host, releases
 from provision.errors import Unavailable
 
@@ -86,7 +86,7 @@ def _read_digests(path: Path, run: str) -> list[_File]:
             content = stream.read(limits.DIGEST_LIST_BYTES + 1)
         if len(content) > limits.DIGEST_LIST_BYTES:
             raise ValueError(f"it is larger than {limits.DIGEST_LIST_BYTES >> 20} MiB")
-        lines = [line.strip() for line in text.decode(content).splitlines()]
+        lines = [line.strip() for line in content.decode("utf-8-sig").splitlines()]
     except (OSError, ValueError) as error:
         raise Unavailable(f"Can't read {path}: {error}. {fix}") from error
     files = {}

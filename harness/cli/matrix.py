@@ -5,7 +5,6 @@ import json
 import sys
 
 from harness.errors import Exit
-from harness.plan.json_schema import json_schema
 from harness.plan.selection import select
 from harness.plan.selectors import Selectors
 from harness.runner.estimate import Estimate
@@ -45,6 +44,8 @@ def plan(options: argparse.Namespace) -> Exit:
 
 
 def schema(_: argparse.Namespace) -> Exit:
+    from harness.plan.json_schema import json_schema  # `plan` starts sooner without it.
+
     print(_compact_json(json_schema()))
     return Exit.OK
 

@@ -95,10 +95,20 @@ def _legal_name(name: str) -> str:
     return name
 
 
-def _beside_matrix(written: Any, info: ValidationInfo) -> Any:
-    if not isinstance(written, str):
+class Quoted(str):
+    """A value in double quotes, whose backslashes are escapes unless it is a path."""
+
+    as_path: str
+
+
+def path_text(value: Any) -> Any:
+    return value.as_path if isinstance(value, Quoted) else value
+
+
+def _beside_matrix(given: Any, info: ValidationInfo) -> Any:
+    if not isinstance(written := path_text(given), str):
         return written
-    if not written.strip() or not written.isprintable():
+    if not written.strip() or any(character < " " for character in written):
         raise mistake(f"{written!r} is not a path. Write it in single quotes, or with `/`.")
     try:
         path = Path(written.replace("\\", "/")).expanduser()

@@ -4,13 +4,12 @@ Pydantic describes the values that the loader ends with. An editor sees what peo
 by YAML's rules, so each part is widened to the forms that the loader takes.
 """
 
-import ast
 import inspect
-import itertools
 import re
 from collections.abc import Iterator
 from typing import Any
 
+import docstring_parser
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core.core_schema import ModelSchema
 
@@ -29,22 +28,21 @@ class _WithDocstrings(GenerateJsonSchema):
     def model_schema(self, schema: ModelSchema) -> Schema:
         described = super().model_schema(schema)
         model = schema["cls"]
-        for name, docstring in _docstrings(model):
-            key = model.model_fields[name].alias or name
-            described["properties"][key]["description"] = docstring
+        docstrings = dict(_docstrings(model))
+        for name, field in model.model_fields.items():
+            if docstring := docstrings.get(name):
+                described["properties"][field.alias or name]["description"] = inspect.cleandoc(
+                    docstring
+                )
         return described
 
 
-def _docstrings(model: type) -> Iterator[tuple[str, str]]:
+def _docstrings(model: type) -> Iterator[tuple[str, str | None]]:
     """Of its fields, inherited ones included. `BenchSettings` is generated, and has no source."""
     for section in reversed(model.__mro__):
         if issubclass(section, Section) and section is not BenchSettings:
-            (definition,) = ast.parse(inspect.getsource(section)).body
-            for pair in itertools.pairwise(ast.iter_child_nodes(definition)):
-                match pair:
-                    case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(docstring))):
-                        if not name.startswith("_"):
-                            yield name, inspect.cleandoc(docstring)
+            for field in docstring_parser.parse_from_object(section).params:
+                yield field.arg_name, field.description
 
 
 def json_schema() -> Schema:

@@ -19,7 +19,7 @@ from harness.model.section import Section, fold, folder_key
 from harness.model.trial import Cell, Trial
 from harness.plan import cells
 from harness.plan.schema import Matrix, Profile, Work, matrix_model
-from harness.plan.yaml_file import YamlFile
+from harness.plan.yaml_file import YamlFile, shipped_claims, shipped_file
 
 Keys = tuple[str | int, ...]
 _T = TypeVar("_T")
@@ -44,12 +44,14 @@ class _Mistake(Exception):
 
 
 def load(path: Path) -> Matrix:
+    if path == shipped.MATRIX:
+        return shipped_matrix()
     file = YamlFile(path)
     try:
         context = {"folder": path.absolute().parent}
-        data = file.data if path == shipped.MATRIX else _with_gated_claims_filled_in(file.data)
+        data = _with_gated_claims_filled_in(file.data)
         matrix = _model_for(data, context).model_validate(data, context=context)
-        matrix = _with_defaults(matrix, matrix if path == shipped.MATRIX else shipped_matrix())
+        matrix = _with_defaults(matrix, shipped_matrix())
         matrix = _with_names_resolved(matrix)
         _check_benches(matrix)
         _check_metrics(matrix)
@@ -84,7 +86,7 @@ def _with_gated_claims_filled_in(data: Mapping[str, Any]) -> Mapping[str, Any]:
     def filled(name: str, given: Any) -> Any:
         if not (isinstance(given, Mapping) and list(map(fold, given)) == ["gates"]):
             return given
-        known = claims_of(shipped_matrix())
+        known = shipped_claims()
         for other, claim in known.items():
             if fold(other) == fold(name):
                 return claim.model_dump(exclude_defaults=True, exclude={"gates"}) | dict(given)
@@ -121,7 +123,8 @@ def profile_named(word: str, matrix: Matrix) -> tuple[str, Profile]:
 
 @functools.cache
 def shipped_matrix() -> Matrix:
-    return load(shipped.MATRIX)
+    """A test checks it as a user's file is checked, so that no command has to."""
+    return Matrix.model_validate(shipped_file().data | {"claims": shipped_claims()})
 
 
 def _with_defaults(matrix: Matrix, base: Matrix) -> Matrix:
@@ -135,7 +138,7 @@ def _with_defaults(matrix: Matrix, base: Matrix) -> Matrix:
         "venvs": _added("venvs", matrix.venvs, base.venvs),
         "matrix": matrix.matrix.model_copy(update={"engine": engine}),
         "venv": base.venv.model_copy(update=pins),
-        "claims": base.claims | corrected(kept, claims_of(base)) | dict.fromkeys(dropped),
+        "claims": base.claims | corrected(kept, shipped_claims()) | dict.fromkeys(dropped),
     }
     return matrix.model_copy(update=filled)
 

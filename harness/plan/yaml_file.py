@@ -3,25 +3,23 @@
 Every scalar stays text, so `3.10` is not 3.1 and `no` is not false: the schema gives the types.
 """
 
+import functools
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import yaml
 
-from harness import limits, text
+from harness import limits, shipped
 from harness.errors import BadInput
+from harness.model.claim import Claim
 from harness.model.section import fold
+from harness.plan.yaml_scanner import LenientLoader
 
 _TAG = "tag:yaml.org,2002:"
 _NULL, _MERGE = f"{_TAG}null", f"{_TAG}merge"
 _PLAIN_TAGS = re.compile(rf"{_TAG}(str|int|float|bool|null|timestamp|seq|map|merge|value|yaml)")
-_QUOTED_PATH = re.compile(r"""\b((?:dir|archive|builds)["']? *: *)"([^"\n]*)["]""", re.IGNORECASE)
-# The escapes that YAML writers use for a backslash, a slash or an accent. `\x64` is a folder.
-_REAL_ESCAPE = re.compile(r"\\[\\/]|\\x[A-F][0-9A-F]|\\u[0-9a-fA-F]{4}")
-# As pasted from a web page. To YAML they are letters, so a key indented with them moves to the top.
-_OTHER_SPACES = re.compile(r"[\u00a0\u2000-\u200a\u202f\u3000]")
 _CHARACTERS_PER_VALUE = 32
 
 
@@ -30,12 +28,7 @@ class YamlFile:
         self.path = path
         self._lines: dict[tuple[str, ...], int] = {}
         self._values = 0
-        source = _QUOTED_PATH.sub(_literal_backslashes, self._text())
-        try:
-            self._check_depth(source)
-            root = yaml.compose(source, yaml.CSafeLoader)
-        except yaml.YAMLError as error:
-            raise self._syntax_error(source, error) from error
+        root = self._composed(self._content())
         self.data: dict[str, Any] = {} if root is None else self._value(root, ())
         if not isinstance(self.data, dict) or not self.data:
             problem = "is not a mapping of keys to values" if self.data else "is empty"
@@ -54,7 +47,7 @@ class YamlFile:
     def _error(self, line: int, message: str) -> BadInput:
         return BadInput(f"{self.path}:{line}: {message}")
 
-    def _text(self) -> str:
+    def _content(self) -> bytes:
         try:
             with self.path.open("rb") as file:
                 content = file.read(limits.MATRIX_BYTES + 1)
@@ -65,20 +58,29 @@ class YamlFile:
             raise self._error(
                 1, f"the file is over the limit of {limits.MATRIX_BYTES} bytes. Shorten it."
             )
-        try:
-            return _OTHER_SPACES.sub(" ", text.decode(content))
-        except UnicodeDecodeError as error:
-            line = content.count(b"\n", 0, error.start) + 1
-            raise self._error(line, "this is not UTF-8 or UTF-16. Save it as UTF-8.") from error
+        return content
 
-    def _check_depth(self, source: str) -> None:
-        """Check before `yaml.compose`, which would overflow the C stack."""
-        depth = 0
-        for event in yaml.parse(source, yaml.CSafeLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent)
-            depth -= isinstance(event, yaml.CollectionEndEvent)
-            if depth > limits.MATRIX_DEPTH:
-                raise self._too_deep(event.start_mark.line + 1 if event.start_mark else 1)
+    def _composed(self, content: bytes) -> yaml.Node | None:
+        if self.path == shipped.MATRIX:  # Every command reads it, and this is ten times quicker.
+            return cast("yaml.Node", yaml.compose(content, yaml.CSafeLoader))
+        try:
+            loader = LenientLoader(content)
+        except yaml.reader.ReaderError as error:
+            # A forbidden character's place is in characters, and a wrong byte's in bytes.
+            read_as = "utf-8" if error.encoding == "unicode" else "latin-1"
+            line = content.decode(read_as, "replace").count("\n", 0, error.position) + 1
+            raise self._error(
+                line, "this is not UTF-8 or UTF-16 text. Save it as UTF-8."
+            ) from error
+        try:
+            return loader.get_single_node()
+        except RecursionError:
+            raise self._too_deep(loader.line + 1) from None
+        except (ValueError, OverflowError) as error:  # As for the escape `\UFFFFFFFF`.
+            raise self._syntax_error(loader, loader.line, str(error)) from error
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line if error.problem_mark else 0
+            raise self._syntax_error(loader, line, str(error.problem)) from error
 
     def _too_deep(self, line: int) -> BadInput:
         fix = "Look for a stray bracket, or an alias inside its own anchor."
@@ -86,21 +88,14 @@ class YamlFile:
             line, f"nesting is past the limit of {limits.MATRIX_DEPTH} levels. {fix}"
         )
 
-    def _syntax_error(self, source: str, error: yaml.YAMLError) -> BadInput:
-        mark = getattr(error, "problem_mark", None)
-        # Only a forbidden character has no mark.
-        forbidden = yaml.reader.Reader.NON_PRINTABLE.search(source)
-        line = mark.line if mark else source.count("\n", 0, forbidden.start() if forbidden else 0)
-        written = "".join(source.split("\n")[line : line + 1])
+    def _syntax_error(self, loader: LenientLoader, line: int, problem: str) -> BadInput:
+        written = "".join(loader.buffer.splitlines()[line : line + 1])
         if written.startswith("```"):
             return self._error(line + 1, "this is a Markdown fence, not YAML. Remove the line.")
-        if "\t" in written:
+        if written.lstrip(" -").startswith("\t"):
             return self._error(line + 1, "YAML allows no tabs here. Indent with spaces.")
-        problem = getattr(error, "problem", None) or getattr(error, "reason", "")
-        if "nesting depth" in str(problem):  # Newer parsers have a limit of their own.
-            return self._too_deep(line + 1)
         fix = "Check the indentation, brackets and quotes on this line and the one before."
-        return self._error(line + 1, f"this is not valid YAML ({problem}). {fix}")
+        return self._error(line + 1, f"this is not valid YAML ({problem:.100}). {fix}")
 
     def _value(self, node: yaml.Node, path: tuple[str, ...], merges: int = 0) -> Any:
         line = node.start_mark.line + 1
@@ -158,9 +153,13 @@ def _repeated(key: str, first: str) -> str:
     return f"{key!r} and {first!r} differ only by case or punctuation. Keep one, or rename it."
 
 
-def _literal_backslashes(found: re.Match[str]) -> str:
-    r"""Requote a Windows path before parsing, as `"C:\Users"` is a syntax error in YAML."""
-    key, path = found.groups()
-    if "\\" not in _REAL_ESCAPE.sub("", path):
-        return found[0]
-    return key + "'" + path.replace("'", "''") + "'"
+@functools.cache
+def shipped_claims() -> dict[str, Claim]:
+    """Without the matrix file's schema, which is slow to build and which a report does not need."""
+    written = shipped_file().data["claims"]
+    return {name: Claim.model_validate(claim) for name, claim in written.items()}
+
+
+@functools.cache
+def shipped_file() -> YamlFile:
+    return YamlFile(shipped.MATRIX)

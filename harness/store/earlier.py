@@ -236,9 +236,10 @@ def _langchain_version(results: Json) -> str | None:
 
 def _end_of_log(files: Files, folder: PurePosixPath) -> str:
     try:
-        lines = text.decode(files.start_of(folder / EARLIER_LOG, "")).strip().splitlines()
+        log = files.start_of(folder / EARLIER_LOG, "").decode("utf-8-sig")
     except (Fault, UnicodeDecodeError):
         return ""
+    lines = log.strip().splitlines()
     return f"; its log ends: {text.printable(lines[-1][:200])}" if lines else ""
 
 

@@ -1,12 +1,13 @@
 """The JSON files of a run folder. docs/run-format.md describes them."""
 
 import dataclasses
+import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, NoReturn, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
-from pydantic_core import from_json
+from pydantic_core import to_json
 
 from harness import limits, text
 from harness.errors import BadInput, Fault, FaultKind
@@ -100,8 +101,9 @@ class AttemptRecord(Record):
 def parse(content: bytes, model: type[_Model], path: str) -> _Model:
     """Raises `Fault` for a corrupt file, and `BadInput` for one from a later rrmatrix."""
     try:
-        data: Any = from_json(text.decode(content), allow_inf_nan=False)
-    except ValueError as error:
+        data = json.loads(content, parse_constant=_refuse_constant)
+        to_json(data)  # Raises for what no report could write: deep nesting, or half a character.
+    except (ValueError, RecursionError) as error:
         raise Fault(f"{path} is not valid JSON ({error})") from error
     version = data.get("format") if isinstance(data, dict) else None
     if isinstance(version, int | float) and FORMAT < version < _LARGEST:
@@ -124,6 +126,10 @@ def parse(content: bytes, model: type[_Model], path: str) -> _Model:
     if isinstance(record, TrialRecord | AttemptRecord):
         require_possible(record.trial, path)
     return record
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is no number")
 
 
 def first_problem(error: ValidationError) -> str:

@@ -1,22 +1,23 @@
-"""Trace files: one event a line, gzipped or plain, in any encoding that a shell saves."""
+"""Trace files: one event a line, gzipped or plain."""
 
-import codecs
+import contextlib
+import gzip
 import io
-import itertools
+import json
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import IO, Any
 from zipfile import BadZipFile
 
 from pydantic_core import from_json
 
-from harness import limits, text
+from harness import limits
 from harness.errors import Fault
 from harness.model.trace import Trace
 
 _GZIP = b"\x1f\x8b"
-_GZIP_WBITS = 16 + zlib.MAX_WBITS
-_BLOCK_BYTES = 2**15
+_PACKED_COST = 8  # Of a byte of gzip, whose headers may be endless and are read byte by byte.
+_BLOCK_CHARACTERS = 2**15
 _LEAST_COST = 256  # Of a line or a block, so that the limit on bytes bounds their number too.
 
 
@@ -44,7 +45,7 @@ def costs(file: IO[bytes]) -> Iterator[int]:
 
 def _bounded(file: IO[bytes]) -> Iterator[tuple[int, list[str]]]:
     total = 0
-    for size, lines in _lines(_plain_blocks(file)):
+    for size, lines in _lines(file):
         cost = max(size, _LEAST_COST * (1 + len(lines)))
         if (total := total + cost) > limits.TRACE_BYTES:
             raise ValueError(f"it unpacks past the limit of {limits.TRACE_BYTES} bytes")
@@ -61,39 +62,23 @@ def _event(line: str) -> Any:
     return record["msg"]
 
 
-def _plain_blocks(file: IO[bytes]) -> Iterator[bytes]:
-    first = file.read(_BLOCK_BYTES)
-    blocks = itertools.chain([first], iter(lambda: file.read(_BLOCK_BYTES), b""))
-    return _gunzipped(blocks) if first.startswith(_GZIP) else blocks
-
-
-def _gunzipped(blocks: Iterable[bytes]) -> Iterator[bytes]:
-    """The gzip module would read a padded or endless header byte by byte, unseen by any limit."""
-    member = zlib.decompressobj(_GZIP_WBITS)
-    for block in blocks:
-        packed = block
-        while packed:
-            if member.eof:
-                member = zlib.decompressobj(_GZIP_WBITS)
-            yield member.decompress(packed, _BLOCK_BYTES)
-            packed = member.unused_data if member.eof else member.unconsumed_tail
-    if not member.eof:
-        raise EOFError("the gzip file is cut short")
-
-
-def _lines(blocks: Iterator[bytes]) -> Iterator[tuple[int, list[str]]]:
+def _lines(file: Any) -> Iterator[tuple[int, list[str]]]:
     """The size of each block, and the lines that it completes."""
-    first = next(blocks)
-    decoder = codecs.getincrementaldecoder(text.encoding_of(first))()
-    newlines = io.IncrementalNewlineDecoder(decoder, translate=True)
-    begun = ""
-    for block in itertools.chain([first], blocks):
-        lines = newlines.decode(block).split("\n")
-        lines[0] = begun + lines[0]
-        if len(lines[0]) > limits.TRACE_LINE_CHARACTERS:
-            raise ValueError(
-                f"it is longer than the limit of {limits.TRACE_LINE_CHARACTERS} characters"
-            )
-        begun = lines.pop()
-        yield len(block), lines
-    yield 0, [begun + newlines.decode(b"", final=True)]
+    with contextlib.ExitStack() as stack:
+        stream: Any = stack.enter_context(io.BufferedReader(file))
+        if stream.peek(2).startswith(_GZIP):
+            packed = stream.read(limits.TRACE_BYTES // _PACKED_COST + 1)
+            yield _PACKED_COST * len(packed), []
+            stream = gzip.open(io.BytesIO(packed))  # noqa: SIM115
+        encoding = json.detect_encoding(stream.peek(4)[:4])  # As `json.loads` does with bytes.
+        text = stack.enter_context(io.TextIOWrapper(stream, encoding))
+        begun = ""
+        while block := text.read(_BLOCK_CHARACTERS):
+            lines = (begun + block).split("\n")
+            if len(lines[0]) > limits.TRACE_LINE_CHARACTERS:
+                raise ValueError(
+                    f"it is longer than the limit of {limits.TRACE_LINE_CHARACTERS} characters"
+                )
+            begun = lines.pop()
+            yield len(block), lines
+        yield 0, [begun]

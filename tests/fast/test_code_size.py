@@ -30,7 +30,7 @@ def test_the_published_method(tmp_path):
     assert "6.0×" in rrmatrix("size", tmp_path)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("end", ["\n", "\r\n"])
 def test_counts_do_not_depend_on_how_a_file_was_saved(tmp_path, encoding, end):
     content = f'x = "é"{end}\f{end}'.encode(encoding)
@@ -40,6 +40,20 @@ def test_counts_do_not_depend_on_how_a_file_was_saved(tmp_path, encoding, end):
         2,
         10,
     )
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+@pytest.mark.parametrize("name", ["rocketride/a/a.pipe", "langchain/a/a.py"])
+def test_a_file_in_another_encoding_is_named(tmp_path, name, encoding):
+    write(tmp_path, {"rocketride/a/a.pipe": "{}", "langchain/a/a.py": "x = 1"})
+    with pytest.raises(BadInput, match=name.rpartition("/")[2]):
+        measure(write(tmp_path, {name: 'x = "é"'.encode(encoding)}))
+
+
+def test_a_python_file_may_declare_its_encoding(tmp_path):
+    program = '# coding: cp1252\nx = "é"'
+    files = {"rocketride/a/a.pipe": "{}", "langchain/a/a.py": program.encode("cp1252")}
+    assert measure(write(tmp_path, files))["langchain_chars"] == len(program)
 
 
 def test_venvs_and_caches_are_skipped(tmp_path):

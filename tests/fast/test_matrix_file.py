@@ -1,6 +1,7 @@
 """Matrix files as people write them: the same plan, or the file, the line and the fix."""
 
 import codecs
+import shutil
 from pathlib import Path
 
 import pytest
@@ -23,6 +24,10 @@ matrix:
   m: [8]
 reps: 3
 """
+PLUGIN = """
+from rrmatrix import Bench, Settings
+BENCH = Bench("mine", axes=(), settings=Settings, plan=lambda *_: (), variants={}, figures=())
+"""
 
 
 def plan(path):
@@ -43,7 +48,7 @@ def test_the_clean_file(tmp_path, clean):
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.wine
 def test_encodings_and_line_ends(tmp_path, clean, encoding, newline):
     assert plan(write_matrix(tmp_path, CLEAN, encoding, newline)) == clean
@@ -79,6 +84,8 @@ def test_big_endian_utf16(tmp_path, clean):
         ("builds/new/tools", r"'.\builds\new\tools'"),
         ("builds/new/tools", r'"builds\new\tools"'),
         ("builds/new/tools", r'"builds\new/tools"'),
+        ("{dir: builds/new/tools}", '\n    dir: "builds\\new\\tools\\"'),
+        ("  m: [8]", "  m:\t[\t8]"),
         ("builds/new/tools", r'"builds\\new\\tools"'),
         ("dir: builds/new/tools", r'"dir": "builds\new\tools"'),
         ("  m: [8]", "  <<: {M: 8, os: linux}"),
@@ -117,6 +124,51 @@ def test_an_escape_is_told_from_a_folder(tmp_path, written, meant):
 def test_an_absolute_windows_path(tmp_path, quote):
     path = write_matrix(tmp_path, rf"engines: {{a: {{dir: {quote}C:\Users\me\new{quote}}}}}")
     assert matrix_file.load(path).engines["a"].dir == tmp_path / Path("C:/Users/me/new")
+
+
+@pytest.mark.parametrize("folder", ["tools", "Users", "x64", "new", "a\u3000b"])
+@pytest.mark.wine
+def test_every_path_key_takes_backslashes_in_double_quotes(tmp_path, folder):
+    meant = tmp_path / "my" / folder
+    meant.mkdir(parents=True)
+    (meant / "bench.py").write_text(PLUGIN, encoding="utf-8")
+    (meant / "table.py").write_text("def handle(text): pass", encoding="utf-8")
+    source = rf"""
+        engines:
+          a: {{dir: "my\{folder}"}}
+          b:
+            archive:
+              "my\{folder}"
+        plugins: ["my\{folder}\bench.py"]
+        nodes: ["my\{folder}\a", {{path: "my\{folder}\b", samples: ["my\{folder}"]}}]
+        benches: {{lines-of-code: {{builds: "my\{folder}"}}}}
+    """
+    matrix = matrix_file.load(write_matrix(tmp_path, source))
+    first, second = matrix.nodes
+    assert {
+        *(matrix.engines["a"].dir, matrix.engines["b"].archive, matrix.plugins[0].parent),
+        *(first.path.parent, second.path.parent, *second.samples),
+        matrix.benches.lines_of_code.builds,
+    } == {meant}
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ('"a\u3000b\u00a0"', "a\u3000b\u00a0"),
+        ("a\u00a0b\tc?", "a\u00a0b\tc?"),
+        (r'"a\tb \"c\" \x64"', 'a\tb "c" d'),
+        (r"""'set dir: "a\new"'""", r'set dir: "a\new"'),
+    ],
+)
+def test_no_other_values_text_is_changed(tmp_path, written, meant):
+    source = f"claims: {{a: {{wording: {written}, checks: {{metric: m, equals: 1}}}}}}"
+    assert matrix_file.load(write_matrix(tmp_path, source)).claims["a"].wording == meant
+
+
+def test_the_shipped_file_passes_the_checks_of_a_users_and_reads_the_same(tmp_path):
+    copy = matrix_file.load(Path(shutil.copy(shipped.MATRIX, tmp_path)))
+    assert copy.model_dump() == matrix_file.load(shipped.MATRIX).model_dump()
 
 
 def test_yaml_guesses_no_type(tmp_path):
@@ -218,7 +270,7 @@ MISTAKES = [
     ("deadlines:\n  start: .inf", 2, "Write a number"),
     ("reps: 1\nmatrix: {m: [8}", 2, "Check the indentation, brackets and quotes"),
     ("reps: 1\nmatrix: *nowhere", 2, "undefined alias"),
-    ("# ééééééééééééé\nreps: \x00\n\n\nattempts: 1", 2, "not valid YAML"),
+    ("# ééééééééééééé\nreps: \x00\n\n\nattempts: 1", 2, "Save it as UTF-8"),
     ("reps: 1\n[a]: 1", 2, "a key must be a word"),
     ("reps: 1\n<<: 3", 2, "Give it an alias of one."),
     ("reps: 1000000000000", 1, "less than or equal to 1000"),
@@ -239,12 +291,12 @@ def test_several_mistakes_are_shown_together(tmp_path):
 
 
 @pytest.mark.wine
-def test_a_legacy_encoding_is_named(tmp_path):
-    path = write_matrix(tmp_path, "reps: 1\n# Café", "cp1252")
-    assert (
-        refusal(matrix_file.load, path)
-        == f"{path}:2: this is not UTF-8 or UTF-16. Save it as UTF-8."
-    )
+@pytest.mark.parametrize(("encoding", "line"), [("cp1252", 2), ("utf-16-le", 2), ("utf-32", 1)])
+def test_another_encoding_is_refused_with_the_one_to_use(tmp_path, encoding, line):
+    path = write_matrix(tmp_path, "reps: 1\n# Café", encoding)
+    message = refusal(matrix_file.load, path)
+    assert message.startswith(f"{path}:{line}: ")
+    assert "UTF-8" in message
 
 
 @pytest.mark.parametrize("name", ["absent.yaml", "."])

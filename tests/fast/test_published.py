@@ -127,7 +127,7 @@ def test_a_mirror_must_be_http(monkeypatch, address):
         fetch()
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-8"])
 def test_a_list_as_windows_saves_it_means_the_same(tmp_path, files, encoding):
     clean = fetch()
     lines = [
