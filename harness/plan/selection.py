@@ -24,6 +24,7 @@ from harness.plan.selectors import Audit, Selectors
 from harness.plan.variables import Variables
 from harness.store.records import why_not_storable
 from harness.store.redact import redact
+from provision import node_folder
 from provision.engine import EngineSpec
 
 _Trials = Mapping[Cell, tuple[Trial, ...]]
@@ -79,7 +80,9 @@ class Selection:
         return dataclasses.replace(self, cells=kept)
 
     def bench(self, trial: Trial) -> Bench:
-        return self.matrix.known_benches[trial.bench]
+        bench, workload = self.matrix.known_benches[trial.bench], self.matrix.workload
+        takes_it = workload and bench.variants[trial.variant].takes_workload
+        return dataclasses.replace(bench, node=workload) if takes_it else bench
 
     def benches(self, cell: Cell) -> list[str]:
         return list(dict.fromkeys(trial.bench for trial in self.cells[cell]))
@@ -138,6 +141,7 @@ def select(
     )
     for part in scope.parts:
         _refuse_labels_without_a_release(selection, part)
+    _refuse_a_workload_that_is_no_node(selection)
     _refuse_too_many_reps(selection)
     _refuse_unstorable_trials(selection)
     return selection
@@ -255,6 +259,14 @@ def _refuse_unstorable_trials(selection: Selection) -> None:
             if other.venv != trial.venv:  # It follows the case, so the two may run together.
                 fix = f"Rename the venv {trial.venv or other.venv!r}."
             raise BadInput(f"{other.title} and {trial.title} would share a folder. {fix}")
+
+
+def _refuse_a_workload_that_is_no_node(selection: Selection) -> None:
+    if workload := selection.matrix.workload:
+        try:
+            node_folder.services(workload)
+        except node_folder.BadNode as error:
+            raise BadInput(f"{workload} can't be the `workload`: {error}") from error
 
 
 def _refuse_too_many_reps(selection: Selection) -> None:

@@ -1,6 +1,7 @@
 """The shipped profiles, and what a user's file keeps of them."""
 
 import dataclasses
+import shutil
 
 import pytest
 
@@ -120,3 +121,11 @@ def test_the_sampler_key(tmp_path, written, read):
     assert refusal(
         selected, write_matrix(tmp_path, "engines: {e: {reference: pool, sampler: off}}")
     )
+
+
+def test_a_workload_must_be_a_node(tmp_path):
+    (tmp_path / "mine").mkdir()
+    path = write_matrix(tmp_path, "workload: mine")
+    assert str(tmp_path / "mine") in refusal(selected, path)
+    shutil.copytree(shipped.NODE, tmp_path / "mine", dirs_exist_ok=True)
+    assert selected(path).matrix.workload == tmp_path / "mine"
