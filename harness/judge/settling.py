@@ -100,6 +100,8 @@ def foreseen_reps(trial: Trial, bench: Experiment, setup: Setup, claims: Iterabl
     for claim in claims:
         for check in claim.checks:
             where = claim.where.narrowed(check.where)
+            if "rrmatrix" not in (where.recorded_by or ["rrmatrix"]):
+                continue
             is_about = checks.is_about(trial, where) and dispatch in (where.dispatch or [dispatch])
             if check.faster_than:
                 if is_about or checks.is_about(trial, check.faster_than):

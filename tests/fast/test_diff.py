@@ -26,7 +26,7 @@ def test_os_against_os_puts_divergences_first(make):
     windows = make("windows").pool("module", rotates=True).pool(rotates=True)
     summary = judged(mac, windows)
     states = [each["state"] for each in summary["diff"]]
-    assert states == ["diverge", "diverge", "not_comparable", *["agree"] * 3]
+    assert states == [*["diverge"] * 3, "not_comparable", *["agree"] * 3]
     assert row(summary, "one-thread-a-pipe") == (
         "diverge",
         "not reproduced on windows; they differ only in OS (macOS and Windows).",
@@ -144,8 +144,9 @@ def test_a_verdict_that_lost_its_evidence_has_changed(make):
 
 def test_runs_are_compared_on_the_trials_that_they_share(make):
     mac, windows = make("macos").pool().pool(m=8), make("windows").pool(rotates=True)
-    state, why = row(judged(mac, windows), "one-thread-a-pipe")
-    assert (state, "only macos has it" in why, "M=8" in why) == ("diverge", True, True)
+    (found,) = (x for x in summary_of(mac, windows).diff if x.id == "one-thread-a-pipe")
+    shared = {rep.trial.m for side in found.deciding[0].comparison.shared for rep in side.reps}
+    assert (found.state, shared) == ("diverge", {4})
 
 
 def test_a_failure_in_a_trial_that_is_not_shared_is_no_agreement(make):
@@ -174,7 +175,8 @@ def test_only_a_real_engine_at_the_published_size_reproduces_a_published_result(
         return {(r.id, r.subject.engine) for r in summary.rulings if summary.is_published(r)}
 
     examples = ROOT / "runs" / "examples"
-    real = {(name, "v3.2.1") for name in (POOL, "fault-isolation", "authoring-effort")}
+    results = "safe-by-default", POOL, "fault-isolation", "authoring-effort"
+    real = {(name, "v3.2.1") for name in results}
     assert published(examples / "linux-source-build") == real
     assert published(examples / "linux-reference") == published(make("linux").pool()) == set()
     impostor = {POOL: CLAIMS["pipes-are-processes"]}

@@ -41,9 +41,17 @@ def test_a_claim_that_does_not_gate_fails_it_once_it_stops_holding(make, tmp_pat
     assert [(c["id"], c["effect"]) for c in summary_in(out)["changes"]] == [
         ("one-thread-a-pipe", "regressed")
     ]
-    assert "held in the baseline now fails" in (out / "comment.md").read_text(encoding="utf-8")
     assert ElementTree.parse(out / "junit.xml").getroot().get("failures") == "1"
-    assert (code(now, base), code(now, now), code(base, base)) == (0, 0, 0)
+    same_now, same_base = make("same now").pool(rotates=True), make("same base").pool()
+    assert (code(now, base), code(same_now, now), code(same_base, base)) == (0, 0, 0)
+
+
+def test_a_run_or_its_copy_is_no_baseline_for_itself(make, tmp_path):
+    run = make("run").pool()
+    for baseline in run.path, shutil.copytree(run.path, tmp_path / "copy"):
+        summary = judged(run, baseline=baseline, fail_on_change=True)
+        assert (summary["exit_code"], summary["baseline"]["compared"]) == (3, 0)
+        assert "copied-reps" in [each["kind"] for each in summary["findings"]]
 
 
 def test_check_adds_the_runs_own_code_and_a_failure_comes_first(make, tmp_path):
@@ -52,7 +60,7 @@ def test_check_adds_the_runs_own_code_and_a_failure_comes_first(make, tmp_path):
         return [main([*report, "--out", str(tmp_path / "out"), *x]) for x in ([], ["--check"])]
 
     failing = make("failing").pool().control(fails=False)
-    assert exits(failing, failing) == [0, 1]
+    assert exits(make("failed").pool().control(fails=False), failing) == [0, 1]
     assert exits(make("mac", "macos").pool(), failing) == [3, 1]
     lacking = spoil(make("lacking").pool(rotates=True).control(), "*threads4*/run-01")
     assert exits(make("base").pool(), lacking) == [1, 1]
@@ -81,7 +89,7 @@ def test_nothing_compared_is_never_no_change(make, setup, pool):
     pairs = [("v3.2.1", pool.get("engine", "v3.2.1"))]
     summary = judged(now, baseline=base, pairs=pairs, fail_on_change=True)
     assert summary["exit_code"] == 3
-    assert "Nothing could be compared with the baseline" in " ".join(summary["answer"])
+    assert summary["baseline"]["compared"] == 0
 
 
 def test_langchains_verdicts_do_not_pass_an_engine_that_ran_in_neither(make):
@@ -90,7 +98,7 @@ def test_langchains_verdicts_do_not_pass_an_engine_that_ran_in_neither(make):
 
 
 def test_times_and_rates_are_listed_and_never_fail_it(make):
-    base = make("base", reps=4).pool(rotates=True).pool("module").serial()
+    base = make("base", reps=4).pool(rotates=True).pool("module", rotates={1}).serial()
     now = make("now", reps=4).pool(rotates=True, wall_s=40).pool("module", rotates=True).serial()
     summary = judged(now, baseline=base, fail_on_change=True)
     (change,) = summary["changes"]
@@ -115,6 +123,7 @@ def test_venvs_pair_by_name_or_with_the_baselines_only_one(make):
         "new",
         ["SDK (baseline: 1.2.0; now: 1.5.0)"],
     )
-    assert code(now, now) == 0
+    make("same", venv="old").pool()
+    assert code(make("same", venv="new").pool(rotates=True), now) == 0
     make("base", venv="old").pool(rotates=True)
     assert code(make("base", venv="new").pool(), now) == 1

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from harness.cli.main import main
+from harness.runner.history import read_history
 from tests.support import ROOT
 from tests.support.runs import CLAIMS, MadeUpRun
 from tests.support.weeks import dated
@@ -82,7 +83,7 @@ def test_two_versions_in_one_run_have_a_track_each(history, tmp_path):
     assert found["answer"][1:] == ["No verdict changed."]
 
 
-def test_lost_evidence_is_a_change_and_an_untested_week_is_passed_over(history, tmp_path):
+def test_lost_evidence_is_a_change_and_so_is_a_bench_that_stopped_running(history, tmp_path):
     runs = [
         dated(MadeUpRun(tmp_path / "0").pool(), 0),
         dated(MadeUpRun(tmp_path / "1", cpu="Another").control(), 1),
@@ -91,7 +92,8 @@ def test_lost_evidence_is_a_change_and_an_untested_week_is_passed_over(history, 
     shutil.rmtree(next(runs[2].rglob("run-*")))
     (track,) = history(*runs)["tracks"]
     assert ("2", CLAIM, "reproduced", "inconclusive") in changed(track)
-    (change,) = (each for each in track["changes"] if each["previous"] == "0")
+    assert ("1", CLAIM, "reproduced", "no_data") in changed(track)
+    (change,) = (x for x in track["changes"] if (x["previous"], x["run"]) == ("0", "2"))
     assert [each["what"] for each in change["also"]] == ["the number of reps"]
 
 
@@ -142,7 +144,22 @@ def test_a_run_with_no_date_is_named_and_a_folder_with_no_run_is_refused(history
     empty = MadeUpRun(tmp_path / "empty").pool().path
     shutil.rmtree(next(empty.rglob("run-*")))
     found = history(empty, dated(MadeUpRun(tmp_path / "full").pool(), 0))
-    assert found["notes"][0] == "The run empty holds no rep with a date, and is left out."
-    assert "That leaves out 1 run with no result." in found["answer"]
+    assert "empty" in found["notes"][0]
+    assert read_history([empty, tmp_path / "full"]).left_out == 1
     assert main(["history", str(empty), "--out", str(tmp_path / "out")]) == 2
     assert main(["history", str(tmp_path / "full"), str(tmp_path / "out")]) == 2
+
+
+def test_a_copy_of_a_run_is_no_second_week(tmp_path):
+    run = dated(MadeUpRun(tmp_path / "run").pool(), 0)
+    found = read_history([run, shutil.copytree(run, tmp_path / "copy")])
+    (track,) = found.tracks
+    assert (len(track.points), track.compared, found.left_out, len(found.notes)) == (1, 0, 1, 1)
+
+
+def test_a_users_own_history_file_is_kept(tmp_path):
+    run, own = dated(MadeUpRun(tmp_path / "run").pool(), 0), tmp_path / "history.md"
+    own.write_text("Mine.", encoding="utf-8")
+    assert main(["history", str(run), "--out", str(tmp_path)]) == 2
+    assert [each.name for each in tmp_path.glob("history.*")] == ["history.md"]
+    assert own.read_text(encoding="utf-8") == "Mine."

@@ -9,7 +9,7 @@ import pytest
 from harness.model.claim import Claim
 from tests.support.cli import verdicts
 from tests.support.earlier import read_json, write_json
-from tests.support.judged import judged, ruling
+from tests.support.judged import judged, summary_of
 from tests.support.played import PlayedRun
 from tests.support.runs import MadeUpRun
 
@@ -27,6 +27,11 @@ def only(**check):
     return {"mine": Claim(wording="Mine.", gates=True, where=where, checks=[check])}
 
 
+def ruled(run, claim):
+    (found,) = (each for each in summary_of(run).rulings if each.id == claim)
+    return found
+
+
 def trial_folder(run):
     return run.path / next(iter(run.trials)).folder
 
@@ -36,14 +41,13 @@ def test_what_no_race_decides_settles_at_once_and_is_not_missing(run):
     assert run.counts == [1, 1, 1, 1]
     assert (summary["exit_code"], summary["missing_reps"]) == (0, [])
     assert {(stop["why"], stop["reps"]) for stop in summary["stops"]} == {("settled", 1)}
-    assert "bound no failure rate" in ruling(summary, "exactly-once")["why"]
+    assert ruled(run, "exactly-once").bound is None
 
 
 @pytest.mark.parametrize("dispatch", ["shipped", "pool"])
 def test_a_race_takes_five_reps_and_states_their_bound(run, dispatch):
-    found = ruling(judged(run.pool(m=2, dispatch=dispatch).play()), POOL)
-    assert (run.counts, found["verdict"]) == ([5], "reproduced")
-    assert "5 reps of a trial bound its failure rate below 46%" in found["why"]
+    found = ruled(run.pool(m=2, dispatch=dispatch).play(), POOL)
+    assert (run.counts, found.verdict, round(found.bound, 2)) == ([5], "reproduced", 0.45)
 
 
 def test_a_failure_in_half_of_the_reps_is_found_95_times_in_100(tmp_path):
@@ -163,15 +167,17 @@ def test_resuming_adds_nothing_unless_the_reps_are_fixed(run):
 
 
 def test_a_budget_goes_to_the_published_claims_first_and_resumes(run):
-    summary = judged(run.serial().pool("module", m=2).pool(m=2).play(afford=1))
+    summary = judged(
+        run.serial().pool("module", m=2, engine="held", **PINNED).pool(m=2).play(afford=1)
+    )
     assert run.played == [("engine", "thread_local", 1)]
     assert summary["exit_code"] == 3
     assert "reproduced" not in verdicts(summary).values()
-    assert "The time budget ran out with 3 tests unfinished." in summary["answer"]
-    assert "the budget ran out after 1" in ruling(summary, POOL)["why"]
-    assert "before its first rep" in ruling(summary, "exactly-once")["why"]
+    assert sorted((x["why"], x["reps"]) for x in summary["stops"]) == [
+        ("budget", n) for n in (0, 0, 1)
+    ]
     assert judged(run.play(afford=99))["exit_code"] == 0
-    assert run.counts == [4, 5, 5]
+    assert run.counts == [4, 1, 5]
 
 
 def test_a_trial_that_a_budget_never_reached_is_no_pass_even_if_no_gate_is_about_it(run):

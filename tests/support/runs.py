@@ -1,6 +1,7 @@
 """Make up run folders of any OS and outcome, through the store's own writer."""
 
 import dataclasses
+import zlib
 
 from harness import shipped
 from harness.drive.rig import doc_name, warm_up_doc
@@ -114,6 +115,8 @@ class MadeUpRun:
         )
         setup = self.setup.updated(of_engine) if engine else self.setup
         self.folder.declare(self.claims, {trial: setup}, self.reps)
+        # The port keeps two made-up runs from being copies of each other.
+        build, port = self.build if engine else None, zlib.crc32(self.path.name.encode()) % 65536
         for number in range(1, self.reps + 1):
             events, metrics = make_rep(number)
             record = AttemptRecord(
@@ -123,7 +126,7 @@ class MadeUpRun:
                 attempt=self.folder.next_attempt(trial, number),
                 started="2026-01-01T00:00:00+00:00",
                 setup=setup,
-                provenance=Provenance(self.host, engine=self.build if engine else None),
+                provenance=Provenance(self.host, engine=build, engine_port=port),
                 metrics=metrics,
             )
             self.folder.write_evidence(record, self.folder.packed(events), self.path / "no logs")
