@@ -3,7 +3,6 @@
 import argparse
 from pathlib import Path
 
-from harness import text
 from harness.errors import BadInput, Exit, suggest
 from harness.github import workflow
 from harness.plan.selection import Selection, select
@@ -143,7 +142,7 @@ def comment(options: argparse.Namespace) -> Exit:
 def _read_comment(path: Path) -> str:
     fix = "Give the folder that `rrmatrix report` wrote."
     try:
-        report = text.decode(path.read_bytes())
+        report = path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise BadInput(f"can't read {path}: {error.strerror}. {fix}") from error
     except UnicodeDecodeError as error:

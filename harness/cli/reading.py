@@ -2,13 +2,14 @@
 
 import argparse
 import json
+from collections.abc import Mapping
 from pathlib import Path
 
 from harness import imports
 from harness.cli.console import new_console
 from harness.code_size import measure
 from harness.errors import BadInput, Error, Exit, Fault
-from harness.judge.topology import Topology, topology
+from harness.judge.topology import topology
 from harness.model.trace import Trace
 from harness.store import trace_file
 
@@ -23,7 +24,7 @@ The published method takes the median of each pair's ratio of lines: {line_ratio
 Code lines leave out blanks, comments and docstrings."""
 
 
-@imports.uncollected()  # Nearly all that a report makes lives until it ends.
+@imports.gc_paused()  # Nearly all that a report makes lives until it ends.
 def report(options: argparse.Namespace) -> Exit:
     from harness.runner import reporting  # Slow to import, and only this command needs it.
 
@@ -57,10 +58,12 @@ def size(options: argparse.Namespace) -> Exit:
 def trace(options: argparse.Namespace) -> Exit:
     events = _read_trace(options.file)
     found = topology(events)
+    # Its `repeats` is only for checking a forced rotation, and would read as repeated documents.
+    figures = {name: value for name, value in vars(found).items() if name != "repeats"}
     if options.json:
-        print(json.dumps(vars(found), indent=2))
+        print(json.dumps(figures, indent=2))
     else:
-        _show_threads(found, events)
+        _show_threads(figures, events)
     if not found.markers:
         raise Error(f"{options.file} holds no marker, so it says nothing of threads or errors.")
     return Exit.OK
@@ -77,13 +80,13 @@ def _read_trace(path: Path) -> Trace:
         raise BadInput(f"{fault}. {fix}") from fault
 
 
-def _show_threads(found: Topology, trace: Trace) -> None:
-    for name, value in vars(found).items():
+def _show_threads(figures: Mapping[str, object], trace: Trace) -> None:
+    for name, value in figures.items():
         print(f"{name:18} {'–' if value is None else value}")
     for pid, markers in trace.pipes.items():
         tids = dict.fromkeys(marker.tid for marker in markers)
         numbers = {tid: number for number, tid in enumerate(tids, 1)}
         steps = (f"{numbers[each.tid]}{'' if each.error is None else '!'}" for each in markers)
         print(f"pipe {pid:<13} {' '.join(steps)}")
-    if found.markers:
+    if trace.markers:
         print("Each number is the thread of one document, in order; ! is an error.")

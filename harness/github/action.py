@@ -131,14 +131,14 @@ def run(inputs: Inputs) -> None:
     session = "audit" if selectors.audit else f"{host.OS}_matrix"
     nox = ["nox", "-f", str(shipped.ROOT / "noxfile.py"), "-s", session]
     sys.argv = [*nox, "--", *selectors.arguments(), "--out", os.environ["OUT"]]
+    os.environ["RRMATRIX_FROM"] = str(Path.cwd())  # Nox leaves the folder that paths start from.
     runpy.run_module("nox", run_name="__main__")
 
 
 def summarise() -> None:
     report = Path(os.environ["OUT"], "report")
     if not all((report / name).is_file() for name in _PAGES):
-        for name in _PAGES:
-            disk.write(report / name, _NO_REPORT.encode())
+        disk.publish(report, dict.fromkeys(_PAGES, _NO_REPORT))
     workflow.summarise(report)
 
 
@@ -163,9 +163,8 @@ def _run_folder(inputs: Inputs) -> Path:
     if text.printable(inputs.out) != inputs.out:  # A line break would add an output.
         raise BadInput("the input `out` is one folder. Write it on one line.")
     out = Path(inputs.out).absolute()
-    with disk.writing_to(out):
-        for name in _PAGES:  # If this run fails early, an older report must not pass for its own.
-            (out / "report" / name).unlink(missing_ok=True)
+    # If this run fails early, an older report must not pass for its own.
+    disk.withdraw(out / "report", _PAGES)
     return out
 
 

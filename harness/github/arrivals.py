@@ -63,5 +63,4 @@ def _without_runs(why: str, expected: list[tuple[str, str]], out: Path) -> None:
     sentences = [why, f"No run arrived for {absent}.", "The jobs' logs say what went wrong."]
     page = f"## rrmatrix: {HEADLINES[Exit.NO_EVIDENCE]}\n\n"
     page += "".join(f"- {markdown_text(sentence)}\n" for sentence in sentences)
-    for name in ("summary.md", "comment.md"):
-        disk.write(out / name, page.encode(errors="replace"))
+    disk.publish(out, dict.fromkeys(("summary.md", "comment.md"), page))

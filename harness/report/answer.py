@@ -1,57 +1,30 @@
-"""The opening of every report: what was tested, the answer in five sentences, and what to do."""
+"""The opening's first sentences: the question, what was tested, and what sets the exit code."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Set
 
 from harness import text
+from harness.errors import Exit
 from harness.judge import faults, finding
-from harness.judge.claims import Ruling
-from harness.judge.diff import Row
+from harness.judge.baseline import Change
+from harness.judge.comparison import Shift
 from harness.judge.reps import JudgedRun, Label, Subject
 from harness.judge.summary import Summary
 from harness.report import comparisons, names
-from harness.report.parts import Headline, presentations
-
-_MOST_SENTENCES = 5
-_MOST_ADVICE = 3
-_GAPS = {"inconclusive": "too little evidence", "no_data": "no result"}
-_TALLY = 20
-"""The tally's rank. What comes before it is never left out."""
+from harness.report.parts import Headline, Topic
+from harness.report.wording import shift_entry
 
 
 def question(summary: Summary) -> str:
-    if _is_about_nodes(summary):
+    ruled = {ruling.id: ruling.claim.group for ruling in summary.rulings if ruling.reps}
+    if set(ruled.values()) == {"node"}:
         return "Does the node survive RocketRide's threads?"
-    titles = {rep.bench.title if rep.bench else "" for run in summary.runs for rep in run.reps}
-    if len(titles) == 1 and all(titles) and not any(ruling.reps for ruling in summary.rulings):
-        return text.sentence(titles.pop()).removesuffix(".")
-    return "Do the published results of the RocketRide pipeline engine against LangChain hold?"
-
-
-def sentences(summary: Summary) -> list[str]:
-    """What was tested, and then the answer."""
-    of_benches = [h for bench in presentations(summary) for h in bench.headlines(summary)]
-    told = {name for headline in of_benches for name in headline.covers}
-    urgent = {name for each in of_benches if each.rank <= _TALLY for name in each.covers}
-    own = (_failed_gates(summary, urgent), _baseline(summary), _gaps(summary), _tally(summary))
-    every = [*of_benches, *(each for part in own for each in part), *_differences(summary, told)]
-    answer: list[str] = []
-    for headline in sorted(every, key=lambda headline: headline.rank):
-        words = list(filter(None, [headline.text, headline.follow_up]))
-        if len(answer) + len(words) <= _MOST_SENTENCES:
-            answer += words
-    return [_tested(summary), *(answer or [_otherwise(summary)])]
-
-
-def advice(summary: Summary) -> list[str]:
-    featured = names.featured(summary)
-    rulings = [each for each in summary.rulings if each.claim.gates or each.subject in featured]
-    rulings.sort(key=lambda ruling: not ruling.claim.gates)
-    causes = [cause for ruling in rulings for cause in summary.causes(ruling)]
-    causes += [each for each in summary.findings if each.kind.fault]
-    by_kind = {each.kind: each.advice for each in reversed(causes) if each.advice}
-    in_order = dict.fromkeys(by_kind[each.kind] for each in causes if each.advice)
-    return list(in_order)[:_MOST_ADVICE]
+    reps = [rep for run in summary.runs if run.sets_exit_code for rep in run.reps]
+    if not reps or any(
+        group != "node" and name in summary.rules.shipped for name, group in ruled.items()
+    ):
+        return "Do RocketRide's published results against LangChain hold?"
+    titles = ((rep.bench and rep.bench.title) or f"the bench {rep.trial.bench}" for rep in reps)
+    return text.sentence(text.listed(titles, 3)).removesuffix(".")
 
 
 def is_stand_in(summary: Summary) -> bool:
@@ -67,11 +40,7 @@ def _ran(summary: Summary) -> list[Subject]:
     return [s for s in subjects if s in failed or any(rep.valid for rep in s.engine_reps)]
 
 
-def _is_about_nodes(summary: Summary) -> bool:
-    return {ruling.claim.group for ruling in summary.rulings if ruling.reps} == {"node"}
-
-
-def _tested(summary: Summary) -> str:
+def tested(summary: Summary) -> str:
     subjects = _ran(summary)
     products = text.listed(map(_product, sorted(subjects, key=lambda s: bool(s.setup.reference))))
     valid = [rep for run in summary.runs for rep in run.reps if rep.valid]
@@ -109,11 +78,11 @@ def _machine(run: JudgedRun, summary: Summary) -> str:
     return f"{opening}{', '.join(facts)})" if facts else name
 
 
-def _failed_gates(summary: Summary, told: set[str]) -> Iterator[Headline]:
+def failed_gates(summary: Summary, told: Set[str]) -> Iterator[Headline]:
     failed = [
         ruling
-        for ruling in summary.rulings
-        if ruling.claim.gates and ruling.verdict == "not_reproduced" and ruling.id not in told
+        for ruling in summary.deciding
+        if ruling.verdict == "not_reproduced" and ruling.id not in told
     ]
     if failed:
         first = [ruling for ruling in failed if ruling.id == failed[0].id]
@@ -121,27 +90,39 @@ def _failed_gates(summary: Summary, told: set[str]) -> Iterator[Headline]:
         words = f"The claim {names.quoted(first[0].claim.wording)} failed on {where}"
         if others := len({ruling.id for ruling in failed}) - 1:
             words += f", and {text.count(others, 'other claim')} failed too"
-        yield Headline(f"{words}.", 10)
+        yield Headline(f"{words}.", topic=Topic.ANSWER)
 
 
-def _baseline(summary: Summary) -> Iterator[Headline]:
+def against_baseline(summary: Summary) -> Iterator[Headline]:
     if not (baseline := summary.baseline):
         return
-    if changes := baseline.changes:
-        which = text.listed((names.quoted(each.after.claim.wording) for each in changes), 2)
-        words = f"{text.count(len(changes), 'verdict')} changed against the baseline, for {which}"
+    clauses = []
+    for shift in (Shift.BROKE, Shift.UNPROVEN, Shift.FIXED, Shift.OTHER):
+        if own := [change for change in baseline.changes if change.shift is shift]:
+            which = text.listed((_changed(change) for change in own), 3)
+            clauses.append(f"{shift_entry(shift)}: {which}")
+    if clauses:
+        words = f"Against the baseline: {'; '.join(clauses)}"
     elif baseline.compared:
         words = f"No verdict changed against the baseline, of the {baseline.compared} compared"
     else:
         words = "Nothing could be compared with the baseline"
-    if summary.fail_on_change and baseline.gaps and (baseline.changes or baseline.compared):
-        words += f"; but {'; '.join(comparisons.baseline_gaps(baseline)[:2])}"
+    yield Headline(f"{words}.", topic=Topic.ANSWER)
+    yield from (Headline(each.text, topic=Topic.ANSWER) for each in summary.changed[:2])
+    doubts = []
+    if summary.fail_on_change and (baseline.changes or baseline.compared):
+        doubts += comparisons.baseline_gaps(baseline)[:2]
     if unpaired := comparisons.unpaired(baseline):
-        words += f"; there was no counterpart for {text.listed(unpaired, 4)}"
-    yield Headline(f"{words}.", 11)
+        doubts.append(f"there was no counterpart for {text.listed(unpaired, 4)}")
+    if doubts:
+        yield Headline(f"But {'; '.join(doubts)}.", topic=Topic.ANSWER)
 
 
-def _gaps(summary: Summary) -> Iterator[Headline]:
+def _changed(change: Change) -> str:
+    return names.claim(change.after.claim) + (f" of {change.case}" if change.case else "")
+
+
+def gaps(summary: Summary) -> Iterator[Headline]:
     """All that is wrong with the evidence, in one sentence."""
     runs = summary.runs
     clauses = [f"no run arrived for {text.listed(summary.absent, 12)}"] if summary.absent else []
@@ -165,137 +146,21 @@ def _gaps(summary: Summary) -> Iterator[Headline]:
     if any(run.run.has("merged") for run in runs):
         clauses.append("several folders that tested one engine were merged")
     lacking = [
-        ruling.claim.wording
-        for ruling in summary.rulings
-        if ruling.claim.gates and ruling.lacks_evidence and ruling.verdict != "not_reproduced"
-        if not _topic(ruling, summary)
+        names.claim(ruling.claim)
+        for ruling in summary.deciding
+        if ruling.lacks_evidence and ruling.verdict != "not_reproduced"
     ]
     if lacking and not summary.gaps:
-        clauses.append(f"evidence is missing for {text.listed(map(names.quoted, lacking), 2)}")
+        clauses.append(f"evidence is missing for {text.listed(lacking, 2)}")
+    if summary.rest_code != summary.exit_code:
+        how = "fails" if summary.rest_code == Exit.CLAIM_FAILED else "lacks evidence"
+        clauses.insert(0, f"work in this folder that was not selected {how}, and sets no exit code")
     if clauses:
-        yield Headline(text.sentence("; ".join(clauses)), 12)
+        yield Headline(text.sentence("; ".join(clauses)), topic=Topic.ANSWER)
 
 
-def _topic(ruling: Ruling, summary: Summary) -> str:
-    """The plain name of the published result that a ruling is about, if it is about one."""
-    bench = summary.rules.benches.get(ruling.id)
-    is_shipped = bench and ruling.claim.group == "published" and summary.is_shipped(ruling.id)
-    return bench.title if bench and is_shipped and ruling.reps else ""
-
-
-def _tally(summary: Summary) -> Iterator[Headline]:
-    featured = names.featured(summary)
-    rulings = [
-        each for each in summary.rulings if each.subject in featured and _topic(each, summary)
-    ]
-    # A result that needs no engine says nothing of an engine on which no other was run.
-    tested = {each.subject for each in rulings if any(rep.trial.engine for rep in each.reps)}
-    published = [each for each in rulings if each.subject in tested and summary.is_published(each)]
-    others = [r for r in rulings if r not in published and any(rep.trial.engine for rep in r.reps)]
-    clauses = [_counts(published, summary, featured)] if published else []
-    if held := [ruling for ruling in others if ruling.verdict == "reproduced"]:
-        caveat = "in a test that is not the published one"
-        if held[0].subject.setup.reference:
-            caveat = f"on {names.STAND_IN}, which says nothing of RocketRide"
-        clauses.append(f"{_topics(held, summary, featured)} held {caveat}")
-    every = [*published, *others]
-    if failed := [ruling for ruling in every if ruling.verdict == "not_reproduced"]:
-        clauses.append(f"{_topics(failed, summary, featured)} failed")
-    gaps = [
-        f"{words} for {_topics(own, summary, featured)}"
-        for verdict, words in _GAPS.items()
-        if (own := [ruling for ruling in every if ruling.verdict == verdict])
-    ]
-    if gaps:
-        start = "none was contradicted, but " if clauses and not failed else ""
-        clauses.append(f"{start}there is {', and '.join(gaps)}")
-    if clauses:
-        yield Headline(text.sentence("; ".join(clauses)), _TALLY)
-
-
-def _counts(rulings: Sequence[Ruling], summary: Summary, featured: Sequence[Subject]) -> str:
-    """`4 of 5 published results reproduced on macOS, and 3 of 5 on Windows`"""
-    alike = defaultdict(list)
-    for subject in dict.fromkeys(ruling.subject for ruling in rulings):
-        verdicts = [ruling.verdict for ruling in rulings if ruling.subject is subject]
-        alike[verdicts.count("reproduced"), len(verdicts)].append(subject)
-    parts: list[str] = []
-    for (held, total), subjects in list(alike.items())[:4]:
-        of = str(total) if parts else f"{text.count(total, 'published result')} reproduced"
-        parts.append(f"{held} of {of} on {names.place(subjects, summary, featured)}")
-    return ", and ".join(parts)
-
-
-def _topics(rulings: Sequence[Ruling], summary: Summary, featured: Sequence[Subject]) -> str:
-    """Each topic, and where, unless that is everywhere that it was tested."""
-    topics = []
-    for name in dict.fromkeys(ruling.id for ruling in rulings):
-        own = [ruling for ruling in rulings if ruling.id == name]
-        tested = [r for r in summary.rulings if r.id == name and r.reps and r.subject in featured]
-        where = names.place((ruling.subject for ruling in own), summary, featured)
-        topic = _topic(own[0], summary)
-        is_everywhere = len(own) == len(tested)
-        topics.append(
-            topic if is_everywhere and own[0].verdict != "inconclusive" else f"{topic} on {where}"
-        )
-    return text.listed(sorted(topics, key=lambda topic: " on " in topic))
-
-
-def _differences(summary: Summary, told: set[str]) -> Iterator[Headline]:
-    rows = [row for row in summary.diff if len(row.rulings) > 1]
-    differing = [row for row in rows if row.state == "diverge" or row.verdicts_differ]
-    if untold := [row for row in differing if row.id not in told]:
-        row = untold[0]
-        held, failed = (
-            names.place((each.subject for each in row.rulings if each.verdict == verdict), summary)
-            for verdict in ("reproduced", "not_reproduced")
-        )
-        how = f"holds on {held} but not on {failed}" if held and failed else "came out differently"
-        words = f"The claim {names.quoted(row.rulings[0].claim.wording)} {how}"
-        if row.state != "diverge":
-            words += ", though they did not do the same work"
-        if untold[1:]:
-            words += f", and {len(untold) - 1} more differ too"
-        yield Headline(f"{words}.", 25)
-    if differing:
-        yield from _cause([row for row in differing if row.state == "diverge"])
-    elif agreeing := [row for row in rows if row.state == "agree"]:
-        verdicts = f"on the {text.count(len(agreeing), 'verdict')} that can be compared"
-        found = [each for row in agreeing for each in row.differences if each.bears]
-        if {each.axis for each in found} - {"OS"}:
-            yield Headline(
-                f"The tests differ in {names.versions(found)}, and agree {verdicts}.", 25
-            )
-        else:
-            yield Headline(f"They agree {verdicts}.", 55)
-    elif rows or len(summary.runs) > 1:
-        cause = "no work in common that gave a verdict" if rows else "no engine in common"
-        sides = "runs" if len(summary.runs) > 1 else "tests"
-        yield Headline(f"The {sides} have {cause}, so nothing is compared between them.", 25)
-
-
-def _cause(diverging: Sequence[Row]) -> Iterator[Headline]:
-    """Other sentences say on which OS a claim fails, so the OS alone needs no more words."""
-    clear = [each for row in diverging for each in row.differences if each.axis in row.about]
-    # Times differ between machines anyway, so their causes are left to the claim's own account.
-    unclear = [
-        row
-        for row in diverging
-        if not (row.about or row.rulings[0].is_timing) and any(d.bears for d in row.differences)
-    ]
-    clauses = []
-    if {each.axis for each in clear} - {"OS"}:
-        clauses.append(f"the verdict changes with {names.versions(clear)}")
-    if unclear:
-        differ = names.versions(each for each in unclear[0].differences if each.bears)
-        claim = names.quoted(unclear[0].rulings[0].claim.wording)
-        clauses.append(f"for {claim} the cause can't be assigned, as the tests differ in {differ}")
-    if clauses:
-        yield Headline(text.sentence("; ".join(clauses)), 26)
-
-
-def _otherwise(summary: Summary) -> str:
+def count_held(summary: Summary) -> Headline:
     verdicts = [ruling.verdict for ruling in summary.rulings if ruling.reps]
     if not verdicts:
-        return "No claim applies to the work that was run."
-    return f"{verdicts.count('reproduced')} of {text.count(len(verdicts), 'claim')} held."
+        return Headline("No claim applies to the work that was run.")
+    return Headline(f"{verdicts.count('reproduced')} of {text.count(len(verdicts), 'claim')} held.")

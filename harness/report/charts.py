@@ -14,8 +14,6 @@ from harness.report.parts import Chart, Line
 
 MOST_CHARTS, MOST_SPREADS, MOST_DOTS = 18, 60, 100
 _MOST_XS, _MOST_LABELS = 8, 5
-_FAN = 0.6
-"""How much of an x's band its marks are spread over, so that equal values don't hide each other."""
 _DOT_OFFSETS_PX = (0, -4, 4, -2, 2)
 _SMALLEST, _LARGEST = 1e-6, 1e15
 _MOST_TICKS = 6
@@ -136,9 +134,8 @@ def _plot(chart: Chart, axis: Axis) -> Plot:
     marked = [line for line in chart.lines if line.style != "guide"]
     curves: list[Curve] = []
     for line in chart.lines:
-        shift = _FAN * ((marked.index(line) + 0.5) / len(marked) - 0.5) if line in marked else 0
         points = [
-            Point(round(band * (place + 0.5 + shift), 2), round(100 - axis.at(y), 2), label(y))
+            Point(round(band * (place + 0.5), 2), round(100 - axis.at(y), 2), label(y))
             for place, x in enumerate(xs)
             if (y := line.points.get(x, 0)) > 0
         ]

@@ -14,8 +14,9 @@ from harness.judge.diff import Row
 from harness.judge.finding import Finding
 from harness.judge.reps import JudgedRun, Rep
 from harness.judge.summary import Summary
-from harness.report import answer, comparisons, reasons
+from harness.report import comparisons, reasons
 from harness.report.details import phases_before_report
+from harness.report.opening import Opening
 from harness.report.render import plain
 from harness.store.redact import redact_all
 
@@ -39,14 +40,15 @@ _KEYS = (
 )
 
 
-def document(summary: Summary) -> dict[str, Any]:
+def document(summary: Summary, opening: Opening | None = None) -> dict[str, Any]:
+    opening = opening or Opening.of(summary)
     runs, baseline = summary.runs, summary.baseline
     # A rep that never began has no evidence, unless the cause is itself a result.
     begun = [(run, rep, bool(rep.attempt or rep.unavailable)) for run in runs for rep in run.reps]
     whole = {
         "format": FORMAT,
-        "answer": answer.sentences(summary),
-        "advice": answer.advice(summary),
+        "answer": opening.sentences,
+        "advice": opening.advice,
         "exit_code": summary.exit_code,
         "runs": [_run(run) for run in runs],
         "claims": [_claim(ruling) for ruling in summary.rulings],
@@ -129,23 +131,28 @@ def as_csv(table: Sequence[dict[str, Any]]) -> str:
 def as_junit(summary: Summary) -> str:
     """A test case for each verdict. It fails or errs just where it would set the exit code."""
     root = ElementTree.Element("testsuites", name="rrmatrix")
+    deciding = {(each.id, each.subject.title): each for each in summary.deciding}
     for subject in (subject for run in summary.runs for subject in run.subjects):
         name = plain(subject.title)
         suite = ElementTree.SubElement(root, "testsuite", name=name)
         for ruling in (each for each in summary.rulings if each.subject is subject):
             case = ElementTree.SubElement(suite, "testcase", classname=name, name=plain(ruling.id))
-            gates = ruling.claim.gates and subject.run.sets_exit_code
+            gate = deciding.get((ruling.id, subject.title))
             if ruling.verdict == "reproduced":
                 outcome = "system-out"
-            elif gates and ruling.verdict == "not_reproduced":
+            elif gate and gate.verdict == "not_reproduced":
                 outcome = "failure"
             else:
-                outcome = "error" if gates and ruling.lacks_evidence else "skipped"
+                outcome = "error" if gate and gate.lacks_evidence else "skipped"
             words = plain(f"{ruling.verdict}: {reasons.why(ruling)}")
             attributes = {} if outcome == "system-out" else {"message": words}
             ElementTree.SubElement(case, outcome, attributes).text = words
     if summary.baseline and summary.fail_on_change:
-        _add_changes(ElementTree.SubElement(root, "testsuite", name="baseline"), summary.baseline)
+        _add_changes(
+            ElementTree.SubElement(root, "testsuite", name="baseline"),
+            summary.baseline,
+            summary.changed,
+        )
     if summary.gaps:
         suite = ElementTree.SubElement(root, "testsuite", name="evidence")
         for gap in map(plain, summary.gaps):
@@ -163,13 +170,17 @@ def as_junit(summary: Summary) -> str:
     return ElementTree.tostring(root, encoding="unicode") + "\n"
 
 
-def _add_changes(suite: ElementTree.Element, baseline: Baseline) -> None:
+def _add_changes(
+    suite: ElementTree.Element, baseline: Baseline, changed: Sequence[Finding]
+) -> None:
     outcomes = {"regressed": "failure", "unproven": "error", "none": "skipped"}
-    cases = [(gap, "error", gap) for gap in comparisons.baseline_gaps(baseline)]
+    cases = [(each.kind.id, "failure", each.text) for each in changed]
+    cases += [(gap, "error", gap) for gap in comparisons.baseline_gaps(baseline)]
     for change in baseline.changes:
         was, now = change.before, change.after
         words = f"was {was.verdict}, and is now {now.verdict}: {reasons.why(now)}"
-        cases.append((f"{now.id} on {now.subject.title}", outcomes[change.effect], words))
+        of = f" of {change.case}" if change.case else ""
+        cases.append((f"{now.id}{of} on {now.subject.title}", outcomes[change.effect], words))
     for name, outcome, words in cases:
         case = ElementTree.SubElement(suite, "testcase", classname="baseline", name=plain(name))
         ElementTree.SubElement(case, outcome, message=plain(words))
@@ -221,7 +232,8 @@ def _row(row: Row) -> dict[str, Any]:
 
 
 def _change(change: Change) -> dict[str, Any]:
-    return _claim(change.after) | {"baseline": change.before.verdict, "effect": change.effect}
+    how = {"effect": change.effect, "shift": change.shift.name.lower(), "case": change.case}
+    return _claim(change.after) | {"baseline": change.before.verdict} | how
 
 
 def _finding(finding: Finding) -> dict[str, Any]:

@@ -44,13 +44,17 @@ _OF_BUILD: Mapping[str, Callable[[Build], object]] = {
 
 
 def measurements(summary: Summary) -> Section:
-    """Trials share a row only if their conn mode, M and parameters are the same."""
+    """Trials share a row only if their M, parameters and any recorded conn mode are the same."""
     by_name = any(len(pairing.by_engine(run.subjects)) > 1 for run in summary.runs)
     trials: dict[Trial, _Sides] = defaultdict(dict)
     for run in summary.runs:
         for trial, reps in by_trial(run.reps).items():
             engine = trial.engine if by_name else trial.engine and "any"
             trials[dataclasses.replace(trial, os=None, engine=engine)][run] = reps
+    for unrecorded in [trial for trial in trials if trial.m and not trial.conn]:
+        alike = [t for t in trials if t.conn and dataclasses.replace(t, conn=None) == unrecorded]
+        if len(alike) == 1 and trials[unrecorded].keys().isdisjoint(trials[alike[0]]):
+            trials[unrecorded] |= trials.pop(alike[0])
     rows: dict[str, list[list[str]]] = defaultdict(list)
     for trial, sides in trials.items():
         rows[trial.bench] += _rows(trial, sides, summary.runs)
@@ -116,6 +120,9 @@ def _rows(trial: Trial, sides: _Sides, runs: Sequence[JudgedRun]) -> Iterator[li
     title = dataclasses.replace(trial, bench="", engine=engine, venv=venv).title
     if trial.params:
         title += f", with {trial.written_params}"
+    conns = [f"{r[0].trial.conn} in {run.name}" for run, r in sides.items() if r[0].trial.conn]
+    if conns and not trial.conn:
+        title += f" ({text.listed(conns)}; the others do not record their conn mode)"
     if unlike := likeness.differences({run.name: reps for run, reps in sides.items()}, RECORDED):
         title += f" (the runs differ in {text.listed(unlike)})"
     columns, first = [sides.get(run, []) for run in runs], next(iter(sides.values()))[0]

@@ -8,6 +8,7 @@ from harness.judge.axes import Difference
 from harness.judge.reps import JudgedRun, Subject
 from harness.judge.summary import Summary
 from harness.model.bench import Metric
+from harness.model.claim import Claim
 from harness.model.trial import OS_NAMES
 
 STAND_IN = "the stand-in engine"
@@ -97,7 +98,7 @@ def featured(summary: Summary) -> list[Subject]:
 
     def distance(subject: Subject) -> tuple[bool, ...]:
         setup = subject.setup
-        forced = not setup.reference and setup.dispatch != "shipped"
+        forced = not (setup.reference or subject.is_as_shipped)
         return not any(rep.valid for rep in subject.engine_reps), bool(setup.reference), forced
 
     own = [subject for run in summary.runs if run.sets_exit_code for subject in run.subjects]
@@ -110,6 +111,11 @@ def value(numbers: Sequence[float], metric: Metric) -> str:
         return "yes" if all(numbers) else "not always" if any(numbers) else "no"
     space = " " if metric.unit[:1].isalpha() else ""
     return f"{text.span(numbers, 3)}{space}{metric.unit}"
+
+
+def claim(named: Claim) -> str:
+    """A fix's title makes sense only under the result that it fixes."""
+    return quoted(named.title if named.title and not named.fix_for else named.wording)
 
 
 def quoted(wording: str) -> str:

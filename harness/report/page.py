@@ -1,10 +1,10 @@
 """All that a report shows, worked out once, and the forms that it is written in."""
 
 import base64
-import bisect
 import dataclasses
 import hashlib
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -13,10 +13,12 @@ from markupsafe import Markup
 
 from harness import limits, shipped
 from harness.errors import Exit
+from harness.judge.finding import Finding
 from harness.judge.summary import Summary
-from harness.report import answer, charts, data, details, timeline, verdicts
+from harness.report import charts, data, details, timeline, verdicts
+from harness.report.opening import Opening
 from harness.report.parts import Entry, Section, Table, presentations
-from harness.report.render import render
+from harness.report.render import markdown_text, render
 from harness.store import disk
 
 HEADLINES: Mapping[Exit, Entry] = {
@@ -31,54 +33,65 @@ COMMENT_ROOM = limits.COMMENT_CHARACTERS - 1_000
 @dataclass(frozen=True)
 class Page:
     summary: Summary
-    question: str
-    answer: Sequence[str]
-    """What was tested comes first."""
-    advice: Sequence[str]
+    opening: Opening
     tables: Sequence[Table]
-    changes: Table
-    explanations: Sequence[verdicts.Account]
+    """Of all verdicts."""
     sections: Sequence[Section]
-    """The benches' own."""
+    """The benches' own, and the changes against the baseline."""
     evidence: Sequence[verdicts.Account]
     details: Sequence[Section]
 
     @classmethod
     def of(cls, summary: Summary) -> Self:
+        sections = [each for bench in presentations(summary) for each in bench.sections(summary)]
+        sections[:0] = verdicts.changes(summary)
         return cls(
             summary,
-            answer.question(summary),
-            answer.sentences(summary),
-            answer.advice(summary),
+            Opening.of(summary, sections),
             verdicts.tables(summary),
-            verdicts.changes(summary),
-            verdicts.explanations(summary),
-            [section for bench in presentations(summary) for section in bench.sections(summary)],
+            sections,
             verdicts.evidence(summary),
-            [details.measurements(summary), details.provenance(summary)],
+            [details.provenance(summary), details.measurements(summary)],
         )
+
+    @property
+    def folded_sections(self) -> list[Section]:
+        return [each for each in self.sections if each not in self.opening.sections]
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Each piece of advice is given once. Faults of the evidence come last."""
+        given, once = set(self.opening.advice), []
+        for each in sorted(self.summary.findings, key=lambda each: each.kind.fault):
+            once.append(dataclasses.replace(each, advice="") if each.advice in given else each)
+            given.add(each.advice)
+        return once
 
 
 def headline(summary: Summary) -> Entry:
     """What the exit code stands for."""
     if summary.change_code == Exit.CLAIM_FAILED:
         return Entry("A claim that held in the baseline now fails", "bad")
+    refuted = (r for r in summary.rulings if r.verdict == "not_reproduced" and r.run.sets_exit_code)
+    if summary.exit_code == Exit.OK and any(map(summary.is_published, refuted)):
+        return Entry(
+            "A published result did not reproduce, but no required claim failed", "neutral"
+        )
     return HEADLINES[summary.exit_code]
 
 
 def write_report(page: Page, out: Path) -> None:
     """The same runs give the same bytes."""
-    document = data.document(page.summary)
+    document = data.document(page.summary, page.opening)
     files = {
         "summary.json": data.as_json(document),
-        "summary.md": _markdown(page, f"# {page.question}", page.summary.findings),
+        "summary.md": _markdown(page, f"# {markdown_text(page.opening.question)}"),
         "summary.html": html(page),
         "comment.md": comment(page),
         "reps.csv": data.as_csv(data.rows(document)),
         "junit.xml": data.as_junit(page.summary),
     }
-    for name, content in files.items():
-        disk.write(out / name, content.encode(errors="replace"))
+    disk.publish(out, files)
 
 
 def style_sheet(*more: str) -> dict[str, Markup]:
@@ -96,36 +109,27 @@ def html(page: Page) -> str:
 
 
 def comment(page: Page) -> str:
-    """The least needed goes first, until it fits. The causes of differences go last."""
-    title, findings = f"## rrmatrix: {headline(page.summary)}", page.summary.findings
-    page = dataclasses.replace(page, evidence=(), details=page.details[1:])
-    if len(body := _markdown(page, title, findings)) <= COMMENT_ROOM:
-        return body
-    one_line = [
-        dataclasses.replace(each, outcomes=(), comparison="", causes=each.causes if not n else ())
-        for n, each in enumerate(page.explanations)
-    ]
-    for change in (
-        {"details": (), "sections": ()},
-        {"tables": page.tables[:1]},
-        {"tables": ()},
-        {"explanations": one_line},
-        {"changes": Table("", [], [])},
-    ):
-        page = dataclasses.replace(page, **change)
-        if len(body := _markdown(page, title, cut=0)) <= COMMENT_ROOM:
-            return body
-
-    def first(count: int) -> str:
-        shorter = dataclasses.replace(page, explanations=one_line[:count])
-        return _markdown(shorter, title, cut=len(one_line) - count)
-
-    counts = range(1, len(one_line))
-    return first(bisect.bisect_right(counts, COMMENT_ROOM, key=lambda count: len(first(count))))
+    """The opening, and as much of the rest as fits."""
+    page = dataclasses.replace(page, details=page.details[:1])
+    title = f"## rrmatrix: {headline(page.summary)}"
+    needed = len(_markdown(page, title, room=0))
+    return _markdown(page, title, room=COMMENT_ROOM - needed)
 
 
-def _markdown(
-    page: Page, title: str, findings: Sequence[object] = (), cut: int | None = None
-) -> str:
-    """`cut` says that detail is left out, and how many explanations with it."""
-    return render("summary.md.jinja", page=page, title=Markup(title), findings=findings, cut=cut)
+class _Room:
+    """The template passes each folded part through this, which drops those that do not fit."""
+
+    def __init__(self, characters: float) -> None:
+        self.left, self.dropped = characters, 0
+
+    def __call__(self, caller: Callable[[], Markup]) -> Markup:
+        part = caller()
+        if len(part) > self.left:
+            self.dropped += 1
+            return Markup()
+        self.left -= len(part)
+        return part
+
+
+def _markdown(page: Page, title: str, room: float = math.inf) -> str:
+    return render("summary.md.jinja", page=page, title=Markup(title), room=_Room(room))

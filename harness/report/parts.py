@@ -73,6 +73,7 @@ class Section:
     spreads: Mapping[str, Mapping[str, Sequence[float]]] = field(default_factory=dict)
     """Seconds in each rep, by machine and trial."""
     folded: bool = False
+    """One that is not is folded all the same if the opening leaves no room for it."""
     on_terminal: Sequence[str] = ()
     """Lines for the terminal, which shows them and the first table only if there are some."""
 
@@ -92,19 +93,15 @@ class Topic(enum.Enum):
 
 @dataclass(frozen=True)
 class Headline:
-    """One plain sentence for a report's opening, with no id or metric name in it."""
+    """A plain sentence or two for a report's opening, which shows it if there is room."""
 
     text: str
     rank: int = 50
-    """The opening takes the five of lowest rank. Failed gates have 10, and the tally 20."""
     covers: tuple[str, ...] = ()
-    """The claims whose outcome it tells, so that the opening need not tell it again.
-
-    At a rank of 20 or less it replaces the sentence on failed gates, so it must tell of failure.
-    """
+    """The claims whose failure it tells or explains, so that the opening does not do so again."""
     follow_up: str = ""
-    """A second sentence, without which the first is not shown."""
     topic: Topic = Topic.NOTE
+    table: Table | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,17 +1,19 @@
 """The end of a run or a report, as the terminal shows it."""
 
+import dataclasses
+from collections.abc import Sequence
+
 import rich.box
 import rich.table
 from rich.console import Console
 from rich.text import Text
 
-from harness.report import answer, reasons
+from harness.report import answer
 from harness.report.page import Page
-from harness.report.parts import Entry, Table
+from harness.report.parts import Entry, Headline, Table
 from harness.report.render import plain
 
 _STYLES = {"good": "green", "bad": "red", "neutral": "blue", "unsure": "yellow", "absent": "dim"}
-_MOST_FAILURES = 6
 
 
 def show(page: Page, console: Console, next_command: str = "") -> None:
@@ -22,24 +24,30 @@ def show(page: Page, console: Console, next_command: str = "") -> None:
         )
         if next_command:
             console.print(f"To test RocketRide itself, run: {next_command}", style="bold")
-    console.print(f"\n{page.question}", style="bold")
-    for sentence in page.answer:
-        console.print(plain(sentence))
-    sections = [section for section in page.sections if section.on_terminal]
-    # Their lines tell an audited node's failures, each with its fix.
-    told = " ".join(line.strip() for section in sections for line in section.on_terminal)
-    for advice in (each for each in page.advice if each not in told):
-        console.print(f"What to do: {plain(advice)}")
-    for table in (*page.tables, page.changes):
+    for table in page.tables:
         show_table(table, console)
-    for section in sections:
-        show_table(section.tables[0], console)
+    for section in (each for each in page.sections if each.on_terminal):
+        show_table(dataclasses.replace(section.tables[0], title=section.title), console)
         for line in section.on_terminal:
             console.print(plain(line))
-    gating = (x for x in page.summary.rulings if x.claim.gates and x.claim.group != "node")
-    for ruling in [each for each in gating if each.verdict == "not_reproduced"][:_MOST_FAILURES]:
-        words = f"{ruling.id} failed on {ruling.subject.title}. {reasons.why(ruling)}"
-        console.print(plain(words), style="red")
+    opening = page.opening
+    console.print(f"\n{plain(opening.question)}", style="bold")
+    console.print(plain(opening.tested))
+    _show_headlines(opening.answer, console)
+    # The audit's own lines have told each node's failure and its fix, in full.
+    told = {name for name, claim in page.summary.claims.items() if claim.group == "node"}
+    for heading, headlines in opening.headed.items():
+        if rest := [each for each in headlines if told.isdisjoint(each.covers)]:
+            console.print(f"\n{heading}", style="bold")
+            _show_headlines(rest, console)
+
+
+def _show_headlines(headlines: Sequence[Headline], console: Console) -> None:
+    for headline in headlines:
+        if headline.text:
+            console.print(plain(headline.text))
+        elif headline.table:
+            show_table(headline.table, console)
 
 
 def show_table(table: Table, console: Console) -> None:
@@ -51,11 +59,12 @@ def show_table(table: Table, console: Console) -> None:
     for place in shown:
         drawn.add_column(Text(plain(table.header[place])), overflow="fold")
     for row in table.rows:
-        cells = [_styled(row[place]) for place in shown if place < len(row)]
+        cells = [styled(row[place]) for place in shown if place < len(row)]
         drawn.add_row(*cells, style="bold" if len(row) == 1 else None)
-    console.print(Text("\n" + plain(table.title), style="bold"))
+    if table.title:
+        console.print(Text("\n" + plain(table.title), style="bold"))
     console.print(drawn, soft_wrap=False)
 
 
-def _styled(entry: Entry | str) -> Text:
+def styled(entry: Entry | str) -> Text:
     return Text(plain(entry), style=_STYLES.get(getattr(entry, "tone", ""), ""))

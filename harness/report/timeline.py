@@ -11,7 +11,7 @@ from harness.judge.topology import PipeSample
 from harness.report import charts, names
 from harness.report.parts import Entry
 
-MOST_TIMELINES = 12
+MOST_TIMELINES, _MOST_BESIDE_OPENING = 12, 3
 LANES = 5
 """Any later thread of a pipe shares the last lane."""
 _LANE_PX, _PAD_PX, _GAP_PX = 11, 2, 3
@@ -52,6 +52,7 @@ class Timeline:
     rep: Rep
     outcome: Entry
     drawing: Drawing
+    beside_opening: bool
 
 
 def timelines(summary: Summary) -> list[Timeline]:
@@ -63,7 +64,11 @@ def timelines(summary: Summary) -> list[Timeline]:
         for turn, rep in enumerate(_one_for_each_trial(subject))
     ]
     picks.sort(key=lambda pick: (pick[0], bool(pick[1].setup.reference), _most_telling(pick[2])))
-    return [_timeline(subject, rep, summary) for _, subject, rep in picks[:MOST_TIMELINES]]
+    featured = names.featured(summary)
+    firsts = [rep for turn, subject, rep in picks if not turn and subject in featured]
+    beside = [rep for rep in firsts if rep.role == "subject"][:_MOST_BESIDE_OPENING]
+    picks.sort(key=lambda pick: pick[2] not in beside)
+    return [_timeline(s, rep, summary, rep in beside) for _, s, rep in picks[:MOST_TIMELINES]]
 
 
 def _one_for_each_trial(subject: Subject) -> list[Rep]:
@@ -77,7 +82,7 @@ def _most_telling(rep: Rep) -> tuple[bool, ...]:
     return rep.role != "subject", is_clean, is_steady, rep.value("p50_ms") is None
 
 
-def _timeline(subject: Subject, rep: Rep, summary: Summary) -> Timeline:
+def _timeline(subject: Subject, rep: Rep, summary: Summary, beside_opening: bool) -> Timeline:
     rotating, pipes, errors = (
         rep.value(name) or 0 for name in ("rotating_pipes", "marker_pids", "node_errors")
     )
@@ -89,7 +94,9 @@ def _timeline(subject: Subject, rep: Rep, summary: Summary) -> Timeline:
         cut = f"{len(drawing.rows)} of {pipes} pipes are drawn, those that fail or change first."
         drawing = dataclasses.replace(drawing, notes=[*drawing.notes, cut])
     where = f"{names.machine(subject.run, summary)}, {subject.engine_title}"
-    return Timeline(where, rep, Entry(words, "bad" if is_subject and errors else None), drawing)
+    return Timeline(
+        where, rep, Entry(words, "bad" if is_subject and errors else None), drawing, beside_opening
+    )
 
 
 def draw(pipes: Sequence[PipeSample], *, warmed: bool, timed: bool) -> Drawing:

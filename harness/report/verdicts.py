@@ -7,14 +7,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from harness import text
-from harness.judge import checks, diff, pairing
-from harness.judge.claims import Ruling
-from harness.judge.finding import Finding
+from harness.judge import checks, pairing
+from harness.judge.claims import DECIDED, Ruling
 from harness.judge.reps import Subject, by_trial, values
 from harness.judge.summary import Summary
 from harness.model.claim import Claim
 from harness.report import comparisons, names, reasons
-from harness.report.parts import Cells, Entry, Table
+from harness.report.parts import Cells, Entry, Section, Table
+from harness.report.wording import shift_entry, verdict_entry
 
 _GROUPS = {
     "node": "The node",
@@ -23,17 +23,17 @@ _GROUPS = {
     "support": "What the results rest on",
     None: "Other claims",
 }
-_EFFECTS = {
-    "regressed": Entry("a regression", "bad"),
-    "unproven": Entry("evidence is missing", "unsure"),
-    "none": Entry("only listed", "absent"),
+_STATES = {
+    "diverge": "The verdicts differ",
+    "agree": "The verdicts agree",
+    "not_comparable": "Not comparable",
 }
 _MOST_COLUMNS = 6
 _NOTE = "A rep is one repetition of a test. A required claim sets the exit code."
 
 
 @dataclass(frozen=True)
-class Outcome:
+class SharedVerdict:
     """One verdict, for all the subjects that have the very same."""
 
     where: str
@@ -49,11 +49,8 @@ class Account:
     id: str
     claim: Claim
     anchor: str
-    outcomes: Sequence[Outcome]
-    comparison: str = ""
-    causes: Sequence[Finding] = ()
-    engines: str = ""
-    """Those that were compared, where the runs have several."""
+    verdicts: Sequence[SharedVerdict]
+    comparisons: Sequence[str]
 
 
 def tables(summary: Summary) -> list[Table]:
@@ -72,81 +69,54 @@ def tables(summary: Summary) -> list[Table]:
 
 def verdict(ruling: Ruling, summary: Summary) -> Entry:
     if not (ruling.reps or ruling.lacks_evidence):
-        return Entry("not run", "absent")
+        return verdict_entry(None)
     claim, link, detail = ruling.claim, _anchor(ruling.id, summary), _measured(ruling)
-    if ruling.rate and ruling.verdict == "inconclusive" and not ruling.lacks_evidence:
+    if ruling.rate and ruling.is_measured:
         share = f"{ruling.rate.hits} of {text.count(ruling.rate.n, 'rep')}"
         what = next(reasons.says(result.check) for result in ruling.results if result.rate)
         return Entry(f"{what} in {share}", "neutral", "A measured rate", link)
-    if ruling.verdict in {"inconclusive", "no_data"}:
-        words = ruling.verdict.replace("_", " ")
-        reason = ". ".join(filter(None, [_why_unsure(ruling), detail]))
-        return Entry(
-            words, "unsure" if ruling.verdict == "inconclusive" else "absent", reason, link
-        )
-    if claim.group == "node":
-        yes, no = "passes", "fails"
-    elif summary.is_published(ruling):
-        yes, no = "reproduced", "not reproduced"
-    else:
-        yes, no = "holds", "does not hold"
-    if ruling.verdict == "not_reproduced":
-        return Entry(no, "bad", detail, link)
-    # That something fails as it was said to is no praise.
-    return Entry(yes, "neutral" if claim.group == "langchain" else "good", detail, link)
-
-
-def explanations(summary: Summary) -> list[Account]:
-    """Each claim on which subjects differ, and then each other that failed, with the causes."""
-    rows = [row for row in summary.diff if len(row.rulings) > 1]
-    rows = [row for row in rows if row.state == "diverge" or row.verdicts_differ]
-    several = any(len(run.subjects) > 1 for run in summary.runs)
-    accounts = [
-        dataclasses.replace(
-            _account(row.rulings, summary, _comparison(row)),
-            engines=comparisons.engine_title(row) if several else "",
-        )
-        for row in rows
-    ]
-    told = {ruling for row in rows for ruling in row.rulings}
-    failed = defaultdict(list)
-    for ruling in sorted(summary.rulings, key=lambda ruling: not ruling.claim.gates):
-        if ruling not in told and (ruling.verdict == "not_reproduced" or summary.causes(ruling)):
-            failed[ruling.id].append(ruling)
-    return [*accounts, *(_account(rulings, summary) for rulings in failed.values())]
+    if ruling.verdict not in DECIDED:
+        detail = ". ".join(filter(None, [_why_unsure(ruling), detail]))
+    entry = verdict_entry(ruling.verdict, claim.group, published=summary.is_published(ruling))
+    return dataclasses.replace(entry, detail=detail, link=link)
 
 
 def evidence(summary: Summary) -> list[Account]:
+    """Claims on which subjects differ come first, and then the others that failed."""
     rulings = defaultdict(list)
     for ruling in summary.rulings:
         if ruling.reps or ruling.lacks_evidence:
             rulings[ruling.id].append(ruling)
+    rows = [row for row in summary.diff if len(row.rulings) > 1]
+    several = any(len(run.subjects) > 1 for run in summary.runs)
     notes = defaultdict(list)
-    for row in summary.diff:
-        if len(row.rulings) > 1 and comparisons.why_row(row):
-            notes[row.id].append(_comparison(row))
-    return [
-        _account(each, summary, " ".join(dict.fromkeys(notes[name])))
-        for name, each in rulings.items()
-    ]
+    for row in rows:
+        if why := comparisons.why_row(row):
+            engines = f" on {comparisons.engine_title(row)}" if several else ""
+            notes[row.id].append(f"{_STATES[row.state]}{engines}: {why}")
+    differing = {row.id for row in rows if row.state == "diverge" or row.verdicts_differ}
+    failed = {ruling.id for ruling in summary.rulings if ruling.verdict == "not_reproduced"}
+    in_order = sorted(rulings, key=lambda name: (name not in differing, name not in failed))
+    return [_account(rulings[name], summary, notes[name]) for name in in_order]
 
 
-def changes(summary: Summary) -> Table:
+def changes(summary: Summary) -> list[Section]:
     rows: list[Cells] = [
         [
             Entry(change.after.claim.wording, detail=change.after.id),
-            change.after.subject.title,
+            ", ".join(filter(None, [change.case, change.after.subject.title])),
+            shift_entry(change.shift),
             verdict(change.before, summary),
             verdict(change.after, summary),
             text.listed(comparisons.also_changed(change)) or "nothing that was recorded",
-            *([_EFFECTS[change.effect]] if summary.fail_on_change else []),
         ]
         for change in (summary.baseline.changes if summary.baseline else [])
     ]
-    header = ["Claim", "Engine", "Baseline", "Now", "Also changed"]
-    if summary.fail_on_change:
-        header.append("For --fail-on-change")
-    return Table("Changes against the baseline", header, rows)
+    header = ["Claim", "Of", "Change", "Baseline", "Now", "Also changed"]
+    tables = [Table("", header, rows)]
+    return (
+        [Section("Changes against the baseline", tables=tables, on_terminal=[""])] if rows else []
+    )
 
 
 def _table(
@@ -210,21 +180,12 @@ def _why_unsure(ruling: Ruling) -> str:
     return "Only part of it was run" if "not_run" in outcomes else ""
 
 
-def _comparison(row: diff.Row) -> str:
-    start = {
-        "diverge": "The verdicts differ",
-        "agree": "The verdicts agree",
-        "not_comparable": "Not comparable",
-    }
-    return f"{start[row.state]}: {comparisons.why_row(row)}"
-
-
-def _account(rulings: Sequence[Ruling], summary: Summary, comparison: str = "") -> Account:
+def _account(rulings: Sequence[Ruling], summary: Summary, comparisons: Sequence[str]) -> Account:
     alike = defaultdict(list)
     for ruling in rulings:
         alike[verdict(ruling, summary), reasons.why(ruling)].append(ruling)
-    outcomes = [
-        Outcome(
+    shared = [
+        SharedVerdict(
             names.place((ruling.subject for ruling in same), summary),
             entry,
             why,
@@ -232,9 +193,8 @@ def _account(rulings: Sequence[Ruling], summary: Summary, comparison: str = "") 
         )
         for (entry, why), same in alike.items()
     ]
-    causes = [cause for ruling in rulings for cause in summary.causes(ruling)]
     name = rulings[0].id
-    return Account(name, rulings[0].claim, _anchor(name, summary), outcomes, comparison, causes)
+    return Account(name, rulings[0].claim, _anchor(name, summary), shared, comparisons)
 
 
 def _anchor(name: str, summary: Summary) -> str:

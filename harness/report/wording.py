@@ -1,6 +1,7 @@
 """The one place that turns a verdict into words, for reports, histories and the terminal."""
 
 from harness.judge.claims import Ruling, Verdict
+from harness.judge.comparison import Shift
 from harness.report.parts import Entry
 
 WAIVED = Entry("waived", "absent")
@@ -23,6 +24,15 @@ def verdict_entry(
         "no_data": Entry("no data", "absent"),
         None: Entry("not run", "absent"),
     }[verdict]
+
+
+def shift_entry(shift: Shift) -> Entry:
+    """What became of a verdict since the baseline."""
+    return {
+        Shift.BROKE: Entry("broke", "bad"),
+        Shift.FIXED: Entry("fixed", "good"),
+        Shift.UNPROVEN: Entry("unproven", "unsure"),
+    }.get(shift, Entry("changed", "neutral"))
 
 
 def entry_so_far(ruling: Ruling) -> Entry:

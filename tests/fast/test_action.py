@@ -10,6 +10,7 @@ import yaml
 
 from harness.cli.main import main
 from harness.github import action
+from harness.store import disk
 from provision import host, releases
 from tests.support import ROOT
 from tests.support.cli import small_matrix
@@ -128,7 +129,7 @@ def test_comments_only_where_the_token_can(step, monkeypatch, source, pull):
 def test_an_older_report_does_not_pass_for_a_run_that_left_none(step, home, monkeypatch):
     (home / "out" / "report").mkdir(parents=True)
     for name in ("summary.md", "comment.md"):
-        (home / "out" / "report" / name).write_text("All is well", encoding="utf-8")
+        (home / "out" / "report" / name).write_text(f"All is well {disk.STAMP}", encoding="utf-8")
     monkeypatch.setenv("OUT", step(out="out")["out"])
     step("summarise")
     for page in (home / "page.md", home / "out" / "report" / "comment.md"):

@@ -1,16 +1,21 @@
 """comment.md: what it says, and what it gives up to fit."""
 
 import dataclasses
+import html
 import re
 
 import pytest
 from markdown_it import MarkdownIt
 
+from harness.errors import Exit
 from harness.github.comment import compose
 from harness.model.trial import Trial
-from harness.report.page import COMMENT_ROOM, Page, comment
+from harness.report.opening import MOST_WORDS
+from harness.report.page import COMMENT_ROOM, HEADLINES, Page, comment, headline
 from harness.store.load import load_runs
+from tests.support import ROOT
 from tests.support.judged import summary_of
+from tests.support.pages import open_part
 from tests.support.runs import CLAIMS, MadeUpRun
 
 
@@ -41,38 +46,35 @@ def listed_divergences(body):
     return re.findall(r"^\*\*.*\*\* <sub>(apart-\d+)", body, re.MULTILINE)
 
 
-def test_gives_the_verdict_the_table_and_each_divergence_with_its_cause(runs):
-    body = written(runs)
-    unfolded, _, folded = body.partition("<details>")
-    assert body.startswith("## rrmatrix: ✓ No required claim failed\n")
-    assert "| Claim | Published | macOS | Windows |" in unfolded
-    threads = unfolded.partition("<sub>one-thread-a-pipe</sub>\n")[2].partition("\n\n**")[0]
-    assert "✗ does not hold on Windows" in threads
-    assert "**Why:** On Windows, with v3.2.1, 8 of 8 pipes changed thread" in threads
-    assert "**What to do:** If you write a node" in threads
-    assert "Machines and versions" in folded
-    assert "Some detail is left out" not in body
-    assert MarkdownIt().enable("table").render(body).count("<table>") == body.count("\n| --- |")
+def test_it_holds_the_opening_and_its_tables_are_whole(runs):
+    body, page = written(runs), Page.of(summary_of(*runs))
+    rendered = MarkdownIt().enable("table").render(body)
+    unfolded = html.unescape(re.sub("<.*?>", "", rendered.partition("<details>")[0]))
+    assert [each for each in page.opening.sentences if each not in unfolded] == []
+    assert rendered.count("<table>") == len(re.findall(r"\n\| ?---", body))
     assert body == written(runs)
 
 
-def test_says_why_a_gating_claim_failed(runs):
+def test_its_heading_is_the_exit_codes(runs):
     gate = {"steady": CLAIMS["one-thread-a-pipe"].model_copy(update={"gates": True})}
-    body = written(runs[1:], gate)
-    assert body.startswith("## rrmatrix: ✗ A required claim failed\n")
-    assert "<sub>steady</sub>\n\n- ✗ does not hold on Windows. " in body
+    absent = {Trial("data-isolation", "engine", "linux", "v3.2.1"): 1}
+    for code, body in {
+        Exit.OK: written(runs[:1]),
+        Exit.CLAIM_FAILED: written(runs[1:], gate),
+        Exit.NO_EVIDENCE: written(runs, expected=absent),
+    }.items():
+        assert body.startswith(f"## rrmatrix: {HEADLINES[code]}\n")
 
 
-def test_names_what_is_missing(runs):
-    body = written(runs, expected={Trial("data-isolation", "engine", "linux", "v3.2.1"): 1})
-    assert body.startswith("## rrmatrix: ? Evidence is missing\n")
-    assert "No run arrived for v3.2.1 on linux." in body
+def test_a_refuted_published_result_gets_no_tick_though_it_does_not_gate():
+    summary = summary_of(ROOT / "runs" / "examples" / "linux-source-build")
+    assert (summary.exit_code, headline(summary).tone) == (Exit.OK, "neutral")
 
 
 def test_shows_the_changes_against_a_baseline(runs, tmp_path):
     MadeUpRun(tmp_path, "windows").pool()
     body = written(runs, baseline=tmp_path)
-    assert re.search(r"one-thread-a-pipe</sub> \| v3.2.1 in windows \| ✓ .* \| ✗ ", body)
+    assert re.search(r"one-thread-a-pipe</sub> \| v3.2.1 in windows \| ✗ broke \| ✓ .* \| ✗ ", body)
 
 
 def test_a_runs_words_stay_text(runs):
@@ -82,25 +84,14 @@ def test_a_runs_words_stay_text(runs):
         assert live not in page
 
 
-def test_drops_rows_that_agree_before_any_divergence(runs):
-    body = written(runs, many_claims(1_200, 20))
-    assert len(listed_divergences(body)) == 20
-    assert "same-" not in body
-    assert "left out" in body
+def test_divergences_get_room_before_claims_that_agree(runs):
+    assert len(listed_divergences(written(runs, many_claims(1_200, 20)))) == 20
 
 
-def test_500_divergences_all_fit_with_their_cause(runs):
+def test_counts_the_divergences_that_cannot_fit(runs):
     body = written(runs, many_claims(0, 500))
-    assert len(listed_divergences(body)) == 500
-    assert "8 of 8 pipes changed thread" in body
+    assert f"*{500 - len(listed_divergences(body))} more " in body
     assert body.strip() in compose(body, f"{'o' * 39}/{'r' * 100}", 10**18, "a" * 64)
-
-
-def test_counts_the_divergences_that_cannot_fit(runs, monkeypatch):
-    monkeypatch.setattr("harness.report.page.COMMENT_ROOM", 8_000)
-    body = written(runs, many_claims(0, 240))
-    assert 7_500 < len(body) <= 8_000
-    assert f"{240 - len(listed_divergences(body))} more claims differ or fail." in body
 
 
 def test_500_cells_fit(tmp_path):
@@ -119,5 +110,4 @@ def test_500_cells_fit(tmp_path):
             for run in load_runs([tmp_path])
         ]
     )
-    assert all(f"one-thread-a-pipe, on {engine}<" in body for engine in engines)
-    assert "left out" in body
+    assert len(open_part(body).split()) <= MOST_WORDS

@@ -1,7 +1,8 @@
 import pytest
 
+from harness.benches.concurrent_processing import affinity, threads
 from tests.support.cli import findings
-from tests.support.judged import judged
+from tests.support.judged import judged, summary_of
 from tests.support.runs import MadeUpRun, output, pipe_events
 
 
@@ -10,16 +11,16 @@ def run(tmp_path):
     return MadeUpRun(tmp_path / "run", "windows", reps=2).pool("module", rotates=True)
 
 
-def cause(*runs):
-    (finding,) = findings(judged(*runs), "thread-affinity")
-    return finding["text"]
+def supported(*runs):
+    """Of the options A, B and C."""
+    moved = [each.about for each in summary_of(*runs).findings if each.kind is affinity.ROTATION]
+    return [option.supported for option in threads.options(moved)]
 
 
 def test_thread_affinity_cites_its_control_and_points_at_both_traces(run):
     (finding,) = findings(judged(run.pool("per_call", rotates=True)), "thread-affinity")
     assert "16 documents failed with one shared connection, exactly those" in finding["text"]
     assert "a connection per document (8 of 8 pipes changed thread)" in finding["text"]
-    assert "Option A (the node keeps a connection per thread) is untested" in finding["text"]
     assert ["module" in finding["files"][0], "per_call" in finding["files"][1]] == [True, True]
     assert all((run.path / name).is_file() for name in finding["files"])
 
@@ -44,21 +45,16 @@ def test_errors_under_a_careful_mode_are_not_put_down_to_affinity(tmp_path):
 
 
 def test_options_a_and_c(run):
-    run.pool("thread_local", rotates=True)
-    assert "Option A (the node keeps a connection per thread) is supported" in cause(run)
-    assert "Option C (the engine keeps each pipe on one thread) is untested" in cause(run)
+    assert supported(run.pool("thread_local")) == [None, None, None]  # No pipe put A to the test.
+    run.pool("thread_local", m=8, rotates=True)
+    assert supported(run) == [True, None, None]
     run.pool("module", engine="v3.2.1-pinned", dispatch="pinned")
-    assert "had no errors in 2 of 2 reps on v3.2.1-pinned (forced pinned)" in cause(run)
+    assert supported(run) == [True, None, True]
 
 
-@pytest.mark.parametrize(
-    ("rotates", "words"), [(True, "is not supported"), (False, "fits these runs")]
-)
-def test_option_b_needs_a_second_os(run, tmp_path, rotates, words):
-    run.pool("per_call", rotates=True)
-    assert "(claim the result only for some OSes) is untested" in cause(run)
-    other = MadeUpRun(tmp_path / "linux").pool(rotates=rotates)
-    assert f"(claim the result only for some OSes) {words}" in cause(run, other)
+@pytest.mark.parametrize(("rotates", "option_b"), [(True, False), (False, None)])
+def test_option_b_falls_when_pipes_change_thread_beyond_windows(run, tmp_path, rotates, option_b):
+    assert supported(run, MadeUpRun(tmp_path / "linux").pool(rotates=rotates))[1] is option_b
 
 
 def test_rotation_is_a_rate_over_reps_and_leaves_the_control_out(tmp_path):

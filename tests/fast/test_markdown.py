@@ -6,6 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from harness.cli.main import main
+from harness.errors import Exit
 from harness.report.render import markdown_text
 from tests.support.cli import rrmatrix
 from tests.support.runs import MadeUpRun
@@ -41,7 +43,7 @@ def test_what_a_run_says_stays_text(tmp_path):
     printed = rrmatrix("report", run.path, "--out", tmp_path / "out")
     page = MARKDOWN.render((tmp_path / "out" / "summary.md").read_text(encoding="utf-8"))
     assert page.count("&lt;script&gt;x&lt;/script&gt; | `a`") >= 3
-    assert not re.search("<script|<code|<a |@octocat|@run|<h1>x|\x1b", page)
+    assert not re.search("<script|<code>a|<a |@octocat|@run|<h1>x|\x1b", page)
     assert "\x1b" not in printed
 
 
@@ -58,5 +60,17 @@ def test_the_same_runs_give_the_same_bytes(tmp_path):
 
 def test_report_exits_with_0_unless_asked_to_check(tmp_path):
     run = MadeUpRun(tmp_path / "run").control(fails=False)
-    assert "controls-fail failed" in rrmatrix("report", run.path, "--out", tmp_path / "out")
+    rrmatrix("report", run.path, "--out", tmp_path / "out")
     rrmatrix("report", run.path, "--out", tmp_path / "out", "--check", expect=1)
+
+
+@pytest.mark.parametrize("name", [*FILES, "reps.csv", "junit.xml"])
+def test_a_report_replaces_its_own_files_and_none_of_the_users(tmp_path, name):
+    out = tmp_path / "out"
+    command = ["report", str(MadeUpRun(tmp_path / "run").pool().path), f"--out={out}"]
+    assert main(command) == main(command) == Exit.OK
+    (out / name).write_bytes(b"my notes")
+    before = {path: path.stat().st_mtime_ns for path in out.iterdir()}
+    assert main(command) == Exit.BAD_INPUT
+    assert {path: path.stat().st_mtime_ns for path in out.iterdir()} == before
+    assert (out / name).read_bytes() == b"my notes"

@@ -91,12 +91,12 @@ def test_any_values_stay_inside_their_charts(subject, peer, guide):
         assert all(0 <= x <= 100 for spread in spreads for x, _ in spread.dots)
 
 
-def test_a_greater_value_is_drawn_higher_and_equal_ones_stand_apart():
+def test_a_greater_value_is_drawn_higher_and_every_mark_stands_over_its_label():
     lines = [Line("a", {8: 1}), Line("b", {8: 1}, "peer"), Line("c", {8: 7}, "guide")]
     (plot,) = charts.plots([Chart("Any", "M", "s", lines)])
     subject, peer, guide = (curve.points[0] for curve in plot.curves)
     assert guide.y < subject.y == peer.y
-    assert subject.x < peer.x
+    assert subject.x == peer.x == guide.x == plot.xs[0].at
 
 
 def test_many_reps_keep_their_extremes():

@@ -66,7 +66,8 @@ def test_ranges(summary):
 
 def test_verdicts(summary):
     right = {
-        "concurrent-processing": ["reproduced"] * 3,
+        "safe-by-default": ["reproduced", "no_data", "no_data"],
+        "concurrent-processing": ["no_data", "reproduced", "reproduced"],
         "data-isolation": ["reproduced", "no_data", "reproduced"],
         "fault-isolation": ["inconclusive"] * 3,
         "warm-pool-speed": ["reproduced", "not_reproduced", "reproduced"],
@@ -94,7 +95,7 @@ def test_diagnosis(summary):
         return {finding["run"]: finding["text"] for finding in findings(summary, kind)}
 
     assert "macos, windows and linux ran the same build" in said("same-build")[None]
-    assert tuple(said("conn-not-recorded")) == RUNS
+    assert tuple(said("conn-not-recorded")) == ("windows", "linux")
     assert list(said("thread-rotation")) == ["windows", "linux"]
     assert "8 of 24 pipes" in said("thread-rotation")["windows"]
     assert list(said("time-outside-node")) == ["windows"]

@@ -1,93 +1,189 @@
-"""Do pipes change thread, is that why documents fail, and what would fix it?"""
+"""What a report says of threads: the error, its cause, the controls, and options A, B and C."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 from harness import text
+from harness.benches.concurrent_processing import affinity
+from harness.benches.concurrent_processing.affinity import MODES, rotated_reps, traced_pools
 from harness.benches.concurrent_processing.experiment import NAME
-from harness.judge import stats
-from harness.judge.finding import Finding, Kind, paths
-from harness.judge.reps import JudgedRun, Rep, Subject, distinct, values
+from harness.judge.reps import JudgedRun, Rep, Subject, distinct
 from harness.judge.summary import Summary
 from harness.report import names
-from harness.report.parts import Cells, Entry, Headline, Section, Table
+from harness.report.parts import Cells, Entry, Headline, Section, Table, Topic
+from harness.report.wording import verdict_entry
 
-ROTATION = Kind("thread-rotation", "Pipes changed thread", explains=("rotating_pipes",))
-STEADY = Kind("steady-threads", "Pipes kept their thread")
-AFFINITY = Kind("thread-affinity", "A connection crossed threads", explains=("node_errors",))
-MISSING_CONTROL = Kind("missing-control", "Probably a thread change", explains=("node_errors",))
-UNEXPLAINED = Kind("unexplained-errors", "Errors with another cause", explains=("node_errors",))
-SHARED = Kind("shared-processes", "Pipes shared a process", explains=("marker_pids",))
-CONN_UNKNOWN = Kind("conn-not-recorded", "The connection mode is unknown")
-LEFTOVER = Kind("leftover-rows", "Rows from an earlier test", fault=True)
-_CONTROLS = ("per_call", "thread_local")
-_MODES = {
-    "module": "one shared connection",
-    "thread_local": "a connection per thread",
-    "per_call": "a connection per document",
+diagnose = affinity.diagnose
+_MOST_RUNS = 4
+_CAUSES = {
+    affinity.UNEXPLAINED: "A change of thread does not explain all these errors.",
+    affinity.MISSING_CONTROL: "A change of thread is the likely cause, but no control ran.",
+    affinity.AFFINITY: (
+        "The engine moves a running pipeline (a pipe) to another thread, where its SQLite "
+        "connection can't be used. Exactly the documents on such a thread failed."
+    ),
 }
-_ADVICE = (
-    "If you write a node (a step of a RocketRide pipeline), give each thread its own database "
-    "connection. `rrmatrix audit NODE_FOLDER` shows whether your node survives a change of thread."
-)
+"""The least certain comes first."""
 
 
-def diagnose(run: JudgedRun, runs: Sequence[JudgedRun]) -> Iterator[Finding]:
-    for subject in run.subjects:
-        pools = subject.valid_reps(NAME, "engine")
-        if traced := _traced(subject):
-            yield _rotation(subject, traced)
-        if failing := [rep for rep in pools if rep.value("node_errors")]:
-            yield _cause(subject, failing, runs)
-        if shared := [rep for rep in pools if rep.value("marker_pids") != rep.trial.m]:
-            words = (
-                f"On {names.located(subject)}, M pipes were not M processes in {len(shared)} of "
-                f"{text.count(len(pools), 'rep')}."
-            )
-            yield Finding(SHARED, subject, words, [rep.trace_path for rep in shared])
-        if unrecorded := [rep for rep in pools if not rep.trial.conn]:
-            words = (
-                "The run does not say how its node held the database connection, so a rep without "
-                "errors may mean careful code or a thread that happened not to change."
-            )
-            advice = "`rrmatrix run --profile affinity` tries each way."
-            yield Finding(CONN_UNKNOWN, subject, words, [unrecorded[0].path], advice)
-        yield from _leftover_rows(subject, pools)
+@dataclass(frozen=True)
+class Option:
+    letter: str
+    change: str
+    supported: bool | None
+    why: str
+
+    def __str__(self) -> str:
+        state = {True: "supported", False: "not supported", None: "unproven"}[self.supported]
+        return f"Option {self.letter}, {self.change}, is {state}: {self.why}."
 
 
 def headlines(summary: Summary) -> Iterator[Headline]:
     featured = names.featured(summary)
-    traced = {subject: reps for subject in featured if (reps := _traced(subject))}
-    moved = [subject for subject, reps in traced.items() if _rotated(reps)]
-    if not moved:
-        return
+    moved = [subject for subject in featured if rotated_reps(traced_pools(subject))]
+    failing = [s for s in featured if any(rep.errors_seen for rep in _pools([s], "module"))]
+    if failing:
+        words = _failure(failing, summary)
+        yield Headline(words, topic=Topic.CAUSE, covers=("safe-by-default",))
+    if moved:
+        words = _rotation(moved, summary)
+        words += "" if failing else " That can break a node that shares a database connection."
+        yield Headline(words, topic=Topic.CAUSE, covers=("one-thread-a-pipe",))
+    if table := _controls(featured, summary):
+        yield Headline("", topic=Topic.CONTROLS, table=table)
+    if moved:
+        yield from (Headline(str(option), topic=Topic.ADVICE) for option in options(moved))
+
+
+def _pools(subjects: Iterable[Subject], conn: str) -> list[Rep]:
+    """An invalid attempt is among them if it showed errors, which no report may deny."""
+    found = (
+        rep
+        for subject in subjects
+        for rep in (
+            *subject.valid_reps(NAME, "engine"),
+            *subject.invalid_with_errors(NAME, "engine"),
+        )
+    )
+    return distinct(rep for rep in found if rep.trial.conn == conn)
+
+
+def _pinned(subjects: Sequence[Subject]) -> list[Subject]:
+    """Only the same build with its dispatch pinned is a test of pinning."""
+    wanted = {(subject.run, subject.setup.build) for subject in subjects}
+    others = (other for run in dict.fromkeys(s.run for s in subjects) for other in run.subjects)
+    return [s for s in others if s.setup.dispatch == "pinned" and (s.run, s.setup.build) in wanted]
+
+
+def _failed(reps: Sequence[Rep]) -> str:
+    errors = sum(rep.errors_seen for rep in reps)
+    sent = sum((rep.value("docs") or 0) + (rep.trial.m or 0) for rep in reps)  # With the warm-ups.
+    return f"{text.figure(errors)} of {text.figure(sent)}"
+
+
+def _failure(failing: Sequence[Subject], summary: Summary) -> str:
+    featured = names.featured(summary)
+    counts = (
+        f"{_failed(_pools([s], 'module'))} on {names.place([s], summary, featured)}"
+        for s in failing
+    )
+    words = f"With {MODES['module']}, as published, documents failed: {text.listed(counts, 4)}."
+    errors = (rep.assessment.first_error for rep in _pools(failing, "module"))
+    if error := next(filter(None, errors), None):
+        words += f" The first error: “{error}”"
+    kinds = {each.kind for each in summary.findings if each.about in failing}
+    return " ".join([words, *[cause for kind, cause in _CAUSES.items() if kind in kinds][:1]])
+
+
+def _rotation(moved: Sequence[Subject], summary: Summary) -> str:
+    featured = names.featured(summary)
+    counts = (
+        f"{affinity.moved_pipes(reps)} on {names.place([subject], summary, featured)}"
+        for subject in dict.fromkeys([*moved, *featured])
+        if (reps := traced_pools(subject))
+    )
     if moved[0].setup.reference:
-        words = "The stand-in engine moved pipelines between threads, as it is built to"
+        cause = "The stand-in engine is built to do that."
+    elif moved[0].setup.dispatch != "shipped":
+        cause = "Our forced dispatch does that."
+    elif _beyond_windows(moved):
+        cause = "So it is no fault of Windows, but a race in RocketRide."
     else:
-        share = _pipes(distinct(rep for subject in moved for rep in traced[subject]), "pipeline")
-        cause = (
-            "A race in RocketRide"
-            if moved[0].setup.dispatch == "shipped"
-            else "Our forced dispatch"
-        )
-        words = f"{cause} moved {share} from one thread to another on "
-        words += names.place(moved, summary, featured)
-        if steady := [subject for subject in traced if subject not in moved]:
-            words += f" (we saw none move on {names.place(steady, summary, featured)})"
-    pools = distinct(rep for subject in moved for rep in subject.valid_reps(NAME, "engine"))
-    causes = [each.about for each in summary.findings if each.kind is AFFINITY]
-    errors = sum(values(pools, "node_errors"))
-    failing = (s for s in moved if any(values(s.valid_reps(NAME, "engine"), "node_errors")))
-    if errors and all(subject in causes for subject in failing):
-        words += (
-            f", so code that shared one database connection failed on "
-            f"{text.count(errors, 'document')}, and careful code on none"
-        )
-    else:
-        words += ", which can break code that shares a database connection"
-        if pools and not (errors or any(s.invalid_with_errors(NAME, "engine") for s in moved)):
-            words += ", though it caused no error here"
-    yield Headline(f"{words}.", rank=35, covers=("one-thread-a-pipe", "naive-connection"))
+        cause = "That is a race in RocketRide, and these runs can't tell whether the OS matters."
+    return f"Asked to use one thread each, these changed thread: {text.listed(counts, 4)}. {cause}"
+
+
+def _beyond_windows(moved: Sequence[Subject]) -> list[str]:
+    """The other OSes on which RocketRide, as shipped, moved a pipe."""
+    runs = (subject.run for subject in moved if subject.is_as_shipped)
+    return [names.system(run) for run in runs if run.run.os in {"linux", "macos"}]
+
+
+def _controls(featured: Sequence[Subject], summary: Summary) -> Table:
+    columns = {}
+    for run in dict.fromkeys(subject.run for subject in featured):
+        own = [each for each in featured if each.run is run and each.setup.dispatch != "pinned"]
+        cells = {
+            "As published: one shared connection": _documents(_pools(own, "module")),
+            "A connection per thread (A)": _documents(_pools(own, "thread_local")),
+            "A connection per document (per_call)": _documents(_pools(own, "per_call")),
+            "Shared connection, thread pinned (C)": _documents(_pools(_pinned(own), "module")),
+            "Resource sampler off": _sampler_off(run),
+        }
+        if sum(map(bool, cells.values())) > 1:
+            columns[run] = cells
+    runs = list(columns)[:_MOST_RUNS]
+    rows: list[Cells] = [
+        [title, *(columns[run][title] or verdict_entry(None) for run in runs)]
+        for title in (columns[runs[0]] if runs else ())
+        if any(columns[run][title] for run in runs)
+    ]
+    return Table("", ["Setup", *(names.machine(run, summary) for run in runs)], rows)
+
+
+def _documents(reps: Sequence[Rep]) -> Entry | None:
+    has_errors = any(rep.errors_seen for rep in reps)
+    return Entry(f"{_failed(reps)} failed", "bad" if has_errors else "good") if reps else None
+
+
+def _sampler_off(run: JudgedRun) -> Entry | None:
+    return None
+
+
+def options(moved: Sequence[Subject]) -> list[Option]:
+    """What the evidence says of each way out, for subjects whose pipes changed thread."""
+    return [
+        Option("A", "a connection per thread in your node", *_weigh_a(moved)),
+        Option("B", "limiting the claim to some OSes", *_weigh_b(moved)),
+        Option("C", "an engine that keeps each pipe on one thread", *_weigh_c(moved)),
+    ]
+
+
+def _weigh_a(moved: Sequence[Subject]) -> tuple[bool | None, str]:
+    reps = _pools(moved, "thread_local")
+    if any(rep.errors_seen for rep in reps):
+        return False, f"{_failed(reps)} documents failed with it"
+    if rotated_reps(reps):
+        return True, f"no errors, though {affinity.moved_pipes(reps)} changed thread"
+    return None, "no rep that is known to use it changed thread"
+
+
+def _weigh_b(moved: Sequence[Subject]) -> tuple[bool | None, str]:
+    """The option was proposed to leave out Windows, where the failure was first seen."""
+    if others := _beyond_windows(moved):
+        return False, f"leaving out Windows is not enough, as pipes move on {text.listed(others)}"
+    if moved[0].is_as_shipped:
+        return None, "only Windows showed it here, but a race can show on any OS"
+    return None, "it needs RocketRide as shipped"
+
+
+def _weigh_c(moved: Sequence[Subject]) -> tuple[bool | None, str]:
+    if not (reps := _pools(_pinned(moved), "module")):
+        return None, "it needs this build with `dispatch: pinned`"
+    clean = sum(not rep.errors_seen for rep in reps)
+    why = f"the unchanged node then had no errors in {clean} of {text.count(len(reps), 'rep')}"
+    return clean == len(reps), why
 
 
 def sections(summary: Summary) -> Iterator[Section]:
@@ -100,20 +196,20 @@ def sections(summary: Summary) -> Iterator[Section]:
                     langchain = f"LangChain {rep.series.setup.langchain or ''}"
                     side = subject.engine_title if rep.trial.engine else langchain
                     sides[where + side].append(rep)
-    modes = [
-        mode for mode in _MODES if any(r.trial.conn == mode for s in sides.values() for r in s)
-    ]
+    modes = [mode for mode in MODES if any(r.trial.conn == mode for s in sides.values() for r in s)]
     rows: list[Cells] = [
         [side, *(_errors([r for r in dict.fromkeys(reps) if r.trial.conn == m]) for m in modes)]
         for side, reps in sides.items()
     ]
     if len(modes) > 1:
-        header = ["Engine", *(f"With {_MODES[mode]} ({mode})" for mode in modes)]
+        header = ["Engine", *(f"With {MODES[mode]} ({mode})" for mode in modes)]
         intro = (
             "A SQLite connection works only on the thread that opened it. Look for errors in one "
             "column alone: then the way that the code holds its connection is the cause."
         )
-        yield Section("Errors, by how the connection is held", intro, [Table("", header, rows)])
+        yield Section(
+            "Errors, by how the connection is held", intro, [Table("", header, rows)], folded=True
+        )
 
 
 def _errors(reps: Sequence[Rep]) -> Entry:
@@ -126,147 +222,3 @@ def _errors(reps: Sequence[Rep]) -> Entry:
     if errors := [rep.errors_seen for rep in known if rep.errors_seen]:
         return Entry(f"{text.span(errors)} errors in {len(errors)} of {total}", "bad", gaps)
     return Entry(f"none in {total}", "unsure" if gaps else "good", gaps)
-
-
-def _rotation_by_run(runs: Sequence[JudgedRun]) -> dict[JudgedRun, bool]:
-    """Whether a real engine, as shipped, rotated: for each run that has a trace of one."""
-    shipped = {
-        run: [rep for s in run.subjects if s.setup.dispatch == "shipped" for rep in _traced(s)]
-        for run in runs
-        if not run.wine
-    }
-    return {run: bool(_rotated(reps)) for run, reps in shipped.items() if reps}
-
-
-def _traced(subject: Subject) -> list[Rep]:
-    """The warm pools of any bench. A control asks for several threads, so it is left out."""
-    reps = (rep for rep in subject.engine_reps if rep.role == "subject" and rep.topology)
-    return [rep for rep in reps if rep.value("warm_s") is not None]
-
-
-def _rotated(reps: Sequence[Rep]) -> list[Rep]:
-    return [rep for rep in reps if rep.topology and rep.topology.rotating_pipes]
-
-
-def _pipes(reps: Sequence[Rep], noun: str = "pipe") -> str:
-    rotating, pipes = (sum(values(reps, name)) for name in ("rotating_pipes", "marker_pids"))
-    return f"{rotating} of {text.count(pipes, noun)}"
-
-
-def _rotation(subject: Subject, traced: Sequence[Rep]) -> Finding:
-    rotated = _rotated(traced)
-    most = text.count(max(values(traced, "max_tids")), "thread")
-    words = (
-        f"On {names.located(subject)}, {_pipes(traced)} changed thread, though each "
-        f"was asked to use one, with at most {most} in a pipe. It happened in "
-        f"{stats.Rate(len(rotated), len(traced))}."
-    )
-    files = [rep.trace_path for rep in rotated or traced]
-    return Finding(
-        ROTATION if rotated else STEADY, subject, words, files, _ADVICE if rotated else ""
-    )
-
-
-def _cause(subject: Subject, failing: list[Rep], runs: Sequence[JudgedRun]) -> Finding:
-    files = [rep.trace_path for rep in failing]
-    errors = text.count(sum(values(failing, "node_errors")), "document")
-    modes = text.listed(
-        _MODES.get(str(rep.trial.conn), "an unrecorded conn mode") for rep in failing
-    )
-    opening = f"On {names.located(subject)}, {errors} failed with {modes}"
-    traces = [rep.topology for rep in failing if rep.topology]
-    only_strays = all(seen.errors == seen.off_thread == seen.off_thread_errors for seen in traces)
-    if not only_strays or any(rep.trial.conn in _CONTROLS for rep in failing):
-        words = (
-            f"{opening}, and not just those that ran off a shared connection's thread. Thread "
-            "affinity does not explain that."
-        )
-        return Finding(UNEXPLAINED, subject, words, files)
-    invalid = subject.invalid_with_errors(NAME, "engine")
-    if careful := [rep for rep in invalid if rep.trial.conn in _CONTROLS]:
-        words = (
-            f"{opening}, and an invalid attempt had errors with "
-            f"{_MODES[str(careful[0].trial.conn)]} too. Thread affinity does not explain that."
-        )
-        return Finding(UNEXPLAINED, subject, words, [*files, *(rep.path for rep in careful)])
-    if traces:
-        opening += ", exactly those that ran off the connection's thread"
-    rotated = _rotated(subject.valid_reps(NAME, "engine"))
-    controls = {conn: [rep for rep in rotated if rep.trial.conn == conn] for conn in _CONTROLS}
-    cited = [
-        f"{_MODES[conn]} ({_pipes(reps)} changed thread)" for conn, reps in controls.items() if reps
-    ]
-    if not (cited and traces):
-        words = f"{opening}. A change of thread is the likely cause, but no control ran."
-        advice = (
-            f"`rrmatrix run --engine {subject.engine} --conn module --conn per_call --bench "
-            f"{NAME}` would show whether a change of thread is the cause."
-        )
-        return Finding(MISSING_CONTROL, subject, words, files, advice)
-    words = (
-        f"{opening}. None failed with {text.listed(cited)}, so the change of thread is the cause. "
-        f"{_option_a(controls)} {_option_b(failing[0], runs)} {_option_c(subject)}"
-    )
-    cited_files = [reps[0].trace_path for reps in controls.values() if reps]
-    return Finding(AFFINITY, subject, words, [files[0], *cited_files, *files[1:]], _ADVICE)
-
-
-def _option_a(controls: Mapping[str, Sequence[Rep]]) -> str:
-    option = "Option A (the node keeps a connection per thread)"
-    if controls["thread_local"]:
-        return f"{option} is supported."
-    return f"{option} is untested: add --conn thread_local."
-
-
-def _option_b(failed: Rep, runs: Sequence[JudgedRun]) -> str:
-    """Scoping the claim by OS is sound only if rotation belongs to some OSes and not to others."""
-    option, seen = "Option B (claim the result only for some OSes)", _rotation_by_run(runs)
-    rotating = list(dict.fromkeys(names.system(run) for run in seen if seen[run]))
-    steady = [names.system(run) for run in seen if names.system(run) not in rotating]
-    if len(rotating) > 1:
-        return f"{option} is not supported: pipes change thread on {text.listed(rotating)}."
-    if rotating and steady:
-        return (
-            f"{option} fits these runs, whose pipes change thread on {rotating[0]} and not on "
-            f"{text.listed(steady)}, but that is a race and not a property of an OS."
-        )
-    if failed.series.setup.dispatch == "rotating":
-        return f"{option} gets no support here: the dispatch alone brought the failure on."
-    return f"{option} is untested: it needs the real engine on two OSes."
-
-
-def _option_c(subject: Subject) -> str:
-    """Only the same build with its dispatch pinned is a test of pinning."""
-    option = "Option C (the engine keeps each pipe on one thread)"
-    for other in subject.run.subjects:
-        pools = *other.valid_reps(NAME, "engine"), *other.invalid_with_errors(NAME, "engine")
-        pinned = [rep for rep in pools if rep.trial.conn == "module"]
-        if pinned and (other.setup.dispatch, other.setup.build) == ("pinned", subject.setup.build):
-            clean = sum(not rep.errors_seen for rep in pinned)
-            return (
-                f"{option} is {'supported' if clean == len(pinned) else 'not supported'}: the "
-                f"shared connection had no errors in {clean} of {text.count(len(pinned), 'rep')} "
-                f"on {other.engine_title}."
-            )
-    return f"{option} is untested: add this build with its dispatch pinned."
-
-
-def _leftover_rows(subject: Subject, pools: Sequence[Rep]) -> Iterator[Finding]:
-    if littered := [rep for rep in pools if rep.value("leftover_rows")]:
-        rows, expected, extra = (
-            text.span(values(littered, name))
-            for name in ("sqlite_rows", "rows_expected", "leftover_rows")
-        )
-        left = {(rep.path, rep.value("leftover_rows")) for rep in littered}
-        sources = [rep for rep in pools if (rep.path, rep.value("sqlite_rows")) in left]
-        words = (
-            f"{text.count(len(littered), 'rep')} at {_sizes(littered)} found {rows} rows where "
-            f"{expected} were expected. The {extra} extra are exactly those left by the "
-            f"{_sizes(sources) or 'previous'} cell, whose files were not deleted. That is "
-            "a bug in the earlier scripts, not in RocketRide."
-        )
-        yield Finding(LEFTOVER, subject, words, paths(littered))
-
-
-def _sizes(reps: Sequence[Rep]) -> str:
-    return text.listed(f"M={rep.trial.m}" for rep in reps)

@@ -1,0 +1,147 @@
+"""The five published results: whether they hold, their tally, and their table."""
+
+import dataclasses
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from harness import text
+from harness.judge.claims import Ruling, Verdict
+from harness.judge.reps import Subject
+from harness.judge.summary import Summary
+from harness.report import names, verdicts
+from harness.report.parts import Cells, Entry, Headline, Table, Topic
+from harness.report.wording import verdict_entry
+
+_MOST_COLUMNS = 4
+_Results = Mapping[Subject, Mapping[str, Ruling]]
+"""Each subject's rulings on the published results and their fixes, where anything was run."""
+
+
+def tally(summary: Summary) -> Iterator[Headline]:
+    if not (results := _results(summary)):
+        return
+    every = [ruling for own in results.values() for ruling in own.values()]
+    failed = _with(every, "not_reproduced")
+    words = f"{_verdict(results, summary)} {_counts(results, summary)}"
+    # The words name no subject beyond the featured, so any other's failed gate is still told.
+    untold = {r.id for r in _with(summary.rulings, "not_reproduced") if r not in failed}
+    covers = tuple({ruling.id for ruling in failed} - untold)
+    yield Headline(words, topic=Topic.ANSWER, covers=covers, table=_table(results, summary))
+
+
+def _results(summary: Summary) -> _Results:
+    featured, five = names.featured(summary), summary.published_results
+    results: dict[Subject, dict[str, Ruling]] = defaultdict(dict)
+    for ruling in summary.rulings:
+        is_wanted = ruling.id in five or ruling.claim.fix_for in five
+        if is_wanted and ruling.reps and ruling.subject in featured:
+            results[ruling.subject] |= {ruling.id: ruling} if summary.is_shipped(ruling.id) else {}
+    return {subject: results[subject] for subject in featured if results.get(subject)}
+
+
+def _with(rulings: Sequence[Ruling], verdict: Verdict) -> list[Ruling]:
+    return [ruling for ruling in rulings if ruling.verdict == verdict]
+
+
+def _reproduced(own: Mapping[str, Ruling], summary: Summary) -> list[str]:
+    held = _with([own[name] for name in summary.published_results if name in own], "reproduced")
+    return [ruling.id for ruling in held if summary.is_published(ruling)]
+
+
+def _verdict(results: _Results, summary: Summary) -> str:
+    """The answer to the report's question."""
+    first = next(iter(results))
+    is_real = (first.is_as_shipped or not first.engine) and not all(
+        subject.run.wine for subject in results
+    )
+    failed = _with([r for own in results.values() for r in own.values()], "not_reproduced")
+    clauses = []
+    for name in dict.fromkeys(ruling.id for ruling in failed):
+        subjects = [ruling.subject for ruling in failed if ruling.id == name]
+        clause = f"{_title(name, summary)} failed on {_place(subjects, summary)}"
+        fixes = [r for each in subjects for r in results[each].values() if r.claim.fix_for == name]
+        is_fixed = len(_with(fixes, "reproduced")) == len(subjects)
+        clauses.append(f"{clause}, but holds with the fix" if is_fixed else clause)
+    failures = "; ".join(clauses)
+    if not is_real:
+        start = "This run can't say, as it did not test RocketRide as it is shipped."
+        return f"{start} {text.sentence(failures)}" if failures else start
+    if failures:
+        return f"No: {failures}."
+    counted = [_reproduced(own, summary) for own in results.values()]
+    unsettled = [n for n in summary.published_results if not all(n in own for own in counted)]
+    if not unsettled:
+        return "Yes."
+    titles = text.listed(_title(name, summary) for name in unsettled)
+    where = " everywhere" if any(name in own for name in unsettled for own in counted) else ""
+    return (
+        f"Not settled: no published result failed, but these runs do not confirm {titles}{where}."
+    )
+
+
+def _counts(results: _Results, summary: Summary) -> str:
+    """`4 of 5 published results reproduced on Linux, and 5 of 5 on macOS.`"""
+    alike = defaultdict(list)
+    for subject, own in results.items():
+        alike[len(_reproduced(own, summary))].append(subject)
+    total, parts = len(summary.published_results), list[str]()
+    for held, subjects in sorted(alike.items()):
+        noun = "" if parts else " published results reproduced"
+        parts.append(f"{held} of {total}{noun} on {_place(subjects, summary)}")
+    return f"{text.listed(parts)}."
+
+
+def _table(results: _Results, summary: Summary) -> Table:
+    subjects = _columns(results)
+    rows: list[Cells] = []
+    for result in summary.published_results:
+        fixes = [name for name, each in summary.rules.shipped.items() if each.fix_for == result]
+        for name in (result, *fixes):
+            claim = summary.rules.shipped[name]
+            title = Entry((claim.title or name).capitalize(), detail=claim.published or "")
+            cells = (_cell(results[subject].get(name), summary) for subject in subjects)
+            rows.append([title if name == result else f"↳ {claim.title} (not counted)", *cells])
+    header = [names.column(subject, subjects, summary)[:60] for subject in subjects]
+    more = len(results) - len(subjects)
+    return Table("", ["Published result", *header], rows, f"{more} more are folded." * bool(more))
+
+
+def _columns(results: _Results) -> list[Subject]:
+    """One subject of each OS comes before a second of any, and a failure before a pass."""
+    worst_first = sorted(
+        results, key=lambda s: -len(_with([*results[s].values()], "not_reproduced"))
+    )
+    firsts = {names.system(subject.run): subject for subject in reversed(worst_first)}
+    shown = list(dict.fromkeys([*firsts.values(), *worst_first]))[:_MOST_COLUMNS]
+    return [subject for subject in results if subject in shown]
+
+
+def _cell(ruling: Ruling | None, summary: Summary) -> Entry:
+    """With how much evidence the verdict rests on."""
+    if ruling is None:
+        return verdict_entry(None)
+    reps = sum(rep.valid and rep.role == "subject" for rep in ruling.reps)
+    notes = [text.count(reps, "rep")] if reps else []
+    if ruling.verdict == "not_reproduced":
+        notes = [
+            f"in {len(ruling.failures)} of {text.count(max(reps, len(ruling.failures)), 'rep')}"
+        ]
+    elif ruling.verdict == "reproduced" and ruling.subject.is_as_shipped:
+        notes += [] if summary.is_published(ruling) else ["not the published test"]
+        if ruling.bound and ruling.id == summary.published_results[0]:
+            notes.append(f"failure rate below {math.ceil(100 * ruling.bound)}%")
+        notes += ["partly untested"] if ruling.left_open else []
+    notes += ["sampler off"] if ruling.sampler_off else []
+    return dataclasses.replace(verdicts.verdict(ruling, summary), detail=", ".join(notes))
+
+
+def _title(name: str, summary: Summary) -> str:
+    claim = summary.rules.shipped[name]
+    if claim.fix_for:
+        return f"the fix for {_title(claim.fix_for, summary)}"
+    return names.quoted(claim.title or name)
+
+
+def _place(subjects: Sequence[Subject], summary: Summary) -> str:
+    return names.place(subjects, summary, names.featured(summary))
