@@ -243,17 +243,35 @@ async def test_what_is_unsupported_gets_a_clear_error(engine):
     with pytest.raises(RuntimeError, match="Your pipeline is not running"):
         await engine.terminate("tk_unknown")
 
-    chat, long = pipeline(), pipeline()
+    chat = pipeline()
     chat["components"][0]["provider"] = "chat"
-    long["components"].append({**long["components"][1], "id": "more", "input": [link("work")]})
     for refused, message in [
         (chat, "no source chat"),
-        (long, "one node after the source, not 2"),
         (pipeline(lane="nolane"), "unknown lane nolane"),
     ]:
         with pytest.raises(RuntimeError, match=message):
             await engine.use(pipeline=refused)
     assert await engine.call("rrext_ping") == {"pong": True}
+
+
+@scene
+async def test_text_goes_down_each_branch_until_a_component_stops_it(engine):
+    branched = pipeline(emit_text=True)
+    for name, provider, sender in [
+        ("stop", "probe", "work"),
+        ("left", "response_text", "work"),
+        ("right", "response_text", "work"),
+        ("beyond", "response_text", "stop"),
+    ]:
+        config, links = {"laneName": name}, [link(sender, "text")]
+        branched["components"].append(
+            {"id": name, "provider": provider, "config": config, "input": links}
+        )
+    token = (await engine.use(pipeline=branched))["token"]
+    reply = await engine.send(token, "words", objinfo={"name": "a"})
+    assert reply["left"] == reply["right"] == ["from probe: a\n\n"]
+    assert reply["probe"]["text"] == "from probe: a"  # The second probe closes last.
+    assert "beyond" not in reply
 
 
 @scene
