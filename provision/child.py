@@ -2,15 +2,13 @@
 
 import contextlib
 import subprocess
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import psutil
 
-from provision import host
-
-_REAP_S = 5.0
+from provision import host, strays
+from provision.strays import is_alive as is_alive
 
 
 @contextlib.contextmanager
@@ -29,23 +27,10 @@ def child(
         # Descendants may have left the enclosure, and all must be gone before their files are.
         descendants = _descendants(process)
         enclosure.close()
-        for descendant in descendants:
-            with contextlib.suppress(psutil.Error):
-                descendant.kill()  # psutil refuses a pid that has been reused.
+        strays.end(descendants)
         if process is not None:
             process.kill()
             process.communicate()
-        deadline = time.monotonic() + _REAP_S
-        while any(map(is_alive, descendants)) and time.monotonic() < deadline:
-            time.sleep(0.005)
-
-
-def is_alive(process: psutil.Process) -> bool:
-    """False once it has exited, even if nobody has reaped it or its pid has been reused."""
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def _descendants(process: "subprocess.Popen[bytes] | None") -> list[psutil.Process]:

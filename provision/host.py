@@ -1,5 +1,7 @@
 """Everything that differs between Windows, macOS and Linux."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 import platform
@@ -17,7 +19,7 @@ from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 from harness.model.trial import Os
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # Wine's supervisor imports this file before any package is installed.
     import psutil
 
 _T = TypeVar("_T")
@@ -169,7 +171,7 @@ if sys.platform == "win32":
 
         def spawn(
             self, command: Sequence[str], cwd: Path, env: Mapping[str, str], log: _Output
-        ) -> "subprocess.Popen[bytes]":
+        ) -> subprocess.Popen[bytes]:
             # Suspended, so that it starts nothing outside the job; in a group of its own, so
             # that Ctrl-C reaches us alone.
             flags = _CREATE_SUSPENDED | subprocess.CREATE_NEW_PROCESS_GROUP
@@ -222,22 +224,38 @@ if sys.platform == "win32":
 
 else:
     import resource
+    import secrets
+
+    import psutil
+
+    from provision import strays
 
     STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
     _OPEN_FILES = 10_240  # OPEN_MAX, the most that every macOS accepts.
-    _GROUP_LEADER = "import os; os.read(0, 1); os.killpg(0, 9)"
+    _GROUP_LEADER = """
+import os, runpy, sys
+os.read(0, 1)
+try:
+    sys.path.append(sys.argv.pop())
+    runpy.run_path(sys.argv.pop(), run_name="__main__")
+finally:
+    os.killpg(0, 9)
+"""
 
     class Enclosure:
         """A process group whose leader kills it as soon as we die.
 
         The leader waits on a pipe from us. We reap it last, so the group's id can't be reused
-        while we may still signal it.
+        while we may still signal it. A process that leaves the group is known by a variable.
         """
 
         def __init__(self) -> None:
+            # Engines from 3.5 pass only variables with this prefix on to their pipes.
+            self._mark = f"ROCKETRIDE_RRMATRIX_{secrets.token_hex(8).upper()}"
+            arguments = [self._mark, strays.__file__, str(Path(psutil.__file__).parents[1])]
             self._leader = subprocess.Popen(
-                [sys.executable, "-I", "-S", "-c", _GROUP_LEADER],
+                [sys.executable, "-I", "-S", "-c", _GROUP_LEADER, *arguments],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
@@ -246,14 +264,18 @@ else:
 
         def spawn(
             self, command: Sequence[str], cwd: Path, env: Mapping[str, str], log: _Output
-        ) -> "subprocess.Popen[bytes]":
-            return _popen(command, cwd, env, log, process_group=self._leader.pid)
+        ) -> subprocess.Popen[bytes]:
+            marked = {**env, self._mark: "1"}
+            return _popen(command, cwd, marked, log, process_group=self._leader.pid)
 
         def close(self) -> None:
-            # macOS answers EPERM for a group that holds only zombies.
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._leader.pid, signal.SIGKILL)
-            self._leader.communicate()
+            try:
+                strays.end_marked(self._mark, self._leader.pid)
+            finally:
+                # macOS answers EPERM for a group that holds only zombies.
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.killpg(self._leader.pid, signal.SIGKILL)
+                self._leader.communicate()
 
     def bind_as_server(probe: socket.socket, address: tuple[str, int]) -> None:
         """Bind as a server would: a port whose last connections still linger is free."""
@@ -297,7 +319,7 @@ else:
 
 def _popen(
     command: Sequence[str], cwd: Path, env: Mapping[str, str], log: _Output, **group: int
-) -> "subprocess.Popen[bytes]":
+) -> subprocess.Popen[bytes]:
     # The engine exits when stdin hangs up, and spins a core if stdin is not a pipe.
     return subprocess.Popen(  # type: ignore[call-overload, no-any-return]
         command, cwd=cwd, env=env, stdin=subprocess.PIPE, stdout=log, stderr=log, **group
@@ -331,35 +353,48 @@ def process_age_s(pid: int | None = None) -> float:
     return max(0.0, time.time() - born)
 
 
+def tree(pid: int) -> list[psutil.Process]:
+    """A process and its descendants. Finding them scans all the host's processes."""
+    import psutil
+
+    root = psutil.Process(pid)
+    return [root, *root.children(recursive=True)]
+
+
 def tree_cpu_s(pid: int) -> float:
     """The CPU time of a process and its descendants. Wine gives the caller's for each of them.
 
     Only Linux adds that of descendants which have ended.
     """
-    times = _of_tree(pid, lambda process: process.cpu_times())
+    times = _of_each(tree(pid), lambda process: process.cpu_times())
     return sum(t.user + t.system + t.children_user + t.children_system for t in times)
 
 
 def tree_memory(pid: int) -> tuple[int, str]:
-    """The bytes that a process and its descendants hold, and the name of the measure."""
+    return memory_of(tree(pid))
+
+
+def memory_of(processes: Sequence[psutil.Process]) -> tuple[int, str]:
+    """The bytes that they hold, and the name of the measure."""
     import psutil
 
-    try:
-        sizes: list[Any] = _of_tree(pid, lambda process: process.memory_full_info())
-    except psutil.AccessDenied:  # macOS shows another process's pages only to root.
-        return sum(_of_tree(pid, lambda process: process.memory_info().rss)), "RSS"
-    if OS == "linux":
-        return sum(size.pss for size in sizes), "PSS"
-    # The processes run one program, so the largest shared part stands for that of them all.
-    shared = max((size.rss - size.uss for size in sizes), default=0)
-    return sum(size.uss for size in sizes) + shared, "USS"
+    # On macOS only root may see another process's pages, and asking can block for ever.
+    if OS != "macos":
+        with contextlib.suppress(psutil.AccessDenied):
+            sizes: list[Any] = _of_each(processes, lambda process: process.memory_full_info())
+            if OS == "linux":
+                return sum(size.pss for size in sizes), "PSS"
+            # They run one program, so the largest shared part stands for that of them all.
+            shared = max((size.rss - size.uss for size in sizes), default=0)
+            return sum(size.uss for size in sizes) + shared, "USS"
+    return sum(_of_each(processes, lambda process: process.memory_info().rss)), "RSS"
 
 
-def _of_tree(pid: int, read: Callable[["psutil.Process"], _T]) -> list[_T]:
+def _of_each(processes: Sequence[psutil.Process], read: Callable[[psutil.Process], _T]) -> list[_T]:
     import psutil
 
-    root, found = psutil.Process(pid), []
-    for process in (root, *root.children(recursive=True)):
+    found = []
+    for process in processes:
         with contextlib.suppress(psutil.NoSuchProcess):
             found.append(read(process))
     return found

@@ -29,6 +29,14 @@ else:
     print(*pids, "ready", flush=True)
 time.sleep(240)
 """
+SEMAPHORE = """
+import multiprocessing, time
+lock = multiprocessing.get_context("spawn").Lock()
+with multiprocessing.get_context("spawn").Pool(1) as pool:
+    pool.apply(int)
+    print(lock._semlock.name, "ready", flush=True)
+    time.sleep(240)
+"""
 PARENT = """
 import os, sys, time
 from pathlib import Path
@@ -99,6 +107,26 @@ def test_an_orphan_dies_with_the_block(folder):
     wait_until(lambda: not is_alive(orphan))
 
 
+def test_a_detached_orphan_dies_with_the_block(folder):
+    with python(folder, "stubborn.py", ORPHAN="1", DETACH="1") as process:
+        _, orphan = stubborn_tree(folder)
+        process.stdin.close()
+        process.stdin = None
+        process.wait(120)
+        assert is_alive(orphan)
+    assert not is_alive(orphan)
+
+
+@pytest.mark.skipif(host.OS != "linux", reason="only Linux shows named semaphores as files")
+def test_a_named_semaphore_ends_with_the_block(folder):
+    with python(folder, "-c", SEMAPHORE):
+        wait_until(lambda: b"ready" in (folder / "log").read_bytes())
+        name = (folder / "log").read_text(encoding="utf-8").split()[0]
+        semaphore = Path("/dev/shm", f"sem.{name.removeprefix('/')}")
+        assert semaphore.exists()
+    assert not semaphore.exists()
+
+
 def test_one_block_leaves_another_alone(folder, tmp_path):
     with python(folder, "stubborn.py"):
         tree = stubborn_tree(folder)
@@ -125,7 +153,7 @@ def test_the_tree_dies_when_its_parent_is_killed(folder, victim):
     importable = os.pathsep.join(str(Path(m.__file__).parents[1]) for m in (host, psutil))
     with subprocess.Popen(
         [launcher, "-c", PARENT, folder],
-        env=os.environ | {"PYTHONPATH": importable},
+        env=os.environ | {"PYTHONPATH": importable, "DETACH": "1"},
         stdout=subprocess.PIPE,
     ) as parent:
         try:
