@@ -85,11 +85,15 @@ def unwritable(error: OSError) -> Unavailable:
     )
 
 
-def sha256(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise Unavailable(
-            f"Can't read {path}: {error.strerror}. Check the path and its permissions."
-        ) from error
+def sha256(*paths: Path) -> str:
+    """Of the files' bytes, one after the other."""
+    digest = hashlib.sha256()
+    for path in paths:
+        try:
+            with path.open("rb") as file:
+                hashlib.file_digest(file, lambda: digest)
+        except OSError as error:
+            raise Unavailable(
+                f"Can't read {path}: {error.strerror}. Check the path and its permissions."
+            ) from error
+    return digest.hexdigest()

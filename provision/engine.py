@@ -66,7 +66,7 @@ class Server:
 
 @dataclass(frozen=True)
 class Engine:
-    """An engine that has our node, ready to be started or already running."""
+    """An engine that is ready to be started, or already running."""
 
     build: Build
     dispatch: Dispatch | None
@@ -74,3 +74,9 @@ class Engine:
     provider: str
     """The name by which this engine knows our node."""
     home: Bundle | Server
+    sampler: Literal["off"] | None = None
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether we start it, and so decide how."""
+        return isinstance(self.home, Bundle)

@@ -1,12 +1,13 @@
 """Bundles that we extract, from a release or an archive, and keep in the cache.
 
-bundles/<key>/engine/       the bundle
-bundles/<key>/data/         what the engine writes beside itself
-bundles/<key>/origin.json   what we found and changed
-bundles/new/                the one being made, which becomes <key> by a single rename
+engines/<key>/engine/       the bundle
+engines/<key>/data/         what the engine writes beside itself
+engines/<key>/origin.json   what we found and changed
+engines/new/                the one being made, which becomes <key> by a single rename
 nightly/<key>/              a prerelease's latest download, and its ETag
 """
 
+import dataclasses
 import hashlib
 import json
 from pathlib import Path
@@ -15,11 +16,12 @@ from urllib.parse import urlsplit
 from rich.console import Console
 
 from harness import limits
-from harness.model.provenance import Build
-from provision import archive, cache, host, releases
+from harness.model.provenance import Source
+from provision import archive, cache, host, identity, releases
 from provision.engine import Bundle, EngineSpec
 from provision.errors import Unavailable
 
+FOLDER = "engines"
 _BUNDLE = "engine"
 _ORIGIN = "origin.json"
 _SET_ASIDE = ".set-aside"
@@ -41,7 +43,7 @@ def bundle(spec: EngineSpec, console: Console) -> Bundle:
     """The verified bundle of a `release` or an `archive`, extracted first if it is not cached."""
     nightly = releases.is_nightly(spec) and not releases.pin(spec)
     try:
-        if not nightly and _is_complete(home := _home(spec, spec.archive)) and not _lacking(home):
+        if not nightly and _is_complete(home := _home(spec, spec.archive)):
             return _cached(spec, home)
         # One lock for all keys, since they share the staging folder.
         with cache.locked("bundles", lambda line: console.out(line, highlight=False)):
@@ -49,18 +51,9 @@ def bundle(spec: EngineSpec, console: Console) -> Bundle:
             home = _home(spec, packed)
             if not _is_complete(home):
                 _install(spec, packed, home, console)
-            for file in _lacking(home):
-                host.replace(file, file.with_suffix(""))
     except OSError as error:
         raise cache.unwritable(error) from error
     return _cached(spec, home)
-
-
-def verify(executable: Path, pin: str | None) -> str:
-    """The executable's SHA-256, which must equal `pin` if there is one."""
-    digest = cache.sha256(executable)
-    _check_pin(digest, pin, str(executable), "get the build again")
-    return digest
 
 
 def _home(spec: EngineSpec, packed: Path | None) -> Path:
@@ -73,17 +66,11 @@ def _home(spec: EngineSpec, packed: Path | None) -> Path:
         # Leave the login out, so that a new password keeps the cached bundle.
         origin = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
     key = hashlib.sha256(f"{origin} {spec.trim}".encode()).hexdigest()[:10]
-    return cache.root() / "bundles" / key
+    return cache.root() / FOLDER / key
 
 
 def _is_complete(home: Path) -> bool:
     return (home / _ORIGIN).is_file() and (home / _BUNDLE / host.EXECUTABLE).is_file()
-
-
-def _lacking(home: Path) -> list[Path]:
-    """The files that we need, and that an earlier rrmatrix set aside."""
-    folders = (home / _BUNDLE / name for name in _NEEDED_BY_BENCHES)
-    return [file for folder in folders for file in folder.glob(f"requirement*.txt{_SET_ASIDE}")]
 
 
 def _install(spec: EngineSpec, packed: Path | None, home: Path, console: Console) -> None:
@@ -95,8 +82,8 @@ def _install(spec: EngineSpec, packed: Path | None, home: Path, console: Console
                 f"{name} has no {host.EXECUTABLE} at its top or inside a single folder. "
                 f"Use an engine bundle that was built for {host.OS}."
             )
-        digest = cache.sha256(executable)
-        _check_pin(digest, releases.pin(spec), f"{executable.name} in {name}", "check its source")
+        fix = f"check where {name} came from"
+        digest = identity.of_bundle(executable.parent, "release", releases.pin(spec), fix).sha256
         if not executable.stat().st_mode & 0o100:
             executable.chmod(0o755)  # A zip that was made on Windows has no modes.
         set_aside = _set_aside_requirements(staging / _BUNDLE) if spec.trim else []
@@ -139,17 +126,17 @@ def _latest_nightly(spec: EngineSpec, console: Console) -> Path:
 
 
 def _download(spec: EngineSpec, target: Path, console: Console, etag: str = "") -> str | None:
-    from provision.download import Source, download  # httpx is slow to import.
+    from provision import download  # httpx is slow to import.
 
     assert spec.release is not None
-    source = Source(
+    source = download.Source(
         releases.address(spec.release, spec.url),
         if_not_found="Check `release`, and that any `url` is the folder that holds the assets.",
         alternative="set `url` to a mirror, or give a copy of the file as `archive`",
         max_bytes=limits.ENGINE_DOWNLOAD_BYTES,
         etag=etag,
     )
-    return download(source, target, console)
+    return download.download(source, target, console)
 
 
 def _set_aside_requirements(folder: Path) -> list[str]:
@@ -162,31 +149,15 @@ def _set_aside_requirements(folder: Path) -> list[str]:
 
 
 def _cached(spec: EngineSpec, home: Path) -> Bundle:
-    executable = home.resolve() / _BUNDLE / host.EXECUTABLE
-    fix = f"delete {home} to have it extracted again"
+    folder, fix = home.resolve() / _BUNDLE, f"delete {home} to have it extracted again"
     try:
         origin = json.loads((home / _ORIGIN).read_text(encoding="utf-8"))
-        extracted_as = origin["sha256"]
-        set_aside = tuple(x for x in origin["set_aside"] if not (home / _BUNDLE / x).exists())
+        extracted_as, set_aside = origin["sha256"], tuple(origin["set_aside"])
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise Unavailable(f"The cached engine's {_ORIGIN} can't be read: {fix}.") from error
-    digest, pin = cache.sha256(executable), releases.pin(spec)
-    if digest != extracted_as:
+    source: Source = "release" if spec.archive is None else "archive"
+    build = identity.of_bundle(folder, source, releases.pin(spec), fix)
+    executable = folder / host.EXECUTABLE
+    if build.sha256 != extracted_as:
         raise Unavailable(f"The SHA-256 of {executable} has changed since it was cached: {fix}.")
-    _check_pin(digest, pin, str(executable), fix)
-    build = Build(
-        source="release" if spec.archive is None else "archive",
-        executable=executable.name,
-        sha256=digest,
-        verified=pin is not None,
-        set_aside=set_aside,
-    )
-    return Bundle(executable.parent, (str(executable),), build)
-
-
-def _check_pin(digest: str, pin: str | None, what: str, fix: str) -> None:
-    if pin and digest != pin.lower():
-        raise Unavailable(
-            f"{what} has the SHA-256 {digest}, but {pin} is pinned, so it was not run. If this is "
-            f"the build that you mean, set the engine's `sha256` for {host.OS}; if not, {fix}."
-        )
+    return Bundle(folder, (str(executable),), dataclasses.replace(build, set_aside=set_aside))

@@ -1,29 +1,33 @@
 """Put a node where an engine will find it: `<bundle>/nodes/`, the one way common to all.
 
 A bundle may be the user's own, and other runs share it. So nothing that is there is ever replaced,
-and a node that is not ours stays only while it is served.
+and what we add is removed again. The bundle's `.rrmatrix/` keeps track, even of a killed run:
+
+guard           locked while anything is added or removed
+<id>.user       a run that uses the bundle, for as long as it holds `<id>.lock`
+<package>.node  a folder that we added, and the id of its one user, unless it is shared
 """
 
 import contextlib
 import hashlib
 import json
-import shutil
+import re
 import tempfile
+import uuid
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import filelock
 
-from provision import cache, host, node_folder
+from provision import host, node_folder
 from provision.errors import Unavailable
 from provision.node_folder import BadNode
 from provision.reference.services import DEFINITION_FILES
 
-_DEFINITION = "services.json"
-_LOANS = ".rrmatrix-loans"
-"""In a bundle: for each folder that `lent` placed, a lock that its process holds."""
-_MARK = ".rrmatrix-lent"
-"""In each folder that `lent` placed. We remove no folder that lacks it."""
+LEDGER = ".rrmatrix"
+MARK = ".added-by-rrmatrix"
+"""In each folder that we added. We remove no folder that lacks it."""
+_GUARD_S = 120
 
 
 def hashed_name(node: Path) -> str:
@@ -31,49 +35,53 @@ def hashed_name(node: Path) -> str:
     digest = hashlib.sha256()
     for name, content in node_folder.files(node).items():
         digest.update(name.encode() + b"\0" + content.replace(b"\r\n", b"\n"))
-    return f"{node.name}_{digest.hexdigest()[:12]}"
-
-
-def install(node: Path, bundle: Path, name: str | None = None) -> str:
-    """Install a node of ours for good, by default under its hashed name. Returns its provider."""
-    _clear_leftovers(bundle)
-    name = name or hashed_name(node)
-    target = bundle / "nodes" / name
-    if not target.exists():
-        files = node_folder.files(node)
-        definition = json.loads(files[_DEFINITION])
-        definition.update(protocol=f"{name}://", path=f"nodes.{name}", prefix=name)
-        files[_DEFINITION] = json.dumps(definition, indent=2).encode()
-        with cache.locked("nodes", lambda line: None):
-            if not target.exists():  # Another run may have installed it while we waited.
-                _place(files, bundle, target)
-    return name
+    stem = re.sub(r"[^\w-]", "_", node.name, flags=re.ASCII)
+    return f"{stem}_{digest.hexdigest()[:12]}"
 
 
 @contextlib.contextmanager
-def lent(node: Path, bundle: Path) -> Iterator[None]:
-    """Someone's node under its own names, until the block ends or, after a kill, the next run."""
-    _clear_leftovers(bundle)
+def installed(node: Path, bundle: Path, name: str | None = None) -> Iterator[str]:
+    """A node under `name`, by default its hashed one, until no run uses the bundle.
+
+    Yields its provider. Every pipe that starts reads all definitions, so none may vanish sooner.
+    """
+    name = name or hashed_name(node)
+    service = node_folder.services(node)[0]
+    module = f"nodes.{name}{service.module.removeprefix(service.package)}"
+    definition = {**service.definition, "protocol": f"{name}://", "path": module, "prefix": name}
+    files = {k: v for k, v in node_folder.files(node).items() if not node_folder.is_definition(k)}
+    files["services.json"] = json.dumps(definition, indent=2).encode()
+    with _in_use(bundle):
+        with _guarded(bundle):
+            if not (bundle / "nodes" / name).exists():
+                _add(files, bundle, bundle / "nodes" / name)
+        yield name
+
+
+@contextlib.contextmanager
+def installed_unchanged(node: Path, bundle: Path) -> Iterator[None]:
+    """Someone's node under its own names, until the block ends."""
     services, files = node_folder.services(node), node_folder.files(node)
     package = services[0].package.split(".")
-    code, home = bundle.joinpath(*package), bundle / "nodes" / package[-1]
-    if code.is_dir() and not (code / _MARK).exists() and node_folder.files(code) == files:
-        yield  # The bundle has this very node.
-        return
-    taken = _providers(bundle)
-    for service in services:
-        if other := taken.get(service.provider.casefold()):
-            raise _occupied(other)
+    code = bundle.joinpath(*package)
     definitions = {
         name: json.dumps(node_folder.read_definition(node / name), indent=2).encode()
         for name in filter(node_folder.is_definition, files)
     }
     # An engine looks for definitions in nodes/ alone, but imports from anywhere in its bundle.
-    inside = code.is_relative_to(bundle / "nodes")
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(_loan(files | definitions, bundle, code))
-        if not inside:
-            stack.enter_context(_loan(definitions, bundle, home))
+    folders = {code: files | definitions}
+    if not code.is_relative_to(bundle / "nodes"):
+        folders[bundle / "nodes" / package[-1]] = definitions
+    with _in_use(bundle) as user:
+        with _guarded(bundle):
+            has_it_already = code.is_dir() and node_folder.files(code) == files
+            if not has_it_already:
+                taken = _providers(bundle)
+                rivals = [taken.get(service.provider.casefold()) for service in services]
+                for rival in (*filter(None, rivals), *filter(Path.exists, folders)):
+                    raise _occupied(rival)
+                for folder, content in folders.items():
+                    _add(content, bundle, folder, user)
         yield
 
 
@@ -89,43 +97,73 @@ def broken(bundle: Path) -> dict[Path, str]:
 
 
 @contextlib.contextmanager
-def _loan(files: Mapping[str, bytes], bundle: Path, target: Path) -> Iterator[None]:
-    lock = filelock.FileLock(bundle / _LOANS / ".".join(target.relative_to(bundle).parts))
-    with contextlib.ExitStack() as stack:
-        try:
-            stack.enter_context(lock.acquire(blocking=False))
-            if target.exists():
-                raise _occupied(target)
-            # Some versions of filelock delete their file, so the record is a file of its own.
-            record = Path(f"{lock.lock_file}.loan")
-            record.touch()
-            stack.callback(_take_back, bundle, target, record)
-            _place({**files, _MARK: b""}, bundle, target)
-        except filelock.Timeout:
-            raise _occupied(target) from None
-        except OSError as error:
-            raise _unwritable(target, error) from error
-        yield
+def _in_use(bundle: Path) -> Iterator[str]:
+    """Yields this user's id."""
+    user = bundle / LEDGER / f"{uuid.uuid4().hex[:12]}.user"
+    lock = filelock.FileLock(user.with_suffix(".lock"))
+    try:
+        with _guarded(bundle):
+            _remove_unused(bundle)
+            user.touch()
+            lock.acquire()
+        yield user.stem
+    finally:
+        lock.release()
+        with contextlib.suppress(Unavailable), _guarded(bundle):  # Or the next run does it.
+            _remove_unused(bundle)
 
 
-def _clear_leftovers(bundle: Path) -> None:
-    """A lock ends with its process, so a loan whose lock is free has no owner."""
-    for record in (bundle / _LOANS).glob("*.loan"):
-        lock = filelock.FileLock(record.with_suffix(""), blocking=False)
-        with contextlib.suppress(OSError), lock:
-            _take_back(bundle, bundle.joinpath(*record.stem.split(".")), record)
-    # Earlier releases left served nodes here, broken ones too. All of this folder is ours.
-    if bundle == cache.root() / "reference":
-        for folder in broken(bundle):
-            shutil.rmtree(folder, ignore_errors=True)
+@contextlib.contextmanager
+def _guarded(bundle: Path) -> Iterator[None]:
+    try:
+        with filelock.FileLock(bundle / LEDGER / "guard", timeout=_GUARD_S):
+            yield
+    except OSError as error:
+        raise Unavailable(
+            f"can't install the node in {bundle / 'nodes'}: {error.strerror or error}. "
+            "Free some space there, make it writable, or use a copy of the bundle."
+        ) from error
 
 
-def _take_back(bundle: Path, target: Path, record: Path) -> None:
-    with contextlib.suppress(OSError):  # The record stays, so the next run tries again.
-        if (target / _MARK).exists():
-            with _staging(bundle) as staging:
-                host.replace(target, staging / "old")
-        record.unlink()
+def _remove_unused(bundle: Path) -> None:
+    users = {user.stem for user in (bundle / LEDGER).glob("*.user") if _is_live(user)}
+    for record in (bundle / LEDGER).glob("*.node"):
+        owner, folder = record.read_text(encoding="ascii"), bundle.joinpath(*record.stem.split("."))
+        if not users or (owner and owner not in users):
+            with contextlib.suppress(OSError):  # The record stays, so the next run tries again.
+                if (folder / MARK).exists():
+                    with _staging(bundle) as staging:
+                        host.replace(folder, staging / "old")
+                record.unlink()
+
+
+def _is_live(user: Path) -> bool:
+    """A lock ends with its process. A user whose lock is free is forgotten."""
+    lock = user.with_suffix(".lock")
+    try:
+        with filelock.FileLock(lock, blocking=False):
+            user.unlink()
+    except filelock.Timeout:
+        return True
+    host.remove(lock)
+    return False
+
+
+def _add(files: Mapping[str, bytes], bundle: Path, folder: Path, owner: str = "") -> None:
+    record = bundle / LEDGER / f"{'.'.join(folder.relative_to(bundle).parts)}.node"
+    record.write_text(owner, encoding="ascii")
+    with _staging(bundle) as staging:
+        node_folder.write({**files, MARK: b""}, staging / "new")
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        host.replace(staging / "new", folder)
+
+
+@contextlib.contextmanager
+def _staging(bundle: Path) -> Iterator[Path]:
+    """Outside nodes/, where half of a definition would stop the whole engine."""
+    ledger = bundle / LEDGER
+    with tempfile.TemporaryDirectory(dir=ledger, ignore_cleanup_errors=True) as name:
+        yield Path(name)
 
 
 def _providers(bundle: Path) -> dict[str, Path]:
@@ -138,33 +176,9 @@ def _providers(bundle: Path) -> dict[str, Path]:
     return found
 
 
-def _place(files: Mapping[str, bytes], bundle: Path, target: Path) -> None:
-    try:
-        with _staging(bundle) as staging:
-            node_folder.write(files, staging / "new")
-            target.parent.mkdir(parents=True, exist_ok=True)
-            host.replace(staging / "new", target)
-    except OSError as error:
-        raise _unwritable(target, error) from error
-
-
-@contextlib.contextmanager
-def _staging(bundle: Path) -> Iterator[Path]:
-    """Outside nodes/, where half of a definition would stop the whole engine."""
-    with tempfile.TemporaryDirectory("", ".rrmatrix-", bundle, ignore_cleanup_errors=True) as name:
-        yield Path(name)
-
-
 def _occupied(folder: Path) -> BadNode:
     return BadNode(
         f"the engine already has a node of that name, in {folder}, and rrmatrix replaces none. "
         "Change your node's `protocol` and `path`, or remove that folder yourself. "
         "`rrmatrix audit` can test the node as it is."
-    )
-
-
-def _unwritable(target: Path, error: OSError) -> Unavailable:
-    return Unavailable(
-        f"can't install the node in {target.parent}: {error.strerror}. "
-        "Free some space there, make it writable, or use a copy of the bundle."
     )

@@ -1,4 +1,4 @@
-"""Get an engine ready: obtain its bundle, install our node, and start it for the first time."""
+"""Get an engine ready: obtain its bundle, identify it, and start it for the first time."""
 
 import asyncio
 import dataclasses
@@ -13,12 +13,13 @@ from pathlib import Path
 from rich.console import Console
 
 from harness.model.provenance import Build, read_version_line
-from provision import cache, extracted, host, nodes, pipelines, scratch
+from provision import cache, extracted, host, identity, nodes, pipelines, scratch
 from provision.client import connected
 from provision.engine import Bundle, Dispatch, Engine, EngineSpec, Server
 from provision.errors import StartFailed, Unavailable, explain
 from provision.server import ask_version, running
 
+REFERENCE_FOLDER = "reference-engine"
 _VERSION_TIMEOUT_S = 120  # A virus scanner reads the whole executable first.
 _PIN = re.compile(r"^[\w.-]+==[\w.!+-]+", re.MULTILINE)
 _REFERENCE_STAMPS: dict[str | None, Dispatch] = {
@@ -30,12 +31,12 @@ _REFERENCE_STAMPS: dict[str | None, Dispatch] = {
 
 def get_ready(spec: EngineSpec, node: Path, console: Console, first_start_s: float) -> Engine:
     bundle = obtain(spec, console)
-    provider = nodes.install(node, bundle.folder)
     build = bundle.build
-    if not spec.reference:
-        packages = _first_start(bundle, console, first_start_s)
-        build = dataclasses.replace(build, packages=packages)
-    return Engine(build, spec.reference or spec.dispatch, provider, bundle)
+    with nodes.installed(node, bundle.folder) as provider:
+        if not spec.reference:
+            packages = _first_start(bundle, console, first_start_s)
+            build = dataclasses.replace(build, packages=packages)
+    return Engine(build, spec.reference or spec.dispatch, provider, bundle, spec.sampler)
 
 
 def attach(server: Server, node: Path) -> Engine:
@@ -78,7 +79,7 @@ def obtain(spec: EngineSpec, console: Console) -> Bundle:
 
 
 def _reference(dispatch: Dispatch) -> Bundle:
-    folder = cache.root() / "reference"
+    folder = cache.root() / REFERENCE_FOLDER
     try:
         (folder / "nodes").mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -99,8 +100,7 @@ def _users_folder(folder: Path, pin: str | None) -> Bundle:
             f"{folder} does not hold {host.EXECUTABLE} and nodes/. Point `dir` or ENGINE_DIR at "
             "an extracted bundle for this OS."
         )
-    sha256 = extracted.verify(executable, pin)
-    build = Build("dir", executable=executable.name, sha256=sha256, verified=pin is not None)
+    build = identity.of_bundle(folder, "dir", pin, "get the build again")
     return Bundle(folder, (str(executable),), build)
 
 

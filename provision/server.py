@@ -7,13 +7,14 @@ import importlib
 import json
 import os
 import secrets
+import shutil
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from provision import host, ports, scratch
+from provision import host, launcher, ports, scratch
 from provision.child import child
 from provision.client import connected, proxy_variables
 from provision.engine import Bundle, Server
@@ -24,6 +25,7 @@ CONVENTIONAL_KEY = "MYAPIKEY"
 
 # Variables that would point the engine or the node somewhere that this run did not choose.
 _NOT_INHERITED = {"ROCKETRIDE_URI", "ROCKETRIDE_PORT", "ROCKETRIDE_FORCE_DISPATCH"}
+_PASSED_ON = "RR_SUBPROCESS_ENV"
 
 
 @contextlib.contextmanager
@@ -35,26 +37,44 @@ def running(
     deadline_s: float,
     port: int | None = None,
     key: str | None = None,
+    changes: Sequence[str] = (),
+    passed_on: Iterable[str] = (),
 ) -> Iterator[Server]:
-    """An engine with room for `pipes` pipes."""
+    """An engine with room for `pipes` pipes, which get the variables named in `passed_on`.
+
+    `changes` are those that `launcher` knows. With none, a real engine starts as it was shipped.
+    """
     # Now, because the cost bench times the start from the engine's birth.
     importlib.import_module("rocketride")
     key = key or new_key()
-    env = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
-    env |= {**bundle.env, **proxy_variables(), "ROCKETRIDE_APIKEY": key}
     with (
         ports.lease(pipes, port) as (port, base_port),
         # A killed engine leaves a file for each pipe in its temp folder.
         scratch.folder(Path(host.engine_temp_root())) as temp,
     ):
-        env |= dict.fromkeys(["TMPDIR", "TEMP", "TMP"], str(temp))
+        script, env = launcher.SERVER, _environment(bundle, key, temp, passed_on)
+        if changes and not bundle.build.is_reference:
+            # A copy, since the engine may not be able to open a path that is not ASCII.
+            script = str(shutil.copy(launcher.__file__, temp))
+            env[launcher.VARIABLE] = " ".join(changes)
         flags = [f"--host={ports.LOOPBACK}", f"--port={port}", f"--base_port={base_port}"]
-        command = [*bundle.command, "--autoterm", "ai/eaas.py", *flags]
+        command = [*bundle.command, "--autoterm", script, *flags]
         with child(command, cwd=bundle.folder, env=env, log=log) as process:
             server = Server(f"ws://{ports.LOOPBACK}:{port}", key, process)
             _await_listener(server.uri, process, log, deadline_s)
             asyncio.run(_verify_listener(server))
             yield server
+
+
+def _environment(bundle: Bundle, key: str, temp: Path, passed_on: Iterable[str]) -> dict[str, str]:
+    env = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
+    env |= {**bundle.env, **proxy_variables(), "ROCKETRIDE_APIKEY": key}
+    env |= dict.fromkeys(["TMPDIR", "TEMP", "TMP"], str(temp))
+    # The default store is the user's own, and engines from 3.4 run the schedules that it holds.
+    env |= dict.fromkeys(["RR_STORE_URL", "STORE_URL"], f"filesystem://{temp.as_posix()}/store")
+    # From 3.5, a pipe inherits only a few variables, and those that this one lists.
+    env[_PASSED_ON] = ",".join(filter(None, [env.get(_PASSED_ON), *passed_on]))
+    return env
 
 
 def new_key() -> str:

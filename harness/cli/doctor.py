@@ -15,11 +15,12 @@ from harness.plan.variables import Variables
 from harness.report.parts import Entry
 from harness.runner.provenance import installed_versions, this_host, unpinned
 from harness.runner.run import refuse_what_wont_fit
-from provision import cache, host, nodes, ports, releases, wine
+from provision import cache, extracted, host, nodes, ports, releases, sampler, wine
 from provision.errors import INSTALL_LIBRARIES, Unavailable
-from provision.ready import obtain
+from provision.ready import REFERENCE_FOLDER, obtain
 
 _BUNDLE_GIB = 2
+_LARGEST_PUBLISHED_M = 32
 
 
 def command(options: argparse.Namespace) -> Exit:
@@ -34,6 +35,7 @@ def command(options: argparse.Namespace) -> Exit:
         "folders": _folders,
         "ports": _ports,
         "engines": _engines,
+        "sampler": _sampler,
         "nodes": _nodes,
         "wine": _wine,
     }
@@ -108,10 +110,24 @@ def _engines(given: Path | None) -> Iterator[Entry]:
         yield Entry(f"{problem} {INSTALL_LIBRARIES[host.OS]}", "unsure")
 
 
+def _sampler(_: Path | None) -> Iterator[Entry]:
+    processes, scan_ms = sampler.time_a_scan()
+    m = sampler.stalls_from(scan_ms)
+    found = (
+        f"One scan of this host's {processes:,} processes takes {scan_ms:.1f} ms, so a real "
+        f"engine's resource sampler will stall its server from M={m}."
+    )
+    if m > _LARGEST_PUBLISHED_M:
+        yield Entry(found, "good")
+    else:
+        fix = "Close other programs, or give the engine `sampler: off` to see its speed without."
+        yield Entry(f"{found} {fix}", "unsure")
+
+
 def _nodes(given: Path | None) -> Iterator[Entry]:
     """One bad definition stops the whole engine, whichever node a run uses."""
     specs = [Variables.read().local, *load_matrix(given).specs.values()]
-    bundles = [cache.root() / "reference", *sorted(cache.root().glob("bundles/*/engine"))]
+    bundles = [cache.root() / REFERENCE_FOLDER, *cache.root().glob(f"{extracted.FOLDER}/*/engine")]
     bundles += [spec.dir for spec in specs if spec and spec.dir]
     if broken := {path: why for bundle in bundles for path, why in nodes.broken(bundle).items()}:
         reasons = " ".join(f"{path}: {why}" for path, why in broken.items())

@@ -13,8 +13,8 @@ from harness.errors import BadInput, Error, Exit
 from harness.plan.selection import load_matrix
 from harness.plan.variables import Variables
 from harness.runner import stopping
-from provision import node_folder, nodes, ports, scratch
-from provision.server import CONVENTIONAL_KEY, running
+from provision import launcher, node_folder, nodes, ports, scratch
+from provision.server import running
 
 
 def command(options: argparse.Namespace) -> Exit:
@@ -29,12 +29,14 @@ def command(options: argparse.Namespace) -> Exit:
         scratch.folder() as temp,
         contextlib.ExitStack() as loans,
     ):
-        _, bundle = prepare(options.engine, matrix, console)
-        nodes.install(shipped.NODE, bundle.folder, shipped.NODE.name)
-        nodes.install(shipped.AUDITOR, bundle.folder)
+        engine, bundle = prepare(options.engine, matrix, console)
+        loans.enter_context(nodes.installed(shipped.NODE, bundle.folder, shipped.NODE.name))
+        for node in shipped.NODE, shipped.AUDITOR:
+            loans.enter_context(nodes.installed(node, bundle.folder))
         for folder in extra:
             with _named(folder):
-                loans.enter_context(nodes.lent(folder, bundle.folder))
+                loans.enter_context(nodes.installed_unchanged(folder, bundle.folder))
+        sampler_off = [launcher.SAMPLER_OFF] if engine.sampler == "off" else []
         log = temp / "engine.log"
         with (
             running(
@@ -43,11 +45,12 @@ def command(options: argparse.Namespace) -> Exit:
                 pipes=ports.MAX_PIPES,
                 deadline_s=matrix.deadlines.first_start if extra else matrix.deadlines.start,
                 port=options.port or variables.port,
-                key=variables.key or CONVENTIONAL_KEY,
+                key=variables.key,
+                changes=[launcher.NO_WEB_PAGES, *sampler_off],
             ) as server,
             log.open(encoding="utf-8", errors="replace") as output,
         ):
-            key = "that of ROCKETRIDE_APIKEY" if variables.key else CONVENTIONAL_KEY
+            key = "that of ROCKETRIDE_APIKEY" if variables.key else server.key
             console.print(f"Serving {options.engine} at {server.uri}. Its key is {key}.")
             if extra:
                 console.print(
@@ -55,7 +58,8 @@ def command(options: argparse.Namespace) -> Exit:
                     "test a node with `rrmatrix audit NODE_DIR`."
                 )
             console.print(
-                f"Set ROCKETRIDE_URI={server.uri} to run the benches against it. Ctrl-C stops it."
+                f"To run the benches against it, set ROCKETRIDE_URI={server.uri} and "
+                "ROCKETRIDE_APIKEY to that key. Ctrl-C stops it."
             )
             while server.process and server.process.poll() is None:
                 for line in output.readlines():

@@ -11,7 +11,7 @@ from harness.drive.children import Children
 from harness.model.clock import Clock, Deadlines
 from harness.model.evidence import Metrics
 from harness.model.trial import Trial
-from provision.engine import Server
+from provision.engine import Engine, Server
 
 
 @dataclass
@@ -24,10 +24,15 @@ class Rig:
     clock: Clock
     deadlines: Deadlines
     children: Children
+    engine: Engine | None = None
     server: Server | None = None
     provider: str = ""
     """The name by which the engine knows the bench's node."""
+    dispatcher: str = ""
+    """The name by which a real engine knows the node that forces its dispatch."""
     own_node: bool = False
+    workload: bool = False
+    """Whether the user's `workload` node stands in for ours."""
     settings: object = None
     """The bench's, as its `plan` got them."""
     metrics: Metrics = field(default_factory=dict)
@@ -37,6 +42,11 @@ class Rig:
     @property
     def docs(self) -> list[str]:
         return [doc_name(number) for number in range(int(self.trial.params["docs"]))]
+
+    @property
+    def params_file(self) -> Path:
+        """Where a user's `workload` node reads its parameters."""
+        return self.scratch / "params.json"
 
     def work(self, **params: object) -> dict[str, object]:
         """The node's parameters. Both sides of a comparison get theirs from here."""

@@ -1,6 +1,7 @@
 """What an engine's events, or a LangChain child's output, say about one rep."""
 
 import dataclasses
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any, TypeVar
@@ -12,10 +13,46 @@ OWN_PROJECT = "rrmatrix_project"
 NOTE = "rrmatrix_note"
 """An event of our own, whose body only the bench that wrote it can read."""
 LANGCHAIN_TASK = "langchain"
-_CHATTER = ("apaevt_flow", "apaevt_status_update")
+_STATUS = "apaevt_status_update"
+_CHATTER = ("apaevt_flow", _STATUS)
 """Nine in ten of the earlier harness's events. They show only that their task exists."""
 _CHARACTERS_A_RECORD = 400
+_RUNNING = 3
+_BURST_S = 0.02
+_LATEST_NS = 2**64
 _Kind = TypeVar("_Kind", bound=Record)
+
+
+class Rhythm:
+    """When a trace's events arrived, which shows how long the server's event loop took a turn."""
+
+    def __init__(self) -> None:
+        self.gaps = array("d")
+        """The seconds between bursts of events, from the first document to the last."""
+        self.idle_heartbeats = array("d")
+        """The seconds between a pipe's statuses, after the last document and before any stop."""
+        self._last_s: float | None = None
+        self._since_marker: array[float] | None = None
+        self._last_status_s: dict[str, float] = {}
+        self._stopping = False
+
+    def note_event(self, received_s: float) -> None:
+        gap, self._last_s = received_s - (self._last_s or received_s), received_s
+        if gap > _BURST_S and self._since_marker is not None:
+            self._since_marker.append(gap)
+
+    def note_marker(self) -> None:
+        self.gaps.extend(self._since_marker or ())
+        self._since_marker, self.idle_heartbeats = array("d"), array("d")
+        self._last_status_s.clear()
+        self._stopping = False
+
+    def note_status(self, task: str, state: object, received_s: float) -> None:
+        self._stopping |= state != _RUNNING
+        if not self._stopping:
+            if task in self._last_status_s:
+                self.idle_heartbeats.append(received_s - self._last_status_s[task])
+            self._last_status_s[task] = received_s
 
 
 class Trace:
@@ -25,6 +62,7 @@ class Trace:
         self.size = 0
         """How many things it has taken in. One that keeps a long text counts as several."""
         self.notes: list[Mapping[str, Any]] = []
+        self.rhythm = Rhythm()
         self._records: list[tuple[str, Record]] = []
         self._states: dict[tuple[str, int], State] = {}
         self._unclaimed: dict[str, list[str]] = defaultdict(list)
@@ -34,10 +72,14 @@ class Trace:
         self._own_projects: set[str] = set()
         self._own: list[Record] | None = None
 
-    def add(self, message: Mapping[str, Any]) -> None:
+    def add(self, message: Mapping[str, Any], received_ns: object = None) -> None:
         """Take in one event. Raises `ValueError` if it is malformed."""
         try:
             body = message.get("body") or {}
+            if isinstance(received_ns, int) and abs(received_ns) < _LATEST_NS:
+                self.rhythm.note_event(received_ns / 1e9)
+                if message.get("event") == _STATUS and body.get("__id") in self._tasks:
+                    self.rhythm.note_status(body["__id"], body.get("state"), received_ns / 1e9)
             if message.get("event") in _CHATTER and body.get("__id") in self._tasks:
                 return
             self._own = None
@@ -79,6 +121,7 @@ class Trace:
                     self._states[task, record.pid] = record
                 return
             case Marker():
+                self.rhythm.note_marker()
                 error = self._unclaimed[task].pop() if self._unclaimed[task] else None
                 record = dataclasses.replace(record, error=error, task=task)
             case Failure():

@@ -85,6 +85,9 @@ class Server:
                 client.send("event", event=_EVENTS[kind], body={**body, "__id": task.id})
 
     def _route(self, socket: ServerConnection, request: Request) -> Response | None:
+        # A browser lets any page reach loopback, but names that page's origin.
+        if "Origin" in request.headers:
+            return socket.respond(HTTPStatus.FORBIDDEN, "Web pages may not use this engine.\n")
         match request.path.partition("?")[0]:
             case "/task/service":
                 return None

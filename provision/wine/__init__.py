@@ -20,12 +20,14 @@ _TOOLS = (
     "nox[uv]",
     "filelock",
     "httpx",
+    "jinja2",
     "platformdirs",
     "psutil",
     "pydantic",
     "pyyaml",
     "rich",
     "tenacity",
+    "websockets",
 )
 _READY = ".ready"
 _STEP_S = 1200

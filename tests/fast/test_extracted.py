@@ -57,7 +57,7 @@ def obtain(spec):
 
 
 def cached():
-    return list(cache.root().glob("bundles/*"))
+    return list(cache.root().glob("engines/*"))
 
 
 @pytest.mark.parametrize(
@@ -151,15 +151,6 @@ def test_trimming_hides_only_the_unneeded_requirements(spec, trim):
     assert list(bundle.build.set_aside) == (UNNEEDED if trim else [])
 
 
-def test_a_cached_bundle_gets_back_what_an_audit_needs(mirror, spec, monkeypatch):
-    with monkeypatch.context() as earlier:
-        earlier.setattr(extracted, "_NEEDED_BY_BENCHES", ("ai/account/oss", "nodes"))
-        assert KEPT[-1] in obtain(spec).build.set_aside
-    bundle = obtain(spec)
-    assert (bundle.folder / KEPT[-1]).is_file()
-    assert (list(bundle.build.set_aside), len(mirror.requests)) == (UNNEEDED, 1)
-
-
 def test_variants_of_one_build_share_a_folder_and_other_builds_do_not(mirror, spec):
     for name in (f"other/{releases.asset('9.9.9')}", releases.asset("9.9.8")):
         mirror.offer(name, packed())
@@ -214,11 +205,3 @@ def test_a_pinned_prerelease_stays_as_it_was_cached(mirror, spec):
 def test_a_missing_archive_is_named(tmp_path):
     with pytest.raises(Unavailable, match=r"Can't read .*absent\.zip"):
         obtain(EngineSpec("nightly", archive=tmp_path / "absent.zip"))
-
-
-def test_verify_returns_the_digest_or_refuses(tmp_path):
-    executable = tmp_path / "engine"
-    executable.write_bytes(PROGRAM)
-    assert extracted.verify(executable, None) == extracted.verify(executable, DIGEST) == DIGEST
-    with pytest.raises(Unavailable, match=DIGEST):
-        extracted.verify(executable, "0" * 64)

@@ -43,8 +43,8 @@ def test_every_obstacle_is_named_in_one_go(home, monkeypatch, capsys):
 
 def test_a_node_that_would_stop_an_engine_is_named(home, capsys):
     bundles = [
-        home / "cache" / "reference",
-        home / "cache" / "bundles" / "a" / "engine",
+        home / "cache" / "reference-engine",
+        home / "cache" / "engines" / "a" / "engine",
         home / "b",
     ]
     for bundle in bundles:

@@ -56,7 +56,7 @@ def outcome(process):
 
 
 def cached():
-    return [path.name for path in cache.root().glob("bundles/*")]
+    return [path.name for path in cache.root().glob("engines/*")]
 
 
 def test_two_provisions_at_once_share_one_download(mirror):

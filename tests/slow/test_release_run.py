@@ -3,14 +3,13 @@
 import contextlib
 import hashlib
 import shutil
-from pathlib import Path
 
 import pytest
 
 from harness import shipped
 from harness.cli.main import main
 from harness.drive import workload
-from provision import host, nodes, releases
+from provision import cache, host, nodes, ready, releases
 from tests.support.bundles import UNNEEDED_REQUIREMENTS, make_bundle
 from tests.support.cli import findings, rrmatrix, small_matrix, summary_in, verdicts
 from tests.support.judged import reps
@@ -121,6 +120,8 @@ def test_a_crlf_checkout_has_the_same_node_but_an_edited_node_is_stale(home, mon
     (rep,) = run_here()["reps"]
     assert (rep["status"], rep["setup"]["node_hash"]) == ("ok", expected)
 
-    (installed,) = Path("cache/reference/nodes").glob("*/work.py")
-    installed.write_bytes(installed.read_bytes() + b"# Edited.\r\n")
-    assert "stale or changed node" in run_here("--reps=2", expect=3)["reps"][1]["reason"]
+    bundle = cache.root() / ready.REFERENCE_FOLDER
+    with nodes.installed(node, bundle) as name:
+        installed = bundle / "nodes" / name / "work.py"
+        installed.write_bytes(installed.read_bytes() + b"# Edited.\r\n")
+        assert "stale or changed node" in run_here("--reps=2", expect=3)["reps"][1]["reason"]

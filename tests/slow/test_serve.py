@@ -8,6 +8,9 @@ import socket
 
 import psutil
 import pytest
+from rocketride import AuthenticationException
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
 
 from harness.cli.main import main
 from provision import client, host
@@ -32,6 +35,25 @@ from tests.support.running import (
 def serving(**variables):
     with started("serve", "it", **variables) as serve:
         yield serve, serve.until(lambda: re.search(r"ROCKETRIDE_URI=(\S+) ", serve.output))[1]
+
+
+def key_of(serve):
+    return re.search(r"rrk_\w+", serve.output)[0]
+
+
+def test_serve_takes_only_its_own_random_key_and_no_web_page(home):
+    async def log_in(uri, key):
+        async with client.connected(uri, key):
+            pass
+
+    small_matrix(home)
+    with serving() as (serve, uri):
+        asyncio.run(log_in(uri, key_of(serve)))
+        with pytest.raises(AuthenticationException):
+            asyncio.run(log_in(uri, "MYAPIKEY"))
+        with pytest.raises(InvalidStatus) as refusal:
+            connect(f"{uri}/task/service", origin="https://example.org", proxy=None)
+        assert refusal.value.response.status_code == 403
 
 
 @pytest.mark.wine
@@ -60,7 +82,7 @@ def test_ctrl_c_ends_a_runs_pipes_in_an_attached_engine_and_then_the_engine(home
     small_matrix(home, benches={POOL: {"io_s": 10, "variants": "engine"}})
     with serving() as (serve, uri):
         idle = set(processes_in(home / "cache"))
-        with started(*RUN, ROCKETRIDE_URI=uri) as run:
+        with started(*RUN, ROCKETRIDE_URI=uri, ROCKETRIDE_APIKEY=key_of(serve)) as run:
             run.until(lambda: len(list((home / "temp").glob("*/*/data/*.db"))) == 2)
             assert set(processes_in(home / "cache")) > idle
             run.signal_all(signal.SIGINT)
@@ -80,6 +102,7 @@ def test_serve_says_when_its_engine_has_died(home):
             with contextlib.suppress(psutil.NoSuchProcess):
                 process.kill()
         assert "the engine exited" in serve.ends_with(3)
+    assert not (home / "bundle" / "nodes" / "workload").exists()
 
 
 def test_attaching_to_nothing_is_unavailable(home, monkeypatch):
@@ -92,7 +115,7 @@ def test_attaching_to_nothing_is_unavailable(home, monkeypatch):
 
 @pytest.mark.skipif(host.OS == "macos", reason="macOS has only 127.0.0.1")
 def test_no_loopback_address_goes_through_a_proxy(home, monkeypatch):
-    async def connect(uri):
+    async def log_in(uri):
         async with client.connected(uri, "key"):
             pass
 
@@ -100,7 +123,7 @@ def test_no_loopback_address_goes_through_a_proxy(home, monkeypatch):
         deaf.bind(("127.0.0.2", 0))
         proxy.pose_as_proxy(monkeypatch)
         with pytest.raises(ConnectionError):
-            asyncio.run(connect(f"ws://127.0.0.2:{deaf.getsockname()[1]}"))
+            asyncio.run(log_in(f"ws://127.0.0.2:{deaf.getsockname()[1]}"))
         assert not proxy.was_called()
 
 

@@ -67,11 +67,11 @@ def make_bundle(
         settings=json.dumps(settings),
         program=str(Path(__file__).with_name("faulty_engine.py")),
     )
-    _write_executable(folder, script)
+    write_executable(folder, script)
     return folder
 
 
-def _write_executable(folder: Path, script: str) -> None:
+def write_executable(folder: Path, script: str) -> None:
     maker = ScriptMaker(None, str(folder))
     maker.executable = enquote_executable(host.python_command()[0])
     maker.script_template = script.replace("%", "%%")

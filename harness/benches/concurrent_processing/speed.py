@@ -4,11 +4,13 @@ import itertools
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from harness import text
+from harness.benches.concurrent_processing import sampler
 from harness.benches.concurrent_processing.experiment import NAME
+from harness.benches.concurrent_processing.sampler import timed_reps
 from harness.judge import checks, pairing, stats
 from harness.judge.comparison import WORK, differing
 from harness.judge.finding import Finding, Kind
@@ -16,7 +18,7 @@ from harness.judge.reps import JudgedRun, Rep, Subject, by_trial, on_same_host, 
 from harness.judge.summary import Summary
 from harness.model.trial import Trial
 from harness.report import names
-from harness.report.parts import Chart, Headline, Line, Section, Style, Table
+from harness.report.parts import Chart, Headline, Line, Section, Style, Table, Topic
 
 _SPEED_CLAIM = "warm-pool-speed"
 OUTSIDE = Kind("time-outside-node", "Most time was outside the node", explains=("wall_s",))
@@ -48,8 +50,8 @@ class PoolTiming:
 
 def pool_timings(subjects: Iterable[Subject]) -> Iterator[PoolTiming]:
     for subject in subjects:
-        loops, chains = _timed(subject, "seq"), _timed(subject, "langchain")
-        for trial, reps in by_trial(_timed(subject, "engine")).items():
+        loops, chains = timed_reps(subject, "seq"), timed_reps(subject, "langchain")
+        for trial, reps in by_trial(timed_reps(subject, "engine")).items():
             alike = [r for r in chains if (r.trial.conn, r.trial.m) == (trial.conn, trial.m)]
             rounds = math.ceil((reps[0].value("docs") or 0) / (reps[0].value("m") or 1))
             yield PoolTiming(
@@ -65,9 +67,11 @@ def pool_timings(subjects: Iterable[Subject]) -> Iterator[PoolTiming]:
 
 def diagnose(run: JudgedRun) -> Iterator[Finding]:
     for subject in run.subjects:
+        if stalls := sampler.finding(subject):
+            yield stalls
         reps = [
             rep
-            for rep in _timed(subject, "engine")
+            for rep in timed_reps(subject, "engine")
             if (rep.value("p50_ms") or 0) > 0.001 and rep.value("node_ms") is not None
         ]
         if not reps:
@@ -87,56 +91,84 @@ def diagnose(run: JudgedRun) -> Iterator[Finding]:
         )
         files = [rep.trace_path for rep in reps]
         if statistics.median(outside) > 50:
-            yield Finding(OUTSIDE, subject, words, files, advice)
+            yield Finding(OUTSIDE, subject, words, files, "" if stalls else advice)
         else:
             yield Finding(INSIDE, subject, words, files)
 
 
 def headlines(summary: Summary) -> Iterator[Headline]:
-    """The stand-in's speed says nothing of RocketRide's, so it makes no headline."""
+    """The most important first. The stand-in's speed says nothing of RocketRide's."""
     featured = [subject for subject in names.featured(summary) if not subject.setup.reference]
     by_subject = defaultdict(list)
     for pool in pool_timings(featured):
         if pool.serial and pool.starts and pool.trial.conn != "module":
             by_subject[pool.subject].append(pool)
-    if not by_subject:
-        return
-    shown = list(by_subject.items())[:3]
-    speeds, starts = [], []
-    for subject, pools in shown:
-        where = names.place([subject], summary, featured)
-        words = _how_fast([stats.ratio(pool.walls, pool.serial) or 1 for pool in pools])
-        is_outside = any(f.kind is OUTSIDE and f.about is subject for f in summary.findings)
-        speeds.append(("slower" in words, is_outside, f"{words} on {where}"))
-        starts.append(f"{_seconds(pool.starts for pool in pools)} on {where}")
-    every = [pool for _, pools in shown for pool in pools]
-    faster, slower = (
-        [words for slow, _, words in speeds if slow is side] for side in (False, True)
-    )
+    shown = {names.place([each], summary, featured): by_subject[each] for each in by_subject}
+    shown = dict(itertools.islice(shown.items(), 3))
+    if shown:
+        yield Headline(_against_the_loop(shown), covers=(_SPEED_CLAIM,), topic=Topic.SPEED)
+    every = [pool for pools in shown.values() for pool in pools]
+    for words in _why_slow(summary), _start_up(shown), _careful_langchain(every):
+        if words:
+            yield Headline(words, topic=Topic.SPEED)
+
+
+def _against_the_loop(by_place: Mapping[str, Sequence[PoolTiming]]) -> str:
+    faster: list[str] = []
+    slower: list[str] = []
+    for place, pools in by_place.items():
+        ratios = [stats.ratio(pool.walls, pool.serial) or 1 for pool in pools]
+        (slower if _is_slower(ratios) else faster).append(f"{_how_fast(ratios)} on {place}")
     compared = ", but ".join(filter(None, map(text.listed, (faster, slower))))
-    if slower and all(is_outside for slow, is_outside, _ in speeds if slow):
-        compared += ", where most of the time was overhead outside the work itself"
-    few = ", from few reps" if min(len(pool.walls) for pool in every) < 4 else ""
+    is_few = any(len(pool.walls) < 4 for pools in by_place.values() for pool in pools)
+    return (
+        f"Against a plain LangChain loop, a RocketRide that is already running was {compared}"
+        f"{', in few reps' if is_few else ''}."
+    )
+
+
+def _why_slow(summary: Summary) -> str | None:
+    """Of the stalled subjects, it tells of the one whose evidence is strongest."""
+    stalls = {
+        each.about: found
+        for each in summary.findings
+        if each.kind is sampler.STALLS and isinstance(each.about, Subject)
+        if (found := sampler.stall(each.about))
+    }
+    if not stalls:
+        return None
+    subject = max(stalls, key=lambda each: (each.is_as_shipped, bool(stalls[each].control)))
+    found, place = stalls[subject], names.place([subject], summary, list(stalls))
+    cause = "because of" if found.control else "in a way that is consistent with"
+    return (
+        f"On {place} it was slow {cause} RocketRide's resource sampler: {sampler.MECHANISM}. "
+        f"{sampler.control_result(found)}"
+    )
+
+
+def _start_up(by_place: Mapping[str, Sequence[PoolTiming]]) -> str | None:
+    if not (every := [pool for pools in by_place.values() for pool in pools]):
+        return None
+    starts = (f"{_seconds(p.starts for p in pools)} on {at}" for at, pools in by_place.items())
     loop = f"LangChain's whole loop took {_seconds(pool.serial for pool in every)}"
     if all(statistics.median(pool.starts) > statistics.median(pool.serial) for pool in every):
         loop += ", so from a cold start the loop finished first"
-    yield Headline(
-        f"Speed is a separate claim{few}: against a LangChain loop of one document at a time, "
-        f"a RocketRide that is already running was {compared}.",
-        rank=30,
-        covers=(_SPEED_CLAIM,),
-        follow_up=f"Starting RocketRide took {text.listed(starts)}, while {loop}.",
-    )
-    careful = [rep for subject, _ in shown for rep in subject.valid_reps(NAME, "langchain")]
-    careful += [r for subject, _ in shown for r in subject.invalid_with_errors(NAME, "langchain")]
+    return f"Starting RocketRide took {text.listed(starts)}, while {loop}."
+
+
+def _careful_langchain(pools: Sequence[PoolTiming]) -> str | None:
+    subjects = dict.fromkeys(pool.subject for pool in pools)
+    careful = [rep for each in subjects for rep in each.valid_reps(NAME, "langchain")]
+    careful += [rep for each in subjects for rep in each.invalid_with_errors(NAME, "langchain")]
     is_clean = all(rep.status == "ok" for rep in careful if rep.trial.conn != "module")
-    if is_clean and (fair := [pool for pool in every if pool.langchain]):
-        words = _how_fast([stats.ratio(pool.langchain, pool.walls) or 1 for pool in fair])
-        yield Headline(
-            "LangChain code written with care had no errors, and on as many threads it was "
-            f"{words} {'as' if words.endswith('fast') else 'than'} RocketRide after its start-up.",
-            rank=45,
-        )
+    if not (is_clean and (fair := [pool for pool in pools if pool.langchain])):
+        return None
+    ratios = [stats.ratio(pool.langchain, pool.walls) or 1 for pool in fair]
+    than = "than" if _is_slower(ratios) or _is_faster(ratios) else "as"
+    return (
+        "LangChain code written with care had no errors, and on as many threads it was "
+        f"{_how_fast(ratios)} {than} RocketRide after its start-up."
+    )
 
 
 def sections(summary: Summary) -> Iterator[Section]:
@@ -151,7 +183,7 @@ def sections(summary: Summary) -> Iterator[Section]:
         "Lower is faster. Look at where the pool's marks lie against the dashed line of the plain "
         "LangChain loop. Compare within one chart: two machines differ in more than their OS.",
         charts=[_chart(where, group) for (where, _), group in groups.items()],
-        folded=all(pool.subject.setup.reference for pool in pools),
+        folded=True,
     )
     spreads: dict[str, dict[str, Sequence[float]]] = defaultdict(dict)
     for pool in pools:
@@ -170,11 +202,19 @@ def sections(summary: Summary) -> Iterator[Section]:
     )
 
 
+def _is_slower(ratios: Sequence[float]) -> bool:
+    return min(ratios) >= stats.MIN_EFFECT
+
+
+def _is_faster(ratios: Sequence[float]) -> bool:
+    return max(ratios) <= 1 / stats.MIN_EFFECT
+
+
 def _how_fast(ratios: Sequence[float]) -> str:
     """From ratios of one side's time to the other's."""
-    if min(ratios) >= stats.MIN_EFFECT:
+    if _is_slower(ratios):
         return f"{_factors(ratios)} times slower"
-    if max(ratios) <= 1 / stats.MIN_EFFECT:
+    if _is_faster(ratios):
         return f"{_factors([1 / ratio for ratio in ratios])} times faster"
     return f"{text.span([1 / ratio for ratio in ratios], 2)} times as fast"
 
@@ -257,9 +297,3 @@ def _across_runs(summary: Summary) -> Table:
 def _ratio(first: Sequence[float], second: Sequence[float]) -> str:
     ratio = stats.ratio(first, second)
     return "–" if ratio is None else f"{text.figure(ratio, 3)}×"
-
-
-def _timed(subject: Subject, variant: str) -> list[Rep]:
-    """A failed document skips its wait, so only reps that did all their work are timed."""
-    reps = [] if subject.run.wine else subject.valid_reps(NAME, variant)
-    return [rep for rep in reps if rep.status == "ok" and rep.value("wall_s")]
