@@ -2,12 +2,12 @@
 
 import dataclasses
 
-from harness.benches.concurrent_processing import experiment, sampler, speed, threads
+from harness.benches.concurrent_processing import affinity, experiment, sampler, speed, threads
 
 BENCH = dataclasses.replace(
     experiment.BENCH,
     metrics={**experiment.BENCH.metrics, **sampler.METRICS},
-    diagnose=lambda run, runs: [*threads.diagnose(run, runs), *speed.diagnose(run)],
+    diagnose=lambda run, runs: [*affinity.diagnose(run, runs), *speed.diagnose(run)],
     sections=lambda summary: [*threads.sections(summary), *speed.sections(summary)],
     headlines=lambda summary: [*threads.headlines(summary), *speed.headlines(summary)],
 )
