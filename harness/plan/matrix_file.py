@@ -49,7 +49,7 @@ def load(path: Path) -> Matrix:
     file = YamlFile(path)
     try:
         context = {"folder": path.absolute().parent}
-        data = _with_gated_claims_filled_in(file.data)
+        data = _with_shipped_claims_named(file.data)
         matrix = _model_for(data, context).model_validate(data, context=context)
         matrix = _with_defaults(matrix, shipped_matrix())
         matrix = _with_names_resolved(matrix)
@@ -80,25 +80,26 @@ def _model_for(data: Mapping[str, Any], context: object) -> type[Matrix]:
     return Matrix if known == BENCHES else matrix_model(known)
 
 
-def _with_gated_claims_filled_in(data: Mapping[str, Any]) -> Mapping[str, Any]:
-    """`gates` alone stands for the shipped claim of that name, gating or not."""
-
-    def filled(name: str, given: Any) -> Any:
-        if not (isinstance(given, Mapping) and list(map(fold, given)) == ["gates"]):
-            return given
-        known = shipped_claims()
-        for other, claim in known.items():
-            if fold(other) == fold(name):
-                return claim.model_dump(exclude_defaults=True, exclude={"gates"}) | dict(given)
-        message = f"`gates` alone is for a shipped claim, and {name!r} is none. "
-        raise _Mistake(("claims", name), message + suggest(name, known))
-
+def _with_shipped_claims_named(data: Mapping[str, Any]) -> Mapping[str, Any]:
     return {
-        key: {name: filled(name, given) for name, given in value.items()}
+        key: dict(itertools.starmap(_claim_entry, value.items()))
         if fold(key) == "claims" and isinstance(value, Mapping)
         else value
         for key, value in data.items()
     }
+
+
+def _claim_entry(name: str, given: Any) -> tuple[str, Any]:
+    """One that is named like a shipped claim takes its spelling. `gates` alone keeps the rest."""
+    known = shipped_claims()
+    meant = next((other for other in known if fold(other) == fold(name)), None)
+    only_gates = isinstance(given, Mapping) and list(map(fold, given)) == ["gates"]
+    if meant is None and (only_gates or given is None):
+        message = f"`null` and `gates` alone are for a shipped claim, and {name!r} is none. "
+        raise _Mistake(("claims", name), message + suggest(name, known))
+    if meant and only_gates:
+        return meant, known[meant].model_dump(exclude_defaults=True, exclude={"gates"}) | given
+    return meant or name, given
 
 
 def claims_of(matrix: Matrix) -> dict[str, Claim]:
@@ -130,9 +131,8 @@ def shipped_matrix() -> Matrix:
 def _with_defaults(matrix: Matrix, base: Matrix) -> Matrix:
     engine = matrix.matrix.engine or tuple(matrix.engines) or base.profiles["quick"].engine
     pins = matrix.venv.model_dump(exclude_unset=True)
-    claims = dict(_own_claims(matrix, base))
-    kept = {name: claim for name, claim in claims.items() if claim}
-    dropped = claims.keys() - kept.keys()
+    kept = claims_of(matrix)
+    dropped = matrix.claims.keys() - kept.keys()
     filled = {
         "engines": _added("engines", matrix.engines, base.engines),
         "venvs": _added("venvs", matrix.venvs, base.venvs),
@@ -153,16 +153,6 @@ def _added(key: str, own: Mapping[str, _T], base: Mapping[str, _T]) -> dict[str,
             raise _Mistake((key, name), message)
     replaced = set(map(fold, own))
     return {name: each for name, each in base.items() if fold(name) not in replaced} | dict(own)
-
-
-def _own_claims(matrix: Matrix, base: Matrix) -> Iterator[tuple[str, Claim | None]]:
-    """One that replaces or drops a shipped claim takes that claim's spelling."""
-    spellings = {fold(name): name for name in base.claims}
-    for name, claim in matrix.claims.items():
-        if claim is None and fold(name) not in spellings:
-            message = f"no shipped claim {name!r} is there to drop. {suggest(name, base.claims)}"
-            raise _Mistake(("claims", name), message)
-        yield spellings.get(fold(name), name), claim
 
 
 def _with_names_resolved(matrix: Matrix) -> Matrix:

@@ -106,7 +106,7 @@ class Files:
             return TraceFile(shown, lambda: kept)
         # Now, so that a refusal does not wait for the parsing. `read` will name any damage.
         with contextlib.suppress(*_UNREADABLE), self._openers[path]() as file:
-            for cost in trace_file.costs(file):
+            for cost, _ in trace_file.blocks(file):
                 self.spend("bytes of traces", cost)
 
         def read() -> Trace:

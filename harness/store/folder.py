@@ -28,20 +28,10 @@ from harness.store.redact import Secrets, redact, redact_all, redact_events
 
 _Record = TypeVar("_Record", bound=Record)
 _LOG_BYTES = 2**20
-_STEP_LOCK = ".step.lock"
+_LOCK, _STEP_LOCK = ".lock", ".step.lock"
 _NEXT_ROUND = ".next-round.json"
 _STEP_ENDS_S = 60
-_REPORT_FILES = [
-    f"report/{name}"
-    for name in (
-        "summary.json",
-        "summary.md",
-        "summary.html",
-        "comment.md",
-        "reps.csv",
-        "junit.xml",
-    )
-]
+_REPORTS = ("summary.json", "summary.md", "summary.html", "comment.md", "reps.csv", "junit.xml")
 _OTHERS_WORDS = {"fault", "reason", "unavailable", "metrics", "seen"}
 """The keys of a record whose texts may quote a node or an engine."""
 
@@ -55,29 +45,21 @@ class RunFolder:
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """Refuses a folder in which a run would replace a file of the user's."""
-        if self.path.is_file():
-            raise BadInput(f"{self.path} is a file. Give --out a folder.")
-        disk.require_ours(self.path / name for name in (".lock", _STEP_LOCK, *_REPORT_FILES))
+        report = self.path / "report"
+        for folder in filter(Path.is_file, (self.path, report)):
+            raise BadInput(f"{folder} is a file, where a run needs a folder. Give another --out.")
+        disk.require_ours([self.path / _LOCK, self.path / _STEP_LOCK])
         disk.require_ours([self.path / records.RUN_FILE], maybe_damaged=any(self._plans()))
-        lock = filelock.FileLock(self.path / ".lock", blocking=False)
-        self._acquire(lock)
-        try:
+        disk.require_ours(report / name for name in _REPORTS)
+        with self._holding(_LOCK, wait_s=0):
             if (self.path / _STEP_LOCK).exists():
                 with self.stepping():  # A step outlives a killed nox by a moment.
                     pass
             yield
-        finally:
-            lock.release()
 
-    @contextlib.contextmanager
-    def stepping(self) -> Iterator[None]:
+    def stepping(self) -> contextlib.AbstractContextManager[object]:
         """Held by the process that writes on behalf of the nox which has locked the folder."""
-        lock = filelock.FileLock(self.path / _STEP_LOCK, timeout=_STEP_ENDS_S)
-        self._acquire(lock)
-        try:
-            yield
-        finally:
-            lock.release()
+        return self._holding(_STEP_LOCK, wait_s=_STEP_ENDS_S)
 
     def declare(
         self,
@@ -240,11 +222,11 @@ class RunFolder:
         if run := self._run_record():
             self._write(self.path / records.RUN_FILE, run.model_copy(update={"phases": phases}))
 
-    def _acquire(self, lock: filelock.BaseFileLock) -> None:
+    def _holding(self, name: str, wait_s: float) -> contextlib.AbstractContextManager[object]:
         with disk.writing_to(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
             try:
-                lock.acquire()
+                return filelock.FileLock(self.path / name).acquire(wait_s)
             except filelock.Timeout:
                 raise BadInput(
                     f"another run is writing to {self.path}. Wait for it, or choose another --out."

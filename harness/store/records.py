@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, NoReturn, TypeVar
@@ -25,7 +26,7 @@ TRACE_FILE = "trace.jsonl.gz"
 
 _Model = TypeVar("_Model", bound=BaseModel)
 _LARGEST = 1e15
-_NAME_CHARACTERS = 100
+_NAME = re.compile(r"[^/\\]{1,100}")
 _OLDER_FAULTS = {
     "the engine did not answer": FaultKind.ENGINE_SILENT,
     "the connection to the engine was lost": FaultKind.ENGINE_GONE,
@@ -154,16 +155,10 @@ def as_stored_anywhere(trial: Trial, secrets: Secrets | str | None) -> Trial:
 
 def why_not_storable(trial: Trial, key: Secrets) -> str | None:
     """What would keep a planned trial from being read back as itself, with the fix."""
-    if trial.m is not None and not (isinstance(trial.m, int) and 1 <= trial.m <= limits.M):
-        return f"its M must be from 1 to {limits.M}"
-    for name in (name for name in _names(trial) if name is not None):
-        if not (isinstance(name, str) and _is_name(name)) or set(name) & set("/\\"):
-            return (
-                f"{name!r:.60} can't be part of a folder's name. Use 1 to {_NAME_CHARACTERS} "
-                "characters, and no slash"
-            )
-        if redact(name, distinct(key)) != name:
-            return "a name in it looks like a token, or holds ROCKETRIDE_APIKEY. Change one of them"
+    if why := _why_impossible(trial):
+        return why
+    if any(redact(name, distinct(key)) != name for name in _names(trial)):
+        return "a name in it looks like a token, or holds ROCKETRIDE_APIKEY. Change one of them"
     for name, value in trial.params.items():
         is_number = isinstance(value, int | float) and abs(value) <= _LARGEST
         if not (isinstance(name, str) and (is_number or isinstance(value, str | Path))):
@@ -177,19 +172,25 @@ def unexpected(path: str, problem: str) -> Fault:
 
 def require_possible(trial: Trial, path: str) -> None:
     """No matrix gives any other trial, and a report repeats its names for every rep."""
-    if trial.m is not None and not 1 <= trial.m <= limits.M:
-        raise unexpected(path, f"M is not from 1 to {limits.M}")
+    if why := _why_impossible(trial):
+        raise unexpected(path, why)
+
+
+def _why_impossible(trial: Trial) -> str | None:
+    if trial.m is not None and not (isinstance(trial.m, int) and 1 <= trial.m <= limits.M):
+        return f"its M must be from 1 to {limits.M}"
     for name in _names(trial):
-        if name is not None and not _is_name(name):
-            raise unexpected(path, f"{name[:40]!r} is not a name")
+        if not (isinstance(name, str) and _NAME.fullmatch(name) and name.isprintable()):
+            return (
+                f"{name!r:.60} can't be part of a folder's name. Use 1 to 100 characters, and no "
+                "slash"
+            )
+    return None
 
 
-def _names(trial: Trial) -> tuple[str | None, ...]:
-    return trial.bench, trial.variant, trial.engine, trial.conn, trial.case, trial.venv
-
-
-def _is_name(name: str) -> bool:
-    return 0 < len(name) <= _NAME_CHARACTERS and name.isprintable()
+def _names(trial: Trial) -> list[str]:
+    names = trial.bench, trial.variant, trial.engine, trial.conn, trial.case, trial.venv
+    return [name for name in names if name is not None]
 
 
 def _too_large(key: str, value: object) -> Iterator[str]:

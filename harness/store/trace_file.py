@@ -25,11 +25,12 @@ def read(file: IO[bytes], path: str, count: Callable[[int], None] = lambda _: No
     """`count` is told the cost of each block before it is parsed."""
     trace, number = Trace(), 1
     try:
-        for cost, lines in _bounded(file):
+        for cost, lines in blocks(file):
             count(cost)
             for line in lines:
                 if line and not line.isspace():
-                    trace.add(_event(line))
+                    record = _record(line)
+                    trace.add(record["msg"], record.get("recv_ns"))
                 if trace.size > limits.TRACE_RECORDS:
                     raise ValueError(f"it is past the limit of {limits.TRACE_RECORDS} records")
                 number += 1
@@ -38,12 +39,8 @@ def read(file: IO[bytes], path: str, count: Callable[[int], None] = lambda _: No
     return trace
 
 
-def costs(file: IO[bytes]) -> Iterator[int]:
-    """What each block counts against a limit on bytes. It parses nothing, so it is quick."""
-    return (cost for cost, _ in _bounded(file))
-
-
-def _bounded(file: IO[bytes]) -> Iterator[tuple[int, list[str]]]:
+def blocks(file: IO[bytes]) -> Iterator[tuple[int, list[str]]]:
+    """Each block's cost against the limits on bytes, and its lines. None is parsed yet."""
     total = 0
     for size, lines in _lines(file):
         cost = max(size, _LEAST_COST * (1 + len(lines)))
@@ -52,14 +49,14 @@ def _bounded(file: IO[bytes]) -> Iterator[tuple[int, list[str]]]:
         yield cost, lines
 
 
-def _event(line: str) -> Any:
+def _record(line: str) -> dict[str, Any]:
     try:
         record = from_json(line, cache_strings="keys")  # Few values recur.
     except ValueError as error:
         raise ValueError("it is not valid JSON") from error
     if not isinstance(record, dict) or "msg" not in record:
         raise ValueError("it is not an event")
-    return record["msg"]
+    return record
 
 
 def _lines(file: Any) -> Iterator[tuple[int, list[str]]]:

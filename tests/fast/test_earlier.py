@@ -89,7 +89,7 @@ CELL, LARGER = concurrent_processing()["rocketride"]
         ({"rocketride": []}, "no result of RocketRide's"),
         ({"rocketride": [CELL, {**CELL, "node_errors": 3}]}, "one experiment twice"),
         ({"rocketride": [{**CELL, "M": None}]}, "of the wrong kind"),
-        ({"rocketride": [{**CELL, "M": 0}]}, "M is not from 1"),
+        ({"rocketride": [{**CELL, "M": 0}]}, "M must be from 1"),
         ({"rocketride": [{**CELL, "wall_s": -1}, LARGER]}, "wall_s is out of range"),
         ({"rocketride": [{**CELL, "wall_s": "0,5"}, LARGER]}, "wall_s is not a time"),
     ],
