@@ -1,39 +1,33 @@
 """Unpack a zip or tar.gz such that nothing lands, or points, outside its folder.
 
-`zipfile` drops modes and links and fixes bad names in silence, and `tarfile` has no safe filter
-before Python 3.11.4. So both only read here, and one set of rules does the writing.
+The libraries write the files. We add what they lack: one rule for names on every OS, a zip's modes,
+and symbolic links that are made last, so that nothing is ever written through one.
 """
 
-import contextlib
-import functools
 import gzip
 import os
 import posixpath
-import shutil
 import stat
-import tarfile
+import sys
 import zipfile
 import zlib
-from collections.abc import Callable, Generator
-from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
-from typing import IO, Literal
 
 from provision import host
 
-_Kind = Literal["file", "folder", "symlink", "hardlink", "special"]
+if sys.version_info >= (3, 11, 4):
+    import tarfile
+else:  # Debian 12's Python lacks `data_filter`.
+    from backports import tarfile  # type: ignore[import-not-found, no-redef, unused-ignore]
 
-_TAR_KINDS: dict[bytes, _Kind] = {
-    tarfile.DIRTYPE: "folder",
-    tarfile.SYMTYPE: "symlink",
-    tarfile.LNKTYPE: "hardlink",
-}
-_CHUNK = 1 << 20
-_ENCRYPTED = 0x1
+_Links = dict[Path, str]
+"""Each symbolic link's target."""
+
 _FINDER_FILES = ("__MACOSX", ".DS_Store", "._")
 DAMAGE = (
     EOFError,
-    NotImplementedError,  # A zip's unknown compression.
+    KeyError,  # A hard link to no member.
+    RuntimeError,  # A zip's password, or its unknown compression.
     ValueError,  # A name that can't be decoded, or that holds a NUL.
     gzip.BadGzipFile,
     tarfile.TarError,
@@ -46,15 +40,6 @@ class BadArchive(Exception):
     """The text completes a sentence that begins with the archive's name."""
 
 
-@dataclass(frozen=True)
-class _Member:
-    name: str
-    kind: _Kind
-    mode: int
-    target: str
-    open: Callable[[], IO[bytes] | None]
-
-
 def extract(archive: Path, folder: Path) -> None:
     """Create `folder` from `archive`, leaving out a single folder that wraps everything.
 
@@ -63,11 +48,14 @@ def extract(archive: Path, folder: Path) -> None:
     raw = folder.with_name("raw")
     raw.mkdir(parents=True)
     try:
-        links = _write_all_but_symlinks(archive, raw)
+        links = _unzip(archive, raw) if _is_zip(archive) else _untar(archive, raw)
+        for path in links:
+            path.parent.mkdir(parents=True, exist_ok=True)
         top = _top(raw, links)
         host.replace(top, folder)
-        # Links come last, so that nothing is ever written through one.
         _write_symlinks({path.relative_to(top): link for path, link in links.items()}, folder)
+    except tarfile.FilterError as error:
+        raise BadArchive(f"is refused: {error}") from error
     except DAMAGE as error:
         raise BadArchive(f"is damaged or incomplete ({error})") from error
     except (FileExistsError, IsADirectoryError, NotADirectoryError) as error:
@@ -76,49 +64,58 @@ def extract(archive: Path, folder: Path) -> None:
         host.remove(raw)
 
 
-def _write_all_but_symlinks(archive: Path, folder: Path) -> dict[Path, _Member]:
+def _is_zip(archive: Path) -> bool:
+    with archive.open("rb") as file:
+        magic = file.read(2)
+    if magic not in (b"PK", b"\x1f\x8b"):
+        raise BadArchive("is neither a zip nor a tar.gz")
+    return magic == b"PK"
+
+
+def _unzip(archive: Path, folder: Path) -> _Links:
     links = {}
-    with contextlib.closing(_members(archive)) as members:
-        for member in members:
-            path = member_path(member.name, folder)
-            (path if member.kind == "folder" else path.parent).mkdir(parents=True, exist_ok=True)
-            if member.kind == "special":
-                raise BadArchive(f"holds {member.name!r}, which is a device or a pipe")
-            if member.kind == "symlink":
-                links[path] = member
-            elif member.kind != "folder":
-                _write_file(member, path, folder)
+    with zipfile.ZipFile(archive) as packed:
+        for info in packed.infolist():
+            path = member_path(info.filename, folder)
+            mode = info.external_attr >> 16  # Zero in a zip that was made on Windows.
+            if stat.S_ISLNK(mode):
+                links[path] = packed.read(info).decode("utf-8")
+                continue
+            info.filename = info.filename.replace("\\", "/")
+            packed.extract(info, folder)
+            if mode and not info.is_dir():
+                # No set-id bits; and the owner can always write, or Windows could not delete it.
+                path.chmod(mode & 0o777 | 0o600)
     return links
 
 
-def _write_file(member: _Member, path: Path, folder: Path) -> None:
-    if member.kind == "hardlink":
-        original = member_path(member.target, folder)
-        if not original.is_file():
-            raise BadArchive(f"links {member.name!r} to a file that it does not hold")
-        if original != path:
-            shutil.copy(original, path)
-        return
-    content = member.open()
-    assert content is not None
-    with content, path.open("wb") as file:
-        shutil.copyfileobj(content, file, _CHUNK)
-    if member.mode:
-        # No set-id bits; and the owner can always write, or Windows could not delete the file.
-        path.chmod(member.mode & 0o777 | 0o600)
+def _untar(archive: Path, folder: Path) -> _Links:
+    links = {}
+
+    def unless_symlink(info: tarfile.TarInfo, destination: str) -> tarfile.TarInfo | None:
+        path = member_path(info.name, folder)
+        if info.issym():
+            links[path] = info.linkname
+            return None
+        return tarfile.data_filter(info.replace(name=info.name.replace("\\", "/")), destination)
+
+    with gzip.open(archive) as stream, tarfile.TarFile(fileobj=stream, encoding="utf-8") as packed:
+        packed.extractall(folder, filter=unless_symlink)
+        stream.seek(0, os.SEEK_END)  # tarfile stops early, and gzip's checksum is at the very end.
+    return links
 
 
-def _write_symlinks(links: dict[Path, _Member], folder: Path) -> None:
-    for path, link in links.items():
-        target = link.target.replace("\\", "/")
+def _write_symlinks(links: _Links, folder: Path) -> None:
+    for path, written in links.items():
+        target = written.replace("\\", "/")
         leads_to = posixpath.normpath(posixpath.join(path.parent.as_posix(), target))
         if PureWindowsPath(target).anchor or leads_to.partition("/")[0] == "..":
-            raise _escape(link.name)
+            raise _escape(path.as_posix())
         (folder / path).symlink_to(Path(target), target_is_directory=(folder / leads_to).is_dir())
     # Each link may look harmless, and a chain of them still lead out.
-    for path, link in links.items():
+    for path in links:
         if not Path(os.path.realpath(folder / path)).is_relative_to(folder.resolve()):
-            raise _escape(link.name)
+            raise _escape(path.as_posix())
 
 
 def member_path(name: str, folder: Path) -> Path:
@@ -136,42 +133,8 @@ def _escape(name: str) -> BadArchive:
     return BadArchive(f"is refused: its member {name!r} points outside the folder")
 
 
-def _top(raw: Path, links: dict[Path, _Member]) -> Path:
+def _top(raw: Path, links: _Links) -> Path:
     entries = [entry for entry in raw.iterdir() if not entry.name.startswith(_FINDER_FILES)]
     if len(entries) == 1 and entries[0].is_dir() and all(entries[0] in p.parents for p in links):
         return entries[0]
     return raw
-
-
-def _members(archive: Path) -> Generator[_Member, None, None]:
-    with archive.open("rb") as file:
-        magic = file.read(2)
-    if magic == b"PK":
-        return _zip_members(archive)
-    if magic == b"\x1f\x8b":
-        return _tar_members(archive)
-    raise BadArchive("is neither a zip nor a tar.gz")
-
-
-def _zip_members(archive: Path) -> Generator[_Member, None, None]:
-    with zipfile.ZipFile(archive) as packed:
-        for info in packed.infolist():
-            if info.flag_bits & _ENCRYPTED:
-                raise BadArchive("is protected by a password")
-            mode = info.external_attr >> 16  # Zero in a zip that was made on Windows.
-            kind: _Kind = "folder" if info.filename.endswith(("/", "\\")) else "file"
-            target = ""
-            if stat.S_ISLNK(mode):
-                kind, target = "symlink", packed.read(info).decode("utf-8")
-            yield _Member(info.filename, kind, mode, target, functools.partial(packed.open, info))
-
-
-def _tar_members(archive: Path) -> Generator[_Member, None, None]:
-    with gzip.open(archive) as stream, tarfile.TarFile(fileobj=stream, encoding="utf-8") as packed:
-        for info in packed:
-            kind = "file" if info.isreg() else _TAR_KINDS.get(info.type, "special")
-            content = functools.partial(packed.extractfile, info)
-            yield _Member(info.name, kind, info.mode, info.linkname, content)
-        # tarfile stops early, and gzip checks its checksum only at the very end.
-        while stream.read(_CHUNK):
-            pass
