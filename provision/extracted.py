@@ -17,26 +17,13 @@ from rich.console import Console
 
 from harness import limits
 from harness.model.provenance import Source
-from provision import archive, cache, host, identity, releases
+from provision import archive, cache, host, identity, releases, trimming
 from provision.engine import Bundle, EngineSpec
 from provision.errors import Unavailable
 
 FOLDER = "engines"
 _BUNDLE = "engine"
 _ORIGIN = "origin.json"
-_SET_ASIDE = ".set-aside"
-_REQUIREMENTS = ("requirement*.txt", "ai/**/requirement*.txt", "nodes/**/requirement*.txt")
-_NEEDED_BY_BENCHES = (
-    "ai",
-    "ai/account",
-    "ai/account/oss",
-    "ai/common",
-    "ai/common/image",  # For the `response` node, which ends an audit's pipeline.
-    "ai/modules/task",
-    "ai/web",
-    "nodes",
-    "nodes/webhook",
-)
 
 
 def bundle(spec: EngineSpec, console: Console) -> Bundle:
@@ -86,7 +73,7 @@ def _install(spec: EngineSpec, packed: Path | None, home: Path, console: Console
         digest = identity.of_bundle(executable.parent, "release", releases.pin(spec), fix).sha256
         if not executable.stat().st_mode & 0o100:
             executable.chmod(0o755)  # A zip that was made on Windows has no modes.
-        set_aside = _set_aside_requirements(staging / _BUNDLE) if spec.trim else []
+        set_aside = trimming.trim(staging / _BUNDLE) if spec.trim else []
         origin = json.dumps({"from": name, "sha256": digest, "set_aside": set_aside}, indent=2)
         (staging / _ORIGIN).write_text(origin, encoding="utf-8")
 
@@ -137,15 +124,6 @@ def _download(spec: EngineSpec, target: Path, console: Console, etag: str = "") 
         etag=etag,
     )
     return download.download(source, target, console)
-
-
-def _set_aside_requirements(folder: Path) -> list[str]:
-    """The engine resolves all these files together, and one bad line in any of them stops it."""
-    found = (path.relative_to(folder) for pattern in _REQUIREMENTS for path in folder.glob(pattern))
-    names = sorted(p.as_posix() for p in found if p.parent.as_posix() not in _NEEDED_BY_BENCHES)
-    for name in names:
-        host.replace(folder / name, folder / f"{name}{_SET_ASIDE}")
-    return names
 
 
 def _cached(spec: EngineSpec, home: Path) -> Bundle:

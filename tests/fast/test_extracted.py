@@ -2,7 +2,7 @@ import errno
 import hashlib
 import io
 import os
-import shutil
+import tarfile
 from dataclasses import replace
 
 import pytest
@@ -19,7 +19,6 @@ pytestmark = pytest.mark.wine
 PROGRAM = b"a stand-in for the engine"
 DIGEST = hashlib.sha256(PROGRAM).hexdigest()
 KEPT = ["ai/account/oss/requirements.txt", "lib/x/requirements.txt", "nodes/requirements.txt"]
-KEPT += ["ai/common/image/requirements.txt"]
 UNNEEDED = ["ai/common/torch/requirements_gpu.txt", "nodes/ocr/requirements.txt"]
 
 
@@ -122,7 +121,7 @@ def test_a_full_disk_caches_nothing(spec, monkeypatch):
     def no_space(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(shutil, "copyfileobj", no_space)
+    monkeypatch.setattr(tarfile, "copyfileobj", no_space)
     with pytest.raises(Unavailable, match="is full"):
         obtain(spec)
     assert cached() == []
