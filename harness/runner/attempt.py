@@ -179,12 +179,13 @@ async def _run_variant(job: Job, rig: Rig) -> None:
 @contextlib.contextmanager
 def _engine(job: Job, rig: Rig, port: int | None, log: Path) -> Iterator[None]:
     """A new one each time: it starts in a second, and ending it ends its pipes at once."""
-    engine, node = rig.engine, job.bench.node
+    engine, node, variant = rig.engine, job.bench.node, job.bench.variants[job.trial.variant]
     with contextlib.ExitStack() as stack:
         if engine:
             rig.clock.enter("engine_start")
             rig.own_node = node is not None
-            sampler.choose(rig, timed=job.bench.variants[job.trial.variant].timed)
+            rig.workload = rig.own_node and variant.takes_workload
+            sampler.choose(rig, timed=variant.timed)
             if isinstance(engine.home, Bundle):
                 rig.server = stack.enter_context(_started(engine.home, job, rig, port, log))
             else:

@@ -117,9 +117,9 @@ def _create_prefix(version: str) -> None:
     env = environment.variables(version)
     if environment.prefix().exists():
         shutil.rmtree(environment.prefix())
-    _call(["wine", "wineboot", "--init"], env)
-    _call(["wine", "reg", "add", r"HKCU\Software\Wine", "/v", "Version", "/d", "win10", "/f"], env)
-    _call(["wineserver", "--wait"], env)
+    # One call, since its end kills Wine's server, which must first save the registry.
+    as_windows_10 = r"wine reg add 'HKCU\Software\Wine' /v Version /d win10 /f"
+    _call(["sh", "-c", f"wine wineboot --init && {as_windows_10} && wineserver --wait"], env)
     # Programs in Rust (uv, pydantic-core) import ProcessPrng, which Wine 8 lacks. This DLL holds
     # no code: it forwards that name to RtlGenRandom.
     library = environment.prefix() / "drive_c/windows/system32/bcryptprimitives.dll"

@@ -101,7 +101,7 @@ def headlines(summary: Summary) -> Iterator[Headline]:
     featured = [subject for subject in names.featured(summary) if not subject.setup.reference]
     by_subject = defaultdict(list)
     for pool in pool_timings(featured):
-        if pool.serial and pool.starts and pool.trial.conn != "module":
+        if pool.serial and pool.starts:
             by_subject[pool.subject].append(pool)
     shown = {names.place([each], summary, featured): by_subject[each] for each in by_subject}
     shown = dict(itertools.islice(shown.items(), 3))
