@@ -235,7 +235,7 @@ def test_each_audited_node_is_compared_with_itself(was, now, shifts, code):
 
 
 def test_an_edited_node_is_not_named_as_dropped():
-    found = compared(nodes(a=GOOD, b=GOOD), nodes(a=(GOOD, "2")))
+    found = compared(nodes(a=GOOD, b=GOOD), nodes(a=(GOOD, "2"), c=GOOD))
     assert [trial.case for trial in found.only_before] == ["b"]
 
 
@@ -273,3 +273,33 @@ def test_a_workload_that_stops_failing_as_the_naive_one_does_breaks_nothing(node
     naive = claim({"metric": "errors", "at_least": 1}, gates=False, group="support")
     was, now = series(BAD, setup=setup(own_node="1")), series(GOOD, setup=setup(own_node=node))
     assert only(compared([was], [now], naive=naive).changes).shift is shift
+
+
+@pytest.mark.parametrize("fields", [{"gates": False}, {"group": "support"}])
+def test_a_changed_workload_can_break_any_other_claim(fields):
+    was, now = series(GOOD, setup=setup(own_node="1")), series(BAD, setup=setup(own_node="2"))
+    assert only(compared([was], [now], works=claim(**fields)).changes).shift is Shift.BROKE
+
+
+def test_a_changed_workload_is_under_test_beside_a_timing_too():
+    was, now = ([series(GOOD | FAST, setup=setup(own_node=node))] for node in "12")
+    assert compared(was, now, works=claim(NO_ERRORS, QUICK)).exit_code == Exit.OK
+
+
+def test_evidence_that_arrives_fixes_nothing():
+    assert only(compared([series({})], [series(GOOD)]).changes).shift is Shift.OTHER
+
+
+def test_one_engines_verdicts_do_not_stand_in_for_anothers():
+    ran = [*engines("x"), *engines("y", None)]
+    gap = only(compared(ran, ran).gaps)
+    assert (gap.kind, gap.comparison.after.subject.engine) == (GapKind.ENGINE_NOT_COMPARED, "y")
+
+
+def test_each_os_is_paired_with_its_own_baseline():
+    def rulings(linux, macos):
+        runs = judged_run(series(linux)), judged_run(series(macos), os="macos")
+        return rule_on(runs, {"works": claim()})
+
+    change = only(against_baseline(rulings(BAD, GOOD), rulings(BAD, BAD), ()).changes)
+    assert (change.after.run.platform, change.shift) == ("macos", Shift.BROKE)

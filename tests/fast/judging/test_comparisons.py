@@ -462,3 +462,7 @@ def test_a_node_that_fails_everywhere_hides_none_that_fails_on_one_os():
     assert (row.state, [pair.comparison.case for pair in row.deciding]) == (DIVERGE, ["y"])
     assert row_of(audited(BAD, GOOD), audited(BAD, GOOD)).state == AGREE
     assert row_of(audited(GOOD, GOOD), audited(GOOD, GOOD, content="2")).state == UNLIKE
+
+
+def test_no_axis_is_the_cause_while_two_alike_subjects_diverge():
+    assert row_of(side(), side(BAD), side(BAD, sdk="2")).about == []

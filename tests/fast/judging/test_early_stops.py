@@ -207,7 +207,12 @@ def test_a_look_takes_the_first_rounds_of_every_folder():
         (toy(), SETUP, [NO_ERRORS | {"where": {"dispatch": "shipped"}}], 5),
         (toy("control"), SETUP, [NO_ERRORS, FASTER], 1),
         (toy(), SETUP, [FASTER | {"where": {"recorded_by": "earlier"}}], 1),
-        (toy(), SETUP, [FASTER | {"where": {"recorded_by": "rrmatrix"}}], 4),
+        (
+            toy(),
+            SETUP,
+            [FASTER | {"where": {"recorded_by": by}} for by in ("earlier", "rrmatrix")],
+            4,
+        ),
         (toy(), PINNED, [NO_ERRORS], 1),
         (toy(), PINNED, [QUICK, NO_ERRORS, FASTER], 5),
         (toy(), SETUP, [FASTER], 4),

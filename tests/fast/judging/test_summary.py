@@ -7,6 +7,7 @@ import pytest
 from harness.errors import Exit, FaultKind
 from harness.judge import faults, finding
 from harness.judge.finding import Finding, Kind
+from harness.judge.reps import Label
 from harness.judge.summary import JudgingRules, summarise
 from harness.model.provenance import Provenance, Setup
 from harness.model.run import Notice, Stop
@@ -371,3 +372,20 @@ def test_a_baseline_that_is_a_copy_is_named():
     ran = ours(series(GOOD, each={"fingerprint": 1, "seconds": 1}))
     assert finding.COPIES in [each.kind for each in summary_of(ran, baseline=[ran]).findings]
     assert finding.COPIES not in [each.kind for each in summary_of(ran).findings]
+
+
+def test_the_tally_counts_the_published_results_and_not_their_fixes():
+    fix = claim(group="published", fix_for="toy")
+    shipped = SHIPPED | {"fix": fix, "support": claim(group="support")}
+    assert summary_of(ours(series(GOOD)), shipped=shipped).published_results == ["toy"]
+
+
+def test_one_trial_with_a_users_node_makes_it_no_published_result():
+    theirs = series(GOOD, trial=toy(conn="module"), setup=setup(own_node="theirs"))
+    summary = summary_of(ours(series(GOOD), theirs))
+    assert not summary.is_published(summary.rulings[0])
+
+
+def test_an_engine_without_its_sampler_is_labelled():
+    (subject,) = judged_run(series(GOOD, setup=setup(sampler="off"))).subjects
+    assert (subject.labels, subject.is_as_shipped) == ([Label.SAMPLER_OFF], False)

@@ -193,3 +193,8 @@ def test_a_change_says_what_else_changed():
     (_, old, new), *others = map(dataclasses.astuple, change.also)
     assert others == [("the SDK", "1", "2"), ("LangChain", None, "2"), ("Python", "3", None)]
     assert (len(old), len(new), old == new) == (6, 6, False)
+
+
+def test_an_edited_node_is_compared_with_its_earlier_self():
+    (track,) = followed(*(day(series(GOOD, setup=setup(own_node=node))) for node in "12"))
+    assert (track.compared, track.not_comparable) == (1, 0)

@@ -360,4 +360,5 @@ def test_speed_is_judged_as_shipped_and_correctness_either_way():
     expect(ruled(claim({"metric": "wall_s", "at_most": 2}), busy), UNSURE, Obstacle.SAMPLER_OFF)
     expect(ruling := ruled(claim(), busy), YES)
     assert ruling.sampler_off
+    assert ruled(claim(), busy, series(GOOD, trial=toy(m=2))).sampler_off
     assert not ruled(claim(), series(GOOD)).sampler_off
