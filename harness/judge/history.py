@@ -267,6 +267,8 @@ def _facts(subject: Subject) -> Iterator[tuple[str, object]]:
     for setup in dict.fromkeys(rep.series.setup for rep in subject.reps):
         yield from {"the SDK": setup.sdk, "LangChain": setup.langchain}.items()
         yield from {"Python": setup.python, "the node": setup.own_node or setup.node_hash}.items()
+        yield "the engine's Python files", setup.engine_code
+        yield from {"the plug-in": setup.plugin, "the bench's inputs": setup.inputs}.items()
     records = [rep.attempt.provenance for rep in subject.reps if rep.attempt]
     engine_records = [rep.attempt.provenance for rep in subject.engine_reps if rep.attempt]
     for host in dict.fromkeys(record.host for record in engine_records or records):
