@@ -103,13 +103,15 @@ def audit(
     sample: StrPath | Sequence[StrPath] = (),
     config: Mapping[str, Any] | None = None,
     remembers: bool = False,
+    appends: bool = False,
+    show_text: bool = False,
     out: StrPath | None = None,
     quiet: bool = False,
     **selectors: Unpack[Selection],
 ) -> Summary:
     """Test whether nodes survive the engine's threads. It runs their code with your rights."""
     written = None if config is None else json.dumps(config)
-    asked = Audit(_paths(nodes) + _paths(more), _paths(sample), written, remembers)
+    asked = Audit(_paths(nodes) + _paths(more), _paths(sample), written, remembers, appends, show_text)
     return _run(dataclasses.replace(_selectors(selectors), audit=asked), out, quiet=quiet)
 
 

@@ -14,6 +14,11 @@ _FILTERS = {
     "bench": "a bench's name",
     "cell": "a cell's id, as `rrmatrix plan` lists it",
 }
+_AUDIT_SWITCHES = {
+    "remembers": "the node remembers on purpose: waive node-keeps-documents-apart",
+    "appends": "the node adds to its input on purpose: waive node-sends-once",
+    "show_text": "store and show the words of --sample files",
+}
 
 
 @dataclass(frozen=True)
@@ -25,12 +30,19 @@ class Audit:
     config: str | None = None
     """JSON."""
     remembers: bool = False
+    appends: bool = False
+    show_text: bool = False
+
+    @classmethod
+    def parsed(cls, options: argparse.Namespace) -> Self:
+        switches = {name: getattr(options, name) for name in _AUDIT_SWITCHES}
+        return cls(tuple(options.nodes), tuple(options.sample or ()), options.config, **switches)
 
     def arguments(self) -> list[str]:
         words = [str(node.absolute() if str(node).startswith("-") else node) for node in self.nodes]
         words += [f"--sample={sample}" for sample in self.samples]
         words += [] if self.config is None else [f"--config={self.config}"]
-        return [*words, "--remembers"] if self.remembers else words
+        return words + [_flag(name) for name in _AUDIT_SWITCHES if getattr(self, name)]
 
 
 @dataclass(frozen=True)
@@ -52,10 +64,7 @@ class Selectors:
         given = ((name, getattr(options, name)) for name in _FILTERS)
         filters = tuple((name, tuple(values)) for name, values in given if values)
         reps, published = getattr(options, "reps", None), getattr(options, "published", None)
-        audit = None
-        if getattr(options, "audits", False):
-            samples = tuple(options.sample or ())
-            audit = Audit(tuple(options.nodes), samples, options.config, options.remembers)
+        audit = Audit.parsed(options) if getattr(options, "audits", False) else None
         stopping = getattr(options, "until_settled", None), getattr(options, "budget", None)
         return cls(options.matrix, options.profile, filters, reps, published, audit, *stopping)
 
@@ -108,8 +117,12 @@ def add_audit_options(parser: argparse.ArgumentParser) -> None:
     help_text = "send this in place of the node's test cases; may be repeated"
     parser.add_argument("--sample", type=Path, action="append", metavar="FILE", help=help_text)
     parser.add_argument("--config", metavar="JSON", help="the node's config, as one JSON object")
-    help_text = "the node remembers on purpose: waive node-keeps-documents-apart"
-    parser.add_argument("--remembers", action="store_true", help=help_text)
+    for name, help_text in _AUDIT_SWITCHES.items():
+        parser.add_argument(_flag(name), action="store_true", help=help_text)
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
 
 
 def add_published_options(parser: argparse.ArgumentParser) -> None:
