@@ -14,22 +14,29 @@ if sys.version_info < (3, 11):  # noqa: UP036
 sys.path.insert(0, str(Path(__file__).resolve().parent))  # `nox` leaves it off.
 
 from harness.sessions import launcher
+from harness.sessions.invocation import invocation
 
-launcher.ensure_nox(as_script=__name__ == "__main__")  # The imports below may not be installed yet.
+is_ready = launcher.ensure_nox(as_script=__name__ == "__main__")  # Nox may not be installed yet.
 
 import nox
 
-from harness.cli.console import use_utf8
-from harness.sessions import arguments, nox_run, venvs
+if is_ready:
+    from harness.cli.console import use_utf8
+    from harness.sessions import arguments, nox_run, venvs
 
-use_utf8()  # `--list` prints this file's path, which a pipe on Windows may not be able to encode.
-venvs.use_pips_index()
-nox.options.default_venv_backend = "uv|virtualenv"
-nox.options.envdir = venvs.own_folder()
+    use_utf8()  # `--list` prints this file's path, which a pipe on Windows may fail to encode.
+    venvs.use_pips_index()
+    nox.options.default_venv_backend = "uv|virtualenv"
+    nox.options.envdir = venvs.own_folder()
+    pythons = {cell: pins.get("python") for cell, pins in arguments.pins_by_cell().items()}
+else:
+    nox_run = venvs = launcher.Restart()  # type: ignore[assignment]
+    nox.options.default_venv_backend = "none"
+    pythons = dict.fromkeys(invocation().named_cells())
+
 nox.options.error_on_missing_interpreters = True  # A skipped cell would look like a pass.
 nox.options.sessions = ["quick"]
-
-CELLS = [nox.param(python, each, id=each) for each, python in arguments.cells_to_declare().items()]
+CELLS = [nox.param(python, cell, id=cell) for cell, python in pythons.items()]
 
 
 @nox.session(python=False)
@@ -40,19 +47,19 @@ def quick(session: nox.Session) -> None:
 
 @nox.session(python=False)
 def windows_matrix(session: nox.Session) -> None:
-    """Run the Windows cells of the full profile, then report. On Linux, add `-- --wine`."""
+    """Run the Windows cells of the standard profile, then report. On Linux, add `-- --wine`."""
     nox_run.queue_cells(session, "windows")
 
 
 @nox.session(python=False)
 def macos_matrix(session: nox.Session) -> None:
-    """Run the macOS cells of the full profile, then report."""
+    """Run the macOS cells of the standard profile, then report."""
     nox_run.queue_cells(session, "macos")
 
 
 @nox.session(python=False)
 def linux_matrix(session: nox.Session) -> None:
-    """Run the Linux cells of the full profile, then report."""
+    """Run the Linux cells of the standard profile, then report."""
     nox_run.queue_cells(session, "linux")
 
 

@@ -31,6 +31,7 @@ class Selection(TypedDict, total=False):
 
     matrix: StrPath
     profile: str
+    workload: StrPath
     reps: int
     until_settled: bool
     budget: str | float | datetime.timedelta
@@ -111,7 +112,9 @@ def audit(
 ) -> Summary:
     """Test whether nodes survive the engine's threads. It runs their code with your rights."""
     written = None if config is None else json.dumps(config)
-    asked = Audit(_paths(nodes) + _paths(more), _paths(sample), written, remembers, appends, show_text)
+    asked = Audit(
+        _paths(nodes) + _paths(more), _paths(sample), written, remembers, appends, show_text
+    )
     return _run(dataclasses.replace(_selectors(selectors), audit=asked), out, quiet=quiet)
 
 
@@ -131,8 +134,7 @@ def _run(selectors: Selectors, out: StrPath | None, *, quiet: bool) -> Summary:
             "rrmatrix.run needs a thread with no event loop, and a notebook has one. Call "
             "`await asyncio.to_thread(rrmatrix.run, ...)`."
         )
-    judged, code = runner.run(selectors, _path(out), console)
-    return dataclasses.replace(_summary(judged), exit_code=code)
+    return _summary(runner.run(selectors, _path(out), console))
 
 
 def report(
@@ -166,6 +168,7 @@ def _selectors(given: Selection) -> Selectors:
         raise BadInput(f"{name!r} is no selector. {suggest(name, Selection.__annotations__)}")
     matrix, profile, reps = (values.pop(name, None) for name in ("matrix", "profile", "reps"))
     settled, budget = values.pop("until_settled", None), values.pop("budget", None)
+    workload = _path(values.pop("workload", None))
     if isinstance(budget, datetime.timedelta):
         budget = budget.total_seconds()
     if budget is not None and not isinstance(budget, str):
@@ -180,6 +183,7 @@ def _selectors(given: Selection) -> Selectors:
         None if reps is None else _checked(int, reps, "reps"),
         until_settled=None if settled is None else _checked(bool, settled, "until_settled"),
         budget=budget,
+        workload=workload,
     )
 
 

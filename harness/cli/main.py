@@ -1,7 +1,6 @@
 """Parse the command line, call one command, and turn expected errors into a message."""
 
 import argparse
-import json
 import os
 import pkgutil
 import re
@@ -43,7 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if options.cwd:
             os.chdir(options.cwd)
-        with imports.uncollected():  # Imported only now, so that --help and `plan` are quick.
+        with imports.gc_paused():  # Imported only now, so that --help and `plan` are quick.
             command = pkgutil.resolve_name(f"harness.cli.{options.handler}")
         return int(command(options))
     except (Error, Unavailable, StartFailed) as error:
@@ -91,7 +90,6 @@ def build_parser() -> argparse.ArgumentParser:
         "path/to/node",
         "path/to/node --engine v3.2.1 --sample letter.txt",
     )
-    audit.set_defaults(audits=True)
     add_audit_options(audit)
     add_run_options(audit)
 
@@ -166,6 +164,11 @@ def build_parser() -> argparse.ArgumentParser:
     )
     comment.add_argument("--commit", type=_commit, metavar="SHA", help="the commit that was run")
     comment.add_argument("--name", help="keep a comment of its own under this name")
+    comment.add_argument(
+        "--on-failure",
+        action="store_true",
+        help="post only if the report has a failure or a change, but always update an earlier one",
+    )
 
     trace = add("reading:trace", "show the thread topology of one trace", "trace.jsonl.gz --json")
     trace.add_argument("file", type=Path, metavar="FILE", help="a trace, gzipped or plain")
@@ -190,19 +193,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("matrix:schema", "print the JSON Schema of a matrix file", "> matrix.schema.json")
     _add_ci_steps(add("ci", "do one step of the GitHub workflows", "plan --profile pr"))
 
-    step = commands.add_parser("step")  # Hidden: only nox calls it.
-    step.set_defaults(handler="running:step")
-    add_run_options(step)
-    step.add_argument("step", help="a cell's id, `round`, `report` or `stop`")
-    step.add_argument("--round", type=int, default=1)
-    step.add_argument("--spent-seconds", type=float, default=0, help="of the budget")
-    add_audit_options(step)
-    step.add_argument("--audits", action="store_true")
-    step.add_argument("--typed", type=json.loads, help="the words of the user's nox command")
-    step.add_argument("--published-run", type=Path)
-    step.add_argument("--published-builds", type=Path)
-    step.add_argument("--nox-pid", type=int, required=True)
-    step.add_argument("--venv-seconds", type=float, required=True)
+    commands.add_parser("step").set_defaults(handler="step:command")  # Hidden: only nox calls it.
     return parser
 
 
@@ -216,7 +207,9 @@ def _add_ci_steps(ci: argparse.ArgumentParser) -> None:
     fetch = add("fetch", "download and extract a job's engine, without starting it")
     fetch.add_argument("engine", metavar="ENGINE", help="its name in the job matrix")
     baseline = add("baseline", "find the default branch's newest run with evidence")
-    baseline.add_argument("workflow", metavar="WORKFLOW", help="its file's name")
+    baseline.add_argument(
+        "workflow", nargs="?", metavar="WORKFLOW", help="its file's name (default: the one running)"
+    )
     add("pull-request", "find the open PR whose head a finished run tested")
     report = add("report", "report on whatever arrived, and write the step summary")
     report.add_argument("arrived", type=Path, metavar="DIR", help="the downloaded runs, if any")
@@ -233,6 +226,9 @@ def _add_ci_steps(ci: argparse.ArgumentParser) -> None:
     history.add_argument("--out", type=Path, required=True, metavar="DIR", help="its folder")
     action = add("action", "do one part of action.yml, which sets INPUTS and OUT")
     action.add_argument("part", choices=["prepare", "fetch", "run", "summarise"])
+    for step in (plan, report):
+        help_text = "select by the action's inputs, as JSON in the variable INPUTS"
+        step.add_argument("--inputs", action="store_true", help=help_text)
     for step in (plan, fetch, report):
         step.add_argument("--profile", required=True, metavar="NAME", help="the run's profile")
         add_matrix_option(step)

@@ -72,23 +72,46 @@ class Setup:
     """The name and hash of the bench's own node, which takes the place of `node_hash`."""
     sampler: Literal["off"] | None = None
     """`off` if the engine was asked to run without its resource sampler."""
+    engine_code: str | None = None
+    """`Build.code`, of a build that the user supplied."""
+    plugin: str | None = None
+    """A digest of the bench's code, if the bench is a plug-in."""
+    inputs: str | None = None
+    """A digest of the trial's `Bench.inputs`. `None` if it has none."""
 
     def updated(self, newer: "Setup") -> "Setup":
         known = {key: value for key, value in vars(newer).items() if value is not None}
+        if newer.build:  # Of a known build, `None` means that it has no such thing.
+            known |= {"sampler": newer.sampler, "engine_code": newer.engine_code}
         return dataclasses.replace(self, **known)
 
     def shared_with(
-        self, other: "Setup", *, same_engine: bool, same_bench: bool, same_venv: bool
+        self,
+        other: "Setup",
+        *,
+        same_engine: bool,
+        same_bench: bool,
+        same_venv: bool,
+        same_variant: bool = True,
     ) -> "Setup":
         """The part of it that another trial of the run must have too."""
-        dropped = [] if same_engine else ["release", "build", "reference", "dispatch", "sampler"]
-        dropped += [] if same_venv else ["langchain", "python"]
-        dropped += [] if same_venv and same_engine else ["sdk"]  # An engine may name its own.
-        dropped += [] if same_bench else ["own_node", *(["node_hash"] if other.own_node else [])]
+        dropped = ["inputs"]
+        if not same_engine:
+            dropped += ["release", "build", "engine_code", "reference", "dispatch", "sampler"]
+        if not same_venv:
+            dropped += ["langchain", "python"]
+        if not (same_venv and same_engine):  # An engine may name its own.
+            dropped += ["sdk"]
+        if not same_bench:
+            dropped += ["plugin"]
+        # A user's node may take the shipped one's place in only some of a bench's variants.
+        if not (same_bench and (same_variant or (self.own_node and other.own_node))):
+            dropped += ["own_node", *(["node_hash"] if other.own_node else [])]
         return dataclasses.replace(self, **dict.fromkeys(dropped))
 
     def satisfies(self, wanted: "Setup") -> bool:
-        return self.updated(wanted) == self
+        """Whether a rep that was made with this counts for a trial that now has `wanted`."""
+        return self.updated(wanted) == self and self.inputs == wanted.inputs
 
 
 @dataclass(frozen=True)

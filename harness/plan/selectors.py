@@ -58,6 +58,8 @@ class Selectors:
     until_settled: bool | None = None
     budget: str | None = None
     """As it was written. For both, `None` leaves it to the profile."""
+    workload: Path | None = None
+    """In place of the matrix file's."""
 
     @classmethod
     def parsed(cls, options: argparse.Namespace) -> Self:
@@ -66,12 +68,21 @@ class Selectors:
         reps, published = getattr(options, "reps", None), getattr(options, "published", None)
         audit = Audit.parsed(options) if getattr(options, "audits", False) else None
         stopping = getattr(options, "until_settled", None), getattr(options, "budget", None)
-        return cls(options.matrix, options.profile, filters, reps, published, audit, *stopping)
+        return cls(
+            options.matrix,
+            options.profile,
+            filters,
+            reps,
+            published,
+            audit,
+            *stopping,
+            options.workload,
+        )
 
     def arguments(self) -> list[str]:
         """The command line that gives these selectors."""
         single = {"matrix": self.matrix, "profile": self.profile, "reps": self.reps}
-        single["budget"] = self.budget
+        single |= {"budget": self.budget, "workload": self.workload}
         pairs = [(name, value) for name, value in single.items() if value]
         pairs += [(name, value) for name, values in self.filters for value in values]
         words = [word for name, value in pairs for word in (f"--{name}", str(value))]
@@ -91,6 +102,8 @@ def add_selectors(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("selectors", "Filters are exact, and may be repeated.")
     add_matrix_option(group)
     group.add_argument("--profile", metavar="NAME", help="a profile of the matrix file")
+    help_text = "run this node in place of the shipped workload"
+    group.add_argument("--workload", type=Path, metavar="DIR", help=help_text)
     for name, help_text in _FILTERS.items():
         group.add_argument(f"--{name}", action="append", help=help_text)
 
@@ -112,6 +125,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
 
 
 def add_audit_options(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(audits=True)
     help_text = "a node's folder (default: the matrix file's `nodes`)"
     parser.add_argument("nodes", nargs="*", type=Path, metavar="NODE_DIR", help=help_text)
     help_text = "send this in place of the node's test cases; may be repeated"

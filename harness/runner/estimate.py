@@ -180,8 +180,7 @@ class Estimate:
         total = sum(timings.rep_s(trial) * reps for trial, reps in left.items())
         rounds = max([1, *left.values()])
         total += rounds * timings.overhead_s("report")
-        if self._under_nox:  # Each round starts a process for each of its cells, and one to report.
-            total += rounds * timings.overhead_s("startup")
+        if self._under_nox:  # Each round starts a process for each of its cells.
             for trials in self._selection.cells.values():
                 total += timings.overhead_s("startup") * max(left.get(t, 0) for t in trials)
         return total

@@ -1,21 +1,26 @@
-"""Find out what this process is running on and with."""
+"""What a rep depends on, and what this process is running on and with."""
 
 import dataclasses
 import functools
+import hashlib
 import importlib.metadata
 import os
 import platform
 import subprocess
+from collections.abc import Iterable
+from pathlib import Path
 
-from harness import __version__, shipped, text
+from harness import __version__, imports, shipped, text
 from harness.benches.declaration import Bench
 from harness.drive import workload
 from harness.model.provenance import Host, Provenance, Setup
-from harness.model.trial import Cell
+from harness.model.trial import Cell, Trial
 from harness.plan.pins import Pins, unmet
 from harness.plan.selection import Selection
 from provision import host, nodes
 from provision.engine import Engine, EngineSpec
+
+_CACHES = {".git", "__pycache__"}
 
 
 def planned_setup(bench: Bench, spec: EngineSpec | None) -> Setup:
@@ -25,29 +30,65 @@ def planned_setup(bench: Bench, spec: EngineSpec | None) -> Setup:
         setup = Setup(own_node=nodes.hashed_name(bench.node), wine=setup.wine)
     if spec is None or spec.uri:
         return setup
-    dispatch = spec.reference or spec.dispatch or "shipped"
     return dataclasses.replace(
-        setup, release=spec.release, reference=bool(spec.reference), dispatch=dispatch
+        setup,
+        release=spec.release,
+        reference=bool(spec.reference),
+        dispatch=spec.reference or spec.dispatch or "shipped",
+        sampler=spec.sampler,
     )
 
 
-def actual_setup(
-    bench: Bench, spec: EngineSpec | None = None, engine: Engine | None = None
-) -> Setup:
-    versions = installed_versions()
-    setup = planned_setup(bench, spec).updated(
-        Setup(
-            sdk=versions["rocketride"],
-            langchain=versions["langchain-core"],
-            python=versions["python"],
-        )
+def actual_setup(selection: Selection, trial: Trial, engine: Engine | None) -> Setup:
+    """All that a rep depends on, beside its trial. A resume reuses it only while this holds."""
+    bench, versions = selection.bench(trial), installed_versions()
+    inputs = list(bench.inputs(selection.settings[bench.name], trial))
+    setup = dataclasses.replace(
+        planned_setup(bench, selection.engines.get(trial.engine or "")),
+        sdk=versions["rocketride"],
+        langchain=versions["langchain-core"],
+        python=versions["python"],
+        plugin=_plugin_digest(bench, selection.matrix.plugins),
+        inputs=_digest(inputs) if inputs else None,
     )
     if engine is None:
         return setup
-    build, dispatch = engine.build, engine.dispatch or "shipped"
-    return setup.updated(
-        Setup(build=build.identity, reference=build.is_reference, dispatch=dispatch)
+    build = engine.build
+    return dataclasses.replace(
+        setup,
+        build=build.identity,
+        engine_code=build.code,
+        reference=build.is_reference,
+        dispatch=engine.dispatch or "shipped",
     )
+
+
+def _plugin_digest(bench: Bench, plugins: Iterable[Path]) -> str | None:
+    own = (path for path in plugins if imports.from_path(path).BENCH.name == bench.name)
+    return next((_digest(imports.sources(path)) for path in own), None)
+
+
+def _digest(inputs: Iterable[Path | str]) -> str:
+    """Of contents and not of places, so that a run still resumes in another checkout."""
+    parts = [_contents(each) if isinstance(each, Path) else each for each in inputs]
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:12]
+
+
+def _contents(path: Path) -> list[tuple[str, str]]:
+    """The name and hash of a file, or of each file in a folder."""
+    if not path.is_dir():
+        return [(path.name, _file_hash(path))]
+    names = (file.relative_to(path) for file in path.rglob("*") if file.is_file())
+    kept = (name for name in names if _CACHES.isdisjoint(name.parts))
+    return sorted((name.as_posix(), _file_hash(path / name)) for name in kept)
+
+
+def _file_hash(file: Path) -> str:
+    try:
+        content = file.read_bytes()
+    except OSError:
+        return "unreadable"
+    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()  # As Git may check it out.
 
 
 @functools.cache

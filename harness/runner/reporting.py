@@ -6,7 +6,6 @@ The matrix file's schema is slow to build, so it is imported only where a matrix
 from __future__ import annotations
 
 import dataclasses
-import functools
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
@@ -14,15 +13,14 @@ from typing import TYPE_CHECKING
 
 from rich.console import Console
 
-from harness import shipped, text
+from harness import text
 from harness.benches.registry import BENCHES
-from harness.errors import BadInput, Exit
+from harness.errors import BadInput
 from harness.judge import checks
 from harness.judge.summary import JudgingRules, Summary, summarise
-from harness.model.claim import Claim
 from harness.model.trial import Trial
 from harness.plan.selectors import Selectors
-from harness.plan.yaml_file import YamlFile
+from harness.plan.yaml_file import shipped_claims
 from harness.report import terminal
 from harness.report.page import Page, write_report
 from harness.report.parts import Entry
@@ -38,16 +36,10 @@ if TYPE_CHECKING:
 def judging_rules(matrix: Matrix | None) -> JudgingRules:
     """With no matrix, runs are judged by their own claims."""
     if matrix is None:  # No plug-in is loaded: reading a run never imports code that it names.
-        return JudgingRules(BENCHES, _shipped_claims())
+        return JudgingRules(BENCHES, shipped_claims())
     from harness.plan.matrix_file import claims_of
 
-    return JudgingRules(matrix.known_benches, _shipped_claims(), claims_of(matrix))
-
-
-@functools.cache
-def _shipped_claims() -> dict[str, Claim]:
-    written = YamlFile(shipped.MATRIX).data["claims"]
-    return {name: Claim.model_validate(claim) for name, claim in written.items()}
+    return JudgingRules(matrix.known_benches, shipped_claims(), claims_of(matrix))
 
 
 def expected_trials(selection: Selection) -> dict[Trial, int]:
@@ -108,11 +100,11 @@ def report_on_run(
     console: Console,
     published: Path | None = None,
     next_command: str = "",
-) -> tuple[Summary, Exit]:
+) -> Summary:
     """Report on the whole folder. Only the selected work sets the exit code."""
     summary = _judge_own(selection, folder, published)
     publish(summary, folder / "report", console, next_command)
-    return summary, summary.exit_code
+    return summary
 
 
 def report_on_folder(selection: Selection, folder: Path, console: Console) -> None:

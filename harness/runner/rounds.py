@@ -3,10 +3,10 @@
 All of it follows from the run folder. So a resumed run, and each process under nox, decide alike.
 """
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 from harness.judge import checks, settling
-from harness.judge.claims import finished_reps, rule_on
+from harness.judge.claims import finished_reps, left_open, rule_on
 from harness.judge.reps import by_trial, judge_run
 from harness.model.run import Stop
 from harness.model.trial import Cell, Trial
@@ -24,12 +24,14 @@ class Rounds:
         self._selection = selection
         self._folder = folder
         self._claims = claims_of(selection.matrix)
-        self._trials = in_order(selection, trials)
-        self._load()
+        self._trials = sorted(trials, key=_ranks(selection).__getitem__)
+        self.reload()
 
-    def _load(self) -> None:
+    def reload(self) -> None:
+        """Read the folder again, as after another process has added to it."""
         loaded = load_selected(self._folder.path, self._trials)
         self._run = judge_run(loaded, self._selection.matrix.known_benches).only(self._trials)
+        self._planned = {trial: self._folder.expected_reps(trial) for trial in self._trials}
         self._reps = by_trial(self._run.reps)
         self.finished = finished_reps(self._run, self._claims)
         stops = {series.trial: series.stop for series in loaded.series if series.stop}
@@ -41,21 +43,26 @@ class Rounds:
         for trial in self._trials:  # Or deleting its last reps would let it settle without them.
             self._begun[trial] = max(self._begun[trial], self._folder.last_rep_if_lost(trial))
 
+    def numbers(self, fits: Callable[[Trial], bool], after: int = 0) -> Iterator[int]:
+        """Each round that has anything to do, by what the rounds before it have found."""
+        while True:
+            self.review()
+            later = range(after + 1, max(after, *self._planned.values(), 0) + 2)
+            after = next((n for n in later if any(fits(trial) for trial, _ in self.work(n))), 0)
+            if not after:
+                return
+            yield after
+
     def work(self, number: int) -> list[tuple[Trial, int]]:
         """The trials and reps of a round. Those with the fewest reps come first."""
         work = []
         for trial in self._trials:
             rep = min(number, self._begun[trial] + 1)
             is_wanted = rep <= self._begun[trial] or trial not in self._settled
-            lacks = rep <= self._selection.reps and (trial.folder, rep) not in self.finished
+            lacks = rep <= self._planned[trial] and (trial.folder, rep) not in self.finished
             if is_wanted and lacks and not self._folder.unavailable(trial):
                 work.append((trial, rep))
         return sorted(work, key=lambda each: each[1])
-
-    def next_after(self, number: int, fits: Callable[[Trial], bool]) -> int | None:
-        """The next round that has anything to do."""
-        later = range(number + 1, max(number, self._selection.reps) + 2)
-        return next((n for n in later if any(fits(trial) for trial, _ in self.work(n))), None)
 
     def begin(self, trial: Trial, rep: int) -> None:
         """If the run is killed now, no stop may hide that this rep was planned."""
@@ -65,28 +72,46 @@ class Rounds:
 
     def done(self, number: int) -> set[tuple[str, int]]:
         """The reps that are behind a round: those finished, or given up in an earlier one."""
-        last = {trial: min(begun, number - 1) for trial, begun in self._begun.items()}
-        tried = {(trial.folder, rep) for trial in last for rep in range(1, last[trial] + 1)}
-        return {each for each in self.finished | tried if each[1] <= self._selection.reps}
+        return {
+            (trial.folder, rep)
+            for trial, begun in self._begun.items()
+            for rep in range(1, self._planned[trial] + 1)
+            if rep <= min(begun, number - 1) or (trial.folder, rep) in self.finished
+        }
 
     def left(self, number: int) -> dict[Trial, int]:
         """How many more reps each trial is likely to get, from this round on."""
         foreseen, done, left = estimate.foreseen_reps(self._selection), self.done(number), {}
-        for trial in self._trials:
-            begun = min(self._begun[trial], self._selection.reps)
+        for trial, begun in self._begun.items():
             last = begun if trial in self._settled else max(begun + 1, foreseen[trial])
-            reps = range(1, min(last, self._selection.reps) + 1)
+            reps = range(1, min(last, self._planned[trial]) + 1)
             left[trial] = sum((trial.folder, rep) not in done for rep in reps)
-        return left
+        return {trial: n for trial, n in left.items() if not self._folder.unavailable(trial)}
 
-    def review(self, *, last: bool = False, out_of_time: bool = False) -> None:
+    def review(self) -> None:
+        """Decide from the reps so far which trials get more."""
+        if self._selection.sequential:
+            self.stop_settled()
+        elif self._selection.max_reps > self._selection.reps:
+            self._repeat_open()
+
+    def _repeat_open(self) -> None:
+        """Plan one more rep of each trial whose reps have left a verdict open."""
+        self.reload()
+        for trial in left_open(self._run, self._claims):
+            reps = 0
+            while (trial.folder, reps + 1) in self.finished:
+                reps += 1
+            if self._planned[trial] <= reps < self._selection.max_reps:
+                self._planned[trial] = reps + 1
+                self._folder.expect_reps(trial, reps + 1)
+
+    def stop_settled(self, *, last: bool = False, out_of_time: bool = False) -> None:
         """Stop each trial that no verdict needs more of, and reopen any that one does.
 
         A budget with time to spare goes on with them, unless this is the `last` review.
         """
-        if not self._selection.sequential:
-            return
-        self._load()
+        self.reload()
         needs = self._needs()
         going_on: Collection[Trial] = needs
         if not (needs or last or self._selection.until_settled):
@@ -137,14 +162,9 @@ def reps_left(selection: Selection, folder: RunFolder) -> dict[Trial, int]:
     left = {}
     for trial, foreseen in estimate.foreseen_reps(selection).items():
         begun, stop = folder.reps_begun(trial), folder.stop(trial)
-        is_over = begun >= selection.reps or (stop and stop.why == "settled")
+        is_over = begun >= folder.expected_reps(trial) or (stop and stop.why == "settled")
         left[trial] = 0 if is_over else max(1, foreseen - begun)
     return left
-
-
-def in_order(selection: Selection, trials: Iterable[Trial]) -> list[Trial]:
-    ranks = _ranks(selection)
-    return sorted(trials, key=ranks.__getitem__)
 
 
 def cells_in_order(selection: Selection) -> list[Cell]:
@@ -152,19 +172,21 @@ def cells_in_order(selection: Selection) -> list[Cell]:
     return sorted(selection.cells, key=lambda cell: min(ranks[t] for t in selection.cells[cell]))
 
 
-def _ranks(selection: Selection) -> Mapping[Trial, int]:
-    """First what the published claims need of an engine as shipped, then of any, then the rest."""
+def _ranks(selection: Selection) -> Mapping[Trial, tuple[bool, ...]]:
+    """The published claims' trials come first: those as shipped, and of those the gating."""
     published = [
-        claim.where.narrowed(check.where)
+        (claim.where.narrowed(check.where), claim.gates)
         for claim in claims_of(selection.matrix).values()
         for check in claim.checks
         if claim.group == "published" and not check.report
     ]
 
-    def rank(trial: Trial) -> int:
-        if not any(checks.is_about(trial, where) for where in published):
-            return 2
+    def rank(trial: Trial) -> tuple[bool, ...]:
+        gating = [gates for where, gates in published if checks.is_about(trial, where)]
+        if not gating:
+            return (True,)
         spec = selection.engines.get(trial.engine or "")
-        return 1 if spec and (spec.reference or spec.dispatch) else 0
+        is_control = bool(spec and (spec.reference or spec.dispatch or spec.sampler))
+        return False, is_control, not any(gating)
 
     return {trial: rank(trial) for trial in selection.trials}

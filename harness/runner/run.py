@@ -1,6 +1,6 @@
-"""Plan, run, resume, interrupt and report. The command line and nox both call this.
+"""Open a run, go through its rounds, and report. The command line, nox and the API all call this.
 
-Nox has neither the SDK nor the report's libraries, so those are imported where they are used.
+Nox has no SDK, and a cell's process seldom reports, so both are imported where they are used.
 """
 
 from __future__ import annotations
@@ -10,23 +10,24 @@ import dataclasses
 import importlib
 import itertools
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness import imports, shipped, text
-from harness.errors import BadInput, Exit
-from harness.model.clock import Clock, duration
+from harness.errors import BadInput
+from harness.model.clock import Clock, Phase, duration
 from harness.model.section import PIPE_MIB
-from harness.model.trial import Cell
+from harness.model.trial import Cell, Trial
 from harness.plan.matrix_file import claims_of
 from harness.plan.selection import Selection, select
 from harness.plan.selectors import Selectors
 from harness.runner import stopping
 from harness.runner.estimate import Pace
 from harness.runner.provenance import planned_setup, unpinned, why_not_here
-from harness.runner.rounds import Rounds, cells_in_order, reps_left
+from harness.runner.rounds import Rounds, reps_left
 from harness.store.folder import RunFolder
+from harness.store.secrets import without
 from provision import host
 from provision.errors import Unavailable
 
@@ -41,22 +42,9 @@ _EVERY_ROUND_UNTIL = 20
 """Each report reads the whole run, so after this round only every tenth has one."""
 
 
-@dataclasses.dataclass(frozen=True)
-class Step:
-    """What nox asks of one process."""
-
-    name: str
-    """A cell's id, `round` to end a round, `report` or `stop`."""
-    round: int
-    spent_s: float
-    """Since the user's command began."""
-    venv_s: float
-    """Since the step before."""
-
-
 def run(
-    selectors: Selectors, out: Path | None, console: Console, *, startup_s: float = 0
-) -> tuple[Summary, Exit]:
+    selectors: Selectors, out: Path | None, console: Console, *, own_process: bool = False
+) -> Summary:
     """Run the reps that `out` lacks, and report. Any thread may call this.
 
     After Ctrl-C it reports on the finished reps, and then raises `KeyboardInterrupt`.
@@ -64,10 +52,12 @@ def run(
     command = ["rrmatrix", "audit" if selectors.audit else "run"]
     runner = Runner(selectors, out, command, *fetch_published(selectors, console))
     with runner.opened(console.print), runner.reporting_if_stopped(console):
-        runner.run_rounds(console, startup_s)
-        return runner.report(
-            console, real_engine="rrmatrix run --profile published --with-published"
-        )
+        if own_process:
+            runner.pace.started = time.monotonic() - host.process_age_s()
+        schedule, rounds = runner.prepare(runner.selection.cells, console, own_process=own_process)
+        for number in runner.each_round(rounds, console):
+            schedule.run_round(rounds, number)
+        return runner.report(console, "rrmatrix run --profile standard --with-published")
 
 
 def fetch_published(
@@ -118,7 +108,7 @@ class Runner:
             raise BadInput(self._how_to_run_the_rest(selectors.arguments()))
         self.published_run = published_run
         refuse_what_wont_fit(self.selection, host.memory_bytes())
-        self.folder = RunFolder(out or new_folder(), self.selection.variables.key)
+        self.folder = RunFolder(out or new_folder(), self.selection.secrets)
         self.page = self.folder.path / "report" / "summary.html"
         self.command = command
         self._under_nox = under_nox
@@ -145,39 +135,16 @@ class Runner:
                 say(line)
             yield
 
-    def run_rounds(self, console: Console, startup_s: float) -> None:
-        """Every round of every cell, in this process."""
-        self.pace.started -= startup_s
-        schedule, rounds, clock = self._prepare(self.selection.cells, console, startup=startup_s)
-        rounds.review()
-        number = rounds.next_after(0, self.pace.fits)
-        while number:
-            schedule.run_round(rounds, number)
-            clock.enter("report")
-            number = self._end_round(rounds, number, console)
-            clock.enter("store")
-            self.folder.write_phases(clock.totals())
-
-    def run_cells(self, cells: Iterable[Cell], console: Console) -> None:
-        """All their reps, with no report between rounds, for a caller that decides when to stop."""
-        self.selection = dataclasses.replace(self.selection, until_settled=False, budget_s=None)
-        self.pace = Pace(self.selection, under_nox=False)
-        schedule, rounds, _ = self._prepare(cells, console)
-        number: int | None = 0
-        while number := rounds.next_after(number or 0, self.pace.fits):
-            schedule.run_round(rounds, number)
-
-    def _prepare(
-        self, cells: Iterable[Cell], console: Console, **spent: float
-    ) -> tuple[Schedule, Rounds, Clock]:
-        """`spent` is the seconds, by phase, that passed before this call."""
-        before = self.folder.phases()
-        clock = Clock("startup", before, spent)
+    def prepare(
+        self, cells: Iterable[Cell], console: Console, *, own_process: bool = False
+    ) -> tuple[Schedule, Rounds]:
+        """Get this process ready to run the cells. `own_process` is one started for just that."""
+        started = time.monotonic() - (host.process_age_s() if own_process else 0)
         cells = [cell for cell in cells if self._can_run(cell, console)]
         warnings = (line for cell in cells for line in unpinned(self.selection.pins(cell)))
         for line in dict.fromkeys(warnings):
             console.print(line)
-        with imports.uncollected():
+        with imports.gc_paused() if own_process else contextlib.nullcontext():
             from harness.runner.schedule import Schedule
 
             # Now, or the first rep and the first report would seem slower than all the others.
@@ -185,26 +152,46 @@ class Runner:
                 importlib.import_module("rocketride")
             if not self._under_nox:
                 importlib.import_module("harness.runner.reporting")
-        startup_s = clock.totals()["startup"] - before.get("startup", 0)
-        if spent.get("startup"):  # Or else this process was started for something else.
+        startup_s = self.book("startup", started)
+        if own_process:
             self.pace.timings.keep_overhead("startup", startup_s)
-        schedule = Schedule(self.selection, self.folder, console, clock, self.pace)
-        return schedule, schedule.prepare(cells), clock
+        schedule = Schedule(self.selection, self.folder, console, self.pace)
+        return schedule, schedule.prepare(cells)
 
-    def _end_round(self, rounds: Rounds, number: int, console: Console) -> int | None:
-        """Returns the next round, if there is one. The last is followed by the whole report."""
-        rounds.review()
-        following = rounds.next_after(number, self.pace.fits)
-        if following and (number <= _EVERY_ROUND_UNTIL or number % 10 == 0):
-            from harness.runner import reporting
+    def each_round(self, rounds: Rounds, console: Console, after: int = 0) -> Iterator[int]:
+        """The number of each round for the caller to run, with a report between any two."""
+        ended = time.monotonic()
+        for number in rounds.numbers(self.pace.fits, after):
+            if after and (after <= _EVERY_ROUND_UNTIL or after % 10 == 0):
+                self._report_so_far(after, rounds.left(number), console)
+            self.book("report", ended)
+            yield number
+            after, ended = number, time.monotonic()
+        self.book("report", ended)
 
-            left = rounds.left(following)
-            left = {trial: n for trial, n in left.items() if not self.folder.unavailable(trial)}
-            time_left = duration(self.pace.seconds_left(left))
-            console.print(f"\nAfter round {number}, with about {time_left} left:", style="bold")
-            reporting.report_so_far(self.selection, self.folder.path, console, self.published_run)
-            console.print(f"The report so far is in {self.page}.\n")
-        return following
+    def run_cells(self, cells: Iterable[Cell], console: Console) -> None:
+        """All their reps, with no report between rounds, for a caller that decides when to stop."""
+        self.selection = dataclasses.replace(
+            self.selection, most_reps=0, until_settled=False, budget_s=None
+        )
+        self.pace = Pace(self.selection, under_nox=False)
+        schedule, rounds = self.prepare(cells, console)
+        for number in rounds.numbers(self.pace.fits):
+            schedule.run_round(rounds, number)
+
+    def book(self, phase: Phase, since: float) -> float:
+        """Add the time since then to one of the run's phases. Returns the seconds."""
+        seconds = time.monotonic() - since
+        self.folder.write_phases(Clock(phase, self.folder.phases(), {phase: seconds}).totals())
+        return seconds
+
+    def _report_so_far(self, number: int, left: Mapping[Trial, int], console: Console) -> None:
+        from harness.runner import reporting
+
+        time_left = duration(self.pace.seconds_left(left))
+        console.print(f"\nAfter round {number}, with about {time_left} left:", style="bold")
+        reporting.report_so_far(self.selection, self.folder.path, console, self.published_run)
+        console.print(f"The report so far is in {self.page}.\n")
 
     def _can_run(self, cell: Cell, console: Console) -> bool:
         """Nox may have been told to use another Python, or no venv."""
@@ -220,9 +207,8 @@ class Runner:
             nox, where = ["nox", "-f", "CLONE/noxfile.py"], ", from a clone of rrmatrix"
         elif not shipped.ROOT.samefile("."):
             nox += ["-f", str(noxfile)]
-        command = host.quote_command(
-            [*nox, "-s", "audit" if self.audits else "quick", "--", *arguments]
-        )
+        session = "audit" if self.audits else "quick"
+        command = shown_command([*nox, "-s", session, "--", *arguments], self.selection)
         return (
             f"{text.count(len(self._left_out), 'cell')} can't run here: "
             f"{'; '.join(dict.fromkeys(self._left_out.values()))}. Install those versions, or let "
@@ -230,13 +216,8 @@ class Runner:
         )
 
     def report(
-        self,
-        console: Console,
-        spent_s: float = 0,
-        real_engine: str = "",
-        *,
-        interrupted: bool = False,
-    ) -> tuple[Summary, Exit]:
+        self, console: Console, real_engine: str = "", *, interrupted: bool = False
+    ) -> Summary:
         """`real_engine` is the command to suggest if only reference engines ran."""
         started, selection = time.monotonic(), self.selection
         from harness.runner import reporting
@@ -245,15 +226,12 @@ class Runner:
         if selection.sequential:
             out_of_time = selection.budget_s is not None and not interrupted
             rounds = Rounds(selection, self.folder, selection.trials)
-            rounds.review(last=True, out_of_time=out_of_time)
+            rounds.stop_settled(last=True, out_of_time=out_of_time)
         next_command = "" if self.audits else real_engine
-        result = reporting.report_on_run(
+        summary = reporting.report_on_run(
             selection, self.folder.path, console, self.published_run, next_command
         )
-        seconds, phases = time.monotonic() - started, self.folder.phases()
-        phases["report"] = round(phases.get("report", 0) + spent_s + seconds, 3)
-        self.folder.write_phases(phases)
-        self.pace.timings.keep_overhead("report", seconds - import_s)
+        self.pace.timings.keep_overhead("report", self.book("report", started) - import_s)
         console.print(f"\nThe report is in {self.page} and summary.md beside it.")
         engines = (selection.engines[trial.engine] for trial in selection.trials if trial.engine)
         if real_engine and self.audits and all(engine.reference for engine in engines):
@@ -264,7 +242,7 @@ class Runner:
             console.print(self._how_to_run_the_rest(self.arguments), style="yellow")
         if not interrupted:
             self._say_what_the_budget_left(console)
-        return result
+        return summary
 
     def _say_what_the_budget_left(self, console: Console) -> None:
         stops = {trial: self.folder.stop(trial) for trial in self.selection.trials}
@@ -277,45 +255,8 @@ class Runner:
             words += f". Raise --budget: one rep of {longest.title} needs {duration(least_s)}"
         console.print(self.how_to_resume(words), style="bold")
 
-    def step(self, step: Step, console: Console, *, nox_pid: int) -> Exit:
-        """Do one step of a run that nox has opened."""
-        age_s = host.process_age_s()
-        self.pace.started = time.monotonic() - age_s - step.spent_s
-        with self.folder.stepping(), self.reporting_if_stopped(console):
-            stopping.stop_with(nox_pid)
-            if step.name == "stop":  # Nox was stopped while no step was running.
-                raise KeyboardInterrupt
-            if step.name == "report":
-                nox = self.command[: self.command.index("-s")]
-                published = ["-s", f"{host.OS}_matrix", "--", "--profile", "published"]
-                real_engine = host.quote_command([*nox, *published])
-                return self.report(console, age_s + step.venv_s, real_engine)[1]
-            if step.name == "round":
-                self._hand_over_round(step, console, age_s)
-                return Exit.OK
-            cells = [cell for cell in self.selection.cells if cell.id == step.name]
-            schedule, rounds, _ = self._prepare(cells, console, venv=step.venv_s, startup=age_s)
-            schedule.run_round(rounds, step.round)
-            return Exit.OK
-
-    def _hand_over_round(self, step: Step, console: Console, age_s: float) -> None:
-        """End a round, and leave word for nox of the next one and its cells."""
-        clock = Clock("report", self.folder.phases(), {"venv": step.venv_s, "startup": age_s})
-        rounds = Rounds(self.selection, self.folder, self.selection.trials)
-        following, cells = self._end_round(rounds, step.round, console), []
-        work = {trial for trial, _ in rounds.work(following)} if following else set()
-        for cell in cells_in_order(self.selection):
-            trials = self.selection.cells[cell]
-            available = not any(self.folder.unavailable(t) for t in trials if t.engine)
-            if available and any(map(self.pace.fits, work.intersection(trials))):
-                cells.append(cell.id)
-                work.difference_update(trials)  # Work that cells share runs in the first.
-        self.folder.hand_over(following or 0, cells)
-        self.folder.write_phases(clock.totals())
-
     @contextlib.contextmanager
     def reporting_if_stopped(self, console: Console) -> Iterator[None]:
-        """The one place that writes an interrupted run's report."""
         with stopping.interruptible():
             try:
                 yield
@@ -324,17 +265,27 @@ class Runner:
                 # A library that is interrupted in the wrong place may raise any exception.
                 if not (isinstance(error, KeyboardInterrupt) or stopping.asked()):
                     raise
-                try:
-                    self.report(console, interrupted=True)
-                finally:
-                    console.print(self.how_to_resume(), style="bold")
+                self.report_stopped(console)
                 raise KeyboardInterrupt from None
+
+    def report_stopped(self, console: Console) -> None:
+        try:
+            self.report(console, interrupted=True)
+        finally:
+            console.print(self.how_to_resume(), style="bold")
 
     def how_to_resume(self, why: str = "Stopped") -> str:
         names = list(self.selection.variables.in_force)
         keeping = f", with {text.listed(names, len(names))} set as now" if names else ""
-        command = host.quote_command([*self.command, *self.arguments])
+        command = shown_command([*self.command, *self.arguments], self.selection)
         return f"{why}. To resume{keeping}: {command}"
+
+
+def shown_command(command: Sequence[str], selection: Selection) -> str:
+    """`--config` may hold a secret."""
+    return host.quote_command(
+        [without(selection.secrets, w) if w.startswith("--config=") else w for w in command]
+    )
 
 
 def refuse_what_wont_fit(selection: Selection, memory_bytes: int) -> None:

@@ -11,7 +11,6 @@ from rich.text import Text
 from harness import shipped, text
 from harness.drive.children import Children
 from harness.errors import Fault
-from harness.judge.status import Assessment
 from harness.model.clock import Clock, duration
 from harness.model.provenance import Setup
 from harness.model.trial import Cell, Trial
@@ -44,7 +43,7 @@ class Progress:
     def drop(self, trial: Trial) -> None:
         self._left.pop(trial, 0)
 
-    def show(self, trial: Trial, rep: int, result: Assessment, *, last: bool) -> None:
+    def show(self, trial: Trial, rep: int, status: str, reason: str, *, last: bool) -> None:
         self._left[trial] = max(0, self._left[trial] - last)
         self._done += last
         total, time_left = (
@@ -54,8 +53,8 @@ class Progress:
         line = Text.assemble(
             (f"[{self._done}/{total}, about {duration(time_left)} left] ", "dim"),
             f"{trial.title}, rep {rep}: ",
-            (result.status, _STYLES[result.status]),
-            f" ({text.printable(redact(result.reason))})" if result.reason else "",
+            (status, _STYLES[status]),
+            f" ({text.printable(reason)})" if reason else "",
             "" if last else "; trying again",
         )
         self._console.print(line)
@@ -63,12 +62,11 @@ class Progress:
 
 class Schedule:
     def __init__(
-        self, selection: Selection, folder: RunFolder, console: Console, clock: Clock, pace: Pace
+        self, selection: Selection, folder: RunFolder, console: Console, pace: Pace
     ) -> None:
         self._selection = selection
         self._folder = folder
         self._console = console
-        self._clock = clock
         self._pace = pace
         self._children = Children()
         self._engines: dict[str, Engine | None] = {}
@@ -79,16 +77,17 @@ class Schedule:
     def prepare(self, cells: Collection[Cell]) -> Rounds:
         """Get the cells' engines ready, and see what the folder holds of their trials."""
         self._venvs = {cell.venv for cell in cells}
-        self._clock.enter("provision")
+        clock = Clock("provision", self._folder.phases())
         self._prepared = {job.trial: job for cell in cells for job in self._jobs(cell)}
-        self._clock.enter("store")
+        clock.enter("store")
         self._folder.use_setups({trial: _required(job) for trial, job in self._prepared.items()})
         rounds = Rounds(self._selection, self._folder, self._prepared)
-        self._folder.write_phases(self._clock.totals())  # Finding nothing to do takes time too.
+        self._folder.write_phases(clock.totals())
         return rounds
 
     def run_round(self, rounds: Rounds, number: int) -> None:
         """Rounds interleave what is compared, so that a slow minute does not fall on one side."""
+        clock = Clock("store", self._folder.phases())
         work, progress = rounds.work(number), self._progress(rounds, number)
         self._children.remaining = sum(not trial.engine for trial, _ in work)
         with contextlib.closing(self._children):
@@ -97,31 +96,32 @@ class Schedule:
                     progress.drop(trial)
                 elif self._pace.fits(trial):
                     rounds.begin(trial, rep)
-                    if self._run_rep(self._prepared[trial], rep, progress):
+                    if self._run_rep(self._prepared[trial], rep, progress, clock):
                         rounds.finished.add((trial.folder, rep))
                 self._children.remaining -= not trial.engine
 
-    def _run_rep(self, job: Job, rep: int, progress: Progress) -> bool:
+    def _run_rep(self, job: Job, rep: int, progress: Progress, clock: Clock) -> bool:
         """Whether it is valid. Retrying a failed check would hide a finding, so none is."""
         for tries_left in reversed(range(self._selection.matrix.attempts)):
             stopping.raise_if_asked()
-            started, before = time.monotonic(), self._clock.totals()["measured"]
+            started, before = time.monotonic(), clock.totals()["measured"]
             try:
-                outcome = attempt(job, rep, self._selection, self._folder, self._clock)
+                result = attempt(job, rep, self._selection, self._folder, clock)
             finally:
-                self._folder.write_phases(self._clock.totals())
-            measured_s = self._clock.totals()["measured"] - before
-            if valid := outcome.assessment.status != "invalid":
+                self._folder.write_phases(clock.totals())
+            measured_s = clock.totals()["measured"] - before
+            if valid := result.assessment.status != "invalid":
                 self._pace.timings.keep_rep(job.trial, time.monotonic() - started, measured_s)
-            hopeless = isinstance(outcome.error, Unavailable) or not self._pace.fits(job.trial)
+            hopeless = isinstance(result.error, Unavailable) or not self._pace.fits(job.trial)
             last = valid or hopeless or not tries_left
-            progress.show(job.trial, rep, outcome.assessment, last=last)
+            status, reason = result.assessment.status, result.assessment.reason
+            progress.show(job.trial, rep, status, self._redacted(reason or ""), last=last)
             if last:
                 break
-        if job.trial.engine and isinstance(outcome.error, Unavailable | StartFailed):
-            self._give_up(job.trial.engine, outcome.error)
-        elif isinstance(outcome.error, Fault) and not measured_s:
-            self._suspect_the_sdk(job, outcome.error)
+        if job.trial.engine and isinstance(result.error, Unavailable | StartFailed):
+            self._give_up(job.trial.engine, result.error)
+        elif isinstance(result.error, Fault) and not measured_s:
+            self._suspect_the_sdk(job, result.error)
         return valid
 
     def _suspect_the_sdk(self, job: Job, fault: Fault) -> None:
@@ -132,7 +132,7 @@ class Schedule:
         if not (job.trial.engine and job.engine):
             return
         name = job.trial.engine
-        cause = possible_mismatch(job.engine.build, str(job.setup.sdk), redact(str(fault)))
+        cause = possible_mismatch(job.engine.build, str(job.setup.sdk), self._redacted(str(fault)))
         if not cause:
             return
         pair = name, job.trial.venv
@@ -143,13 +143,16 @@ class Schedule:
         else:
             self._give_up(name, Unavailable(cause))
 
+    def _redacted(self, words: str) -> str:
+        return redact(words, self._selection.secrets)
+
     def _jobs(self, cell: Cell) -> Iterator[Job]:
         trials = self._selection.cells[cell]
         if all(self._engine(trial.engine) for trial in trials if trial.engine):
             for trial in trials:
-                bench, name = self._selection.bench(trial), trial.engine or ""
-                spec, engine = self._selection.engines.get(name), self._engines.get(name)
-                yield Job(trial, bench, actual_setup(bench, spec, engine), engine, self._children)
+                engine = self._engines.get(trial.engine or "")
+                setup = actual_setup(self._selection, trial, engine)
+                yield Job(trial, self._selection.bench(trial), setup, engine, self._children)
 
     def _engine(self, name: str) -> Engine | None:
         if name not in self._engines:
@@ -177,7 +180,7 @@ class Schedule:
         Another venv's SDK may do better, so its cells get a try of their own.
         """
         self._engines[name] = None
-        cause = f"engine {name} is unavailable: {error}"
+        cause = self._redacted(f"engine {name} is unavailable: {error}")
         self._console.print(text.printable(cause), style="red")
         if isinstance(error, Unavailable) and error.output:
             self._folder.write_log(self._folder.path / f"{name}.first-start.log", error.output)
@@ -196,7 +199,8 @@ class Schedule:
         left = reps_left(selection, folder) | mine
         left = {trial: reps for trial, reps in left.items() if not folder.unavailable(trial)}
         done = len(rounds.done(number))
-        done += sum(min(folder.reps_begun(t), selection.reps) for t in left if t not in mine)
+        others = (trial for trial in left if trial not in mine)
+        done += sum(min(folder.reps_begun(t), folder.expected_reps(t)) for t in others)
         return Progress(self._console, left, done, self._pace)
 
 

@@ -1,61 +1,100 @@
-"""Start a nox that has what the noxfile imports, from any Python.
+"""Start a nox that has what the noxfile imports, and that knows where the user stands.
 
 This replaces nox's script mode, which needs a recent nox and ignores pip's index. On Windows it
 also answers Ctrl-C by killing the run. Only the standard library can be imported here.
 """
 
-import functools
 import hashlib
 import importlib.metadata
 import importlib.util
-import json
 import os
 import shutil
 import signal
 import subprocess
 import sys
 import tempfile
-import traceback
+import tomllib
 import venv
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from harness import shipped
+from harness.sessions.invocation import invocation
 
-REQUIREMENTS = (
-    "nox>=2025.5.1",
-    "uv",
-    "filelock>=3.16",
-    "httpx>=0.28",
-    "platformdirs>=4",
-    "psutil>=6",
-    "pydantic>=2.11",
-    "pyyaml>=6",
-    "rich>=13",
-    "tenacity>=9",
-)
 NOXFILE = shipped.ROOT / "noxfile.py"
-_TYPED = "RRMATRIX_TYPED"
-"""Tells the nox that we start how the user started us."""
+PROJECT = tomllib.loads((shipped.ROOT / "pyproject.toml").read_text(encoding="utf-8"))
+DEPENDENCIES: list[str] = PROJECT["project"]["dependencies"]
+_NOX = "nox>=2025.5.1"
+_ONLY_IN_CELLS = ("langchain-core", "rocketride")
+_REQUIREMENTS = (_NOX, "uv", *(x for x in DEPENDENCIES if not x.startswith(_ONLY_IN_CELLS)))
 
 
-def ensure_nox(*, as_script: bool) -> None:
-    """Return if this process is a suitable nox. Otherwise run the command in one, and exit."""
-    lacking = missing(REQUIREMENTS)
+def ensure_nox(*, as_script: bool) -> bool:
+    """Whether this nox can go on. If it can't, run the command in another and exit.
+
+    Nox tells only a session where the user stands. If that is not known yet, this returns False,
+    and the first session must call a `Restart`.
+    """
+    given = invocation()
     if as_script:
-        os.environ[_TYPED] = json.dumps([sys.orig_argv[0], sys.argv[0]])
-    elif lacking:
-        os.chdir(nox_config().invoked_from)
-    else:
-        return
+        given.typed, given.folder = [sys.orig_argv[0], sys.argv[0]], Path.cwd()
+    if given.folder is None and not given.lists:
+        return False
+    must_restart = not given.lists and given.postpone_later_sessions()
+    if as_script or must_restart or _lacking():
+        _restart()
+    return True
+
+
+class Restart:
+    """Stands in for the modules that the sessions call. Any call starts nox again."""
+
+    def __getattr__(self, _: str) -> Callable[..., NoReturn]:
+        def restart(session: Any, *_: object) -> NoReturn:
+            invocation().folder = Path(session.invoked_from)
+            _restart()
+
+        return restart
+
+
+def require_installed(requirements: Iterable[str]) -> None:
+    """With `--no-venv`, nox's own Python must have what a venv would be given."""
+    if lacking := _missing(requirements):
+        sys.exit(
+            f"--no-venv uses {sys.executable}, which lacks {', '.join(lacking)}. Leave out "
+            "--no-venv, or install them."
+        )
+
+
+def _lacking() -> list[str]:
+    if invocation().no_venv and not invocation().lists:
+        require_installed([_NOX, *DEPENDENCIES])
+        return []
+    return _missing(_REQUIREMENTS)
+
+
+def _restart() -> NoReturn:
     try:
-        python = _own_python() if lacking else sys.executable
+        python = _own_python() if _lacking() else sys.executable
     except KeyboardInterrupt:
         sys.exit(130)
     except OSError as error:
         sys.exit(f"rrmatrix can't set up nox: {error}. Use a clone that you can write to.")
-    command = [python, "-P", "-m", "nox", "-f", str(NOXFILE), *sys.argv[1:]]
+    given = invocation()
+    command = [
+        python,
+        "-P",
+        "-m",
+        "nox",
+        *given.nox_words,
+        "-f",
+        str(NOXFILE),
+        "--",
+        *given.posargs,
+    ]
+    os.environ.update(given.as_environment())
+    os.chdir(given.folder or shipped.ROOT)
     if sys.platform == "win32":  # There, exec returns to the prompt while the command runs on.
         sys.exit(wait_for(command))
     os.execv(python, command)
@@ -67,22 +106,7 @@ def wait_for(command: Sequence[str]) -> int:
     return subprocess.call(command)
 
 
-@functools.cache
-def nox_config() -> Any:
-    """Nox's parsed command line. Nox has no API for it while it imports the noxfile."""
-    scopes = (frame.f_locals for frame, _ in traceback.walk_stack(sys._getframe()))
-    return next(scope["global_config"] for scope in scopes if "global_config" in scope)
-
-
-def typed_command() -> list[str]:
-    """The words before `-s` with which the user can start this noxfile again."""
-    if _TYPED in os.environ:
-        return list(json.loads(os.environ[_TYPED]))
-    in_clone = shipped.ROOT.samefile(nox_config().invoked_from)
-    return ["nox"] if in_clone else ["nox", "-f", str(NOXFILE)]
-
-
-def missing(requirements: Iterable[str]) -> list[str]:
+def _missing(requirements: Iterable[str]) -> list[str]:
     """Those that this Python does not meet."""
     try:
         from packaging.requirements import Requirement  # It comes with nox.
@@ -90,6 +114,8 @@ def missing(requirements: Iterable[str]) -> list[str]:
         return list(requirements)
 
     def is_met(need: Requirement) -> bool:
+        if need.marker and not need.marker.evaluate():
+            return True
         found = next(iter(importlib.metadata.distributions(name=need.name)), None)
         return found is not None and need.specifier.contains(found.version, prereleases=True)
 
@@ -97,12 +123,12 @@ def missing(requirements: Iterable[str]) -> list[str]:
 
 
 def _own_python() -> str:
-    """The Python of a venv in `.nox` that meets REQUIREMENTS, built on first use."""
+    """The Python of a venv in `.nox` that meets _REQUIREMENTS, built on first use."""
     parent = shipped.ROOT / ".nox"
-    key = hashlib.sha256(repr((REQUIREMENTS, sys.base_prefix, sys.version)).encode()).hexdigest()
+    key = hashlib.sha256(repr((_REQUIREMENTS, sys.base_prefix, sys.version)).encode()).hexdigest()
     prefix = f"launcher-{key[:8]}-"
     if Path(sys.prefix).name.startswith(prefix):
-        sys.exit(f"{sys.prefix} lacks {', '.join(missing(REQUIREMENTS))}. Delete that folder.")
+        sys.exit(f"{sys.prefix} lacks {', '.join(_missing(_REQUIREMENTS))}. Delete that folder.")
     for marker in parent.glob(f"{prefix}*/ready"):
         return _python_in(marker.parent)
     parent.mkdir(exist_ok=True)
@@ -129,7 +155,7 @@ def _build(folder: Path) -> None:
         pip = [sys.executable, "-E", "-m", "pip", "--python", python]
     else:
         sys.exit("This Python has no ensurepip and no pip. Run `sudo apt install python3-venv`.")
-    _set_up(*pip, "install", "--quiet", "--no-user", "--no-compile", *REQUIREMENTS)
+    _set_up(*pip, "install", "--quiet", "--no-user", "--no-compile", *_REQUIREMENTS)
 
 
 def _set_up(*command: str) -> None:

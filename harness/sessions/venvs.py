@@ -11,10 +11,9 @@ import filelock
 import nox
 from nox.command import CommandFailed
 
-from harness import shipped, text
-from harness.errors import BadInput
+from harness import shipped
 from harness.plan import matrix_file
-from harness.sessions import arguments, launcher
+from harness.sessions import launcher
 from provision import host
 
 WRITE_BYTECODE = {"PYTHONDONTWRITEBYTECODE": None}
@@ -55,72 +54,61 @@ def install(
 
     `like` is an earlier session with the same packages, which are then in uv's cache.
     """
+    extra = nox.project.dependency_groups(launcher.PROJECT, *groups)
     if session.venv_backend == "none":
-        with arguments.as_user(session):
-            require_installed(*groups)
+        launcher.require_installed([*launcher.DEPENDENCIES, *extra])
         return
-    requirements = _requirements(groups, pins)
-    record = Path(session.virtualenv.location, "rrmatrix-requirements.txt")
-    wanted = "\n".join(requirements).encode()
-    if session.virtualenv._reused and not (record.exists() and record.read_bytes() == wanted):
-        session.log("This venv was filled for other pins, so they are being installed again.")
-        session.virtualenv._reused = False  # Otherwise `nox -R` skips every install.
-        record.unlink(missing_ok=True)
+    requirements = [*_pinned(pins or matrix_file.load(shipped.MATRIX).venv.pins), *extra]
     with contextlib.chdir(shipped.ROOT):  # uv would read the settings of the user's own project.
-        _install(session, requirements, like)
-    record.write_bytes(wanted)
+        if like and session.venv_backend == "uv":
+            with contextlib.suppress(CommandFailed):  # The cache may be off, or have been cleaned.
+                _fill(session, requirements, "--offline")
+                _share_bytecode(Path(like.bin).parent, Path(session.bin).parent)
+                return
+        try:
+            _fill(session, requirements)
+        except CommandFailed:
+            session.error(
+                "the packages could not be installed. Check the pins under `venv` and `venvs`, and "
+                "the engine's `sdk`. If you use a package mirror, set PIP_INDEX_URL or "
+                "UV_DEFAULT_INDEX to it: uv reads no pip.conf"
+            )
 
 
-def _install(session: nox.Session, requirements: Sequence[str], like: nox.Session | None) -> None:
-    if like and session.venv_backend == "uv":
-        with contextlib.suppress(CommandFailed):  # The cache may be off, or have been cleaned.
-            session.install("--offline", *requirements, log=False)
-            _share_bytecode(Path(like.bin).parent, Path(session.bin).parent)
+def _fill(session: nox.Session, requirements: Sequence[str], *options: str) -> None:
+    """`nox -R` skips `run_install`, but a venv that was filled for other pins must not be kept."""
+    record, wanted = (
+        Path(session.bin, "rrmatrix-requirements.txt"),
+        "\n".join(requirements).encode(),
+    )
+    pip = ["uv", "pip"] if session.venv_backend == "uv" else ["python", "-m", "pip"]
+    command = [*pip, "install", *options, *requirements]
+    is_current = record.exists() and record.read_bytes() == wanted
+    record.unlink(missing_ok=True)
+    for run in (session.run_install, session.run):  # Each returns None if nox skipped it.
+        if run(*command, silent=True, log=False) is not None or is_current:
+            record.write_bytes(wanted)
             return
-    try:
-        session.install(*requirements, log=False)
-    except CommandFailed:
-        session.error(
-            "the packages could not be installed. Check the pins under `venv` and `venvs`, and "
-            "the engine's `sdk`. If you use a package mirror, set PIP_INDEX_URL or "
-            "UV_DEFAULT_INDEX to it: uv reads no pip.conf"
-        )
-
-
-def require_installed(*groups: str) -> None:
-    """With `--no-venv`, nox's own Python must have our dependencies."""
-    project = nox.project.load_toml(shipped.ROOT / "pyproject.toml")
-    needs = [*project["project"]["dependencies"], *nox.project.dependency_groups(project, *groups)]
-    if missing := launcher.missing(needs):
-        raise BadInput(
-            f"--no-venv uses {sys.executable}, which lacks {text.listed(missing, len(missing))}. "
-            "Leave out --no-venv, or install them."
-        )
 
 
 def python(session: nox.Session) -> str:
     return sys.executable if session.venv_backend == "none" else "python"
 
 
-def _requirements(groups: Sequence[str], pins: Mapping[str, str] | None) -> list[str]:
-    pins = pins or matrix_file.load(shipped.MATRIX).venv.pins
+def _pinned(pins: Mapping[str, str]) -> list[str]:
     pinned = {name: f"{name}=={version}" for name, version in pins.items() if name != "python"}
-    project = nox.project.load_toml(shipped.ROOT / "pyproject.toml")
-    others = [
-        need for need in project["project"]["dependencies"] if not need.startswith(tuple(pinned))
-    ]
-    return [*others, *pinned.values(), *nox.project.dependency_groups(project, *groups)]
+    others = [need for need in launcher.DEPENDENCIES if not need.startswith(tuple(pinned))]
+    return [*others, *pinned.values()]
 
 
-def rrmatrix(session: nox.Session, *words: str, success_codes: Sequence[int] = (0,)) -> None:
+def rrmatrix(session: nox.Session, *words: str, env: Mapping[str, str] | None = None) -> None:
     # After Ctrl-C a cell needs time to stop its engine and write the report. If only nox got
     # the signal, the cell hears of it through SIGTERM, which on Windows would be a kill.
     with contextlib.chdir(shipped.ROOT):  # Where `-m` finds our code.
         session.run(
             *(python(session), "-m", "harness", f"--cwd={session.invoked_from}", *words),
-            env=WRITE_BYTECODE,
+            env={**WRITE_BYTECODE, **(env or {})},
             log=False,
-            success_codes=success_codes,
             interrupt_timeout=60 if host.OS == "windows" else 0,
             terminate_timeout=60,
         )

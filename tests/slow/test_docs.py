@@ -96,7 +96,7 @@ def test_a_nox_command_names_a_session_and_work_for_it(words, workplace):
     if session == "report":
         assert "Verdicts" in rrmatrix(*with_runs(["report", *given], workplace), cwd=workplace)
     elif session.endswith("_matrix"):
-        selectors = arguments.full(Selectors.parsed(arguments.parse(given)))
+        selectors = arguments.for_matrix_session(Selectors.parsed(arguments.parse(given)))
         assert select(selectors, only_os=session.removesuffix("_matrix")).cells
 
 

@@ -186,8 +186,11 @@ def test_a_library_caller_gets_the_interrupt_after_the_report(home, monkeypatch)
 def test_a_run_works_off_the_main_thread(home):
     small_matrix(home)
     with ThreadPoolExecutor() as pool:
-        summary, code = pool.submit(run_as_a_library, home).result()
-    assert (code, [rep.status for run in summary.runs for rep in run.reps]) == (0, ["ok"])
+        summary = pool.submit(run_as_a_library, home).result()
+    assert (summary.exit_code, [rep.status for run in summary.runs for rep in run.reps]) == (
+        0,
+        ["ok"],
+    )
 
 
 @pytest.mark.parametrize(("error", "logged"), [(ConnectionResetError, 0), (PermissionError, 1)])

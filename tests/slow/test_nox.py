@@ -16,7 +16,7 @@ from harness.plan import matrix_file
 from provision import host
 from tests.support import ROOT, published
 from tests.support.bundles import make_bundle
-from tests.support.checkout import new_venv, uv
+from tests.support.checkout import new_venv, succeed, uv
 from tests.support.cli import findings, small_matrix, summary_in
 from tests.support.judged import reps
 from tests.support.mirror import Mirror
@@ -113,7 +113,26 @@ def test_sessions_run_in_the_order_given_and_where_the_user_stands(home, monkeyp
     order = [line.split()[-1] for line in lines if "Running session" in line]
     assert order == [SESSION, f"cell({host.OS}-it-thread_local-m2)", "report", "later"]
     assert statuses(home / "small" / "run") == {"run-01": "ok"}
-    assert any(f"noxfile.py -s {SESSION} -- --profile published" in line for line in lines)
+    assert any(f"noxfile.py -s {SESSION}" in line for line in lines)
+
+
+@pytest.mark.parametrize("session", [SESSION, f"cell({host.OS}-it-thread_local-m2)"])
+def test_with_a_noxfile_named_paths_are_the_users_whoever_starts_nox(home, session):
+    """Neither PWD nor the folder of nox's parent says where it was started."""
+    small_matrix(home / "small").rename(home / "small" / "mine.yaml")
+    given = ("--", "--matrix", "mine.yaml", *RUN[3:])
+    succeed(
+        *SCRIPT, "--no-venv", "-f", home / "noxfile.py", "-s", session, *given, cwd=home / "small"
+    )
+    assert statuses(home / "small" / "run") == {"run-01": "ok"}
+
+
+def test_a_session_named_after_a_matrix_session_runs_even_if_that_one_fails(home):
+    with (home / "noxfile.py").open("a", encoding="utf-8") as noxfile:
+        noxfile.write("@nox.session\ndef later(session): Path('later').touch()\n")
+    with nox("-s", SESSION, "later", "--", "--engine=none") as run:
+        run.ends_with(1)
+    assert (home / "later").exists()
 
 
 def test_a_round_covers_every_cell_before_the_next_and_ends_with_a_report(home):

@@ -34,6 +34,8 @@ def run_in_an_empty_folder(folder, programs, *selectors):
     (folder / "empty").mkdir()
     program = shutil.which("rrmatrix", path=programs)
     assert succeed(program, "--version", cwd=folder / "empty") == f"rrmatrix {__version__}\n"
+    as_module = shutil.which("python", path=programs), "-m", "rrmatrix", "--version"
+    assert succeed(*as_module, cwd=folder / "empty") == f"rrmatrix {__version__}\n"
     printed = succeed(program, "run", *selectors, cwd=folder / "empty")
     (report,) = folder.glob("empty/runs/*/report")
     assert "<svg" in (report / "summary.html").read_text(encoding="utf-8")
@@ -58,7 +60,7 @@ def test_the_wheel_runs_the_quick_profile_and_names_what_differs_from_the_pins(t
         in_wheel = [name for name in archive.namelist() if ".dist-info/" not in name]
     assert in_sdist >= due
     assert "private notes.txt" not in in_sdist
-    api = {"rrmatrix/__init__.py", "rrmatrix/py.typed"}
+    api = {"rrmatrix/__init__.py", "rrmatrix/__main__.py", "rrmatrix/py.typed"}
     assert {name.removeprefix("harness/_shipped/") for name in in_wheel} == due | api
 
     pin = PINS["langchain-core"]

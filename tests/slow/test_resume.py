@@ -155,7 +155,7 @@ def test_a_selected_trial_that_the_folder_does_not_know_is_missing_evidence(home
     for benches, code in ((POOL,), 0), ((POOL, "data-isolation"), 3):
         filters = ("bench", benches), ("os", (host.OS,))
         selection = select(Selectors(home / "matrix.yaml", filters=filters))
-        assert report_on_run(selection, home / "run", Console(quiet=True))[1] == code
+        assert report_on_run(selection, home / "run", Console(quiet=True)).exit_code == code
 
 
 def test_an_old_run_kept_inside_sets_no_exit_code(home):

@@ -34,24 +34,23 @@ class PlayedRun(MadeUpRun):
         self.trials[trial] = setup, make_rep, self._row_lost_in
         return self
 
-    def play(self, *, afford=None, until_settled=True):
+    def play(self, *, afford=None, until_settled=True, max_reps=1):
         """As a command does. `afford` is a budget, counted in reps."""
-        selection = self._selection(until_settled, afford)
+        selection = self._selection(until_settled, afford, max_reps)
         setups = {trial: setup for trial, (setup, *_) in self.trials.items()}
         self.folder.declare(self.claims, setups, self.reps, sequential=selection.sequential)
-        rounds, self.played, number = Rounds(selection, self.folder, self.trials), [], 0
+        rounds, self.played = Rounds(selection, self.folder, self.trials), []
 
         def fits(_):
             return afford is None or len(self.played) < afford
 
-        rounds.review()
-        while number := rounds.next_after(number, fits):
+        for number in rounds.numbers(fits):
             for trial, rep in rounds.work(number):
                 if fits(trial):
                     rounds.begin(trial, rep)
                     self._write(trial, rep)
-            rounds.review()
-        rounds.review(last=True, out_of_time=afford is not None)
+        if selection.sequential:
+            rounds.stop_settled(last=True, out_of_time=afford is not None)
         return self
 
     @property
@@ -59,7 +58,7 @@ class PlayedRun(MadeUpRun):
         """How many reps each trial has, in the order in which they were added."""
         return [self.folder.reps_begun(trial) for trial in self.trials]
 
-    def _selection(self, until_settled, afford):
+    def _selection(self, until_settled, afford, max_reps):
         engines = {
             trial.engine: EngineSpec(
                 trial.engine, dispatch=None if setup.dispatch == "shipped" else setup.dispatch
@@ -72,6 +71,7 @@ class PlayedRun(MadeUpRun):
             cells={Cell(self.os): tuple(self.trials)},
             engines=engines,
             reps=self.reps,
+            most_reps=max_reps,
             matrix=SHIPPED.matrix.model_copy(update={"claims": self.claims}),
             until_settled=until_settled,
             budget_s=afford,
