@@ -90,7 +90,11 @@ def finding(subject: Subject) -> Finding | None:
 
 def control_result(found: Stall) -> str:
     if (control := found.control) is None:
-        return "That is inference: no control ran."
+        whole, inside = (
+            text.figure(statistics.median(values(found.reps, name)) / 1000, 2)
+            for name in ("p50_ms", "node_ms")
+        )
+        return f"A document took {whole} s, {inside} s of it in the node. The cause is inferred."
     shipped, off = text.figure(control.shipped_s, 3), text.figure(control.off_s, 3)
     return f"{text.count(control.m, 'pipe')} took {shipped} s, and {off} s with the sampler off."
 

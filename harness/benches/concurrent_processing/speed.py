@@ -118,13 +118,10 @@ def _against_the_loop(by_place: Mapping[str, Sequence[PoolTiming]]) -> str:
     slower: list[str] = []
     for place, pools in by_place.items():
         ratios = [stats.ratio(pool.walls, pool.serial) or 1 for pool in pools]
-        (slower if _is_slower(ratios) else faster).append(f"{_how_fast(ratios)} on {place}")
+        few = " (few reps)" if any(len(pool.walls) < 4 for pool in pools) else ""
+        (slower if _is_slower(ratios) else faster).append(f"{_how_fast(ratios)} on {place}{few}")
     compared = ", but ".join(filter(None, map(text.listed, (faster, slower))))
-    is_few = any(len(pool.walls) < 4 for pools in by_place.values() for pool in pools)
-    return (
-        f"Against a plain LangChain loop, a RocketRide that is already running was {compared}"
-        f"{', in few reps' if is_few else ''}."
-    )
+    return f"Against a plain LangChain loop, a RocketRide that is already running was {compared}."
 
 
 def _why_slow(summary: Summary) -> str | None:
