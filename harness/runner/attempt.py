@@ -91,12 +91,12 @@ def attempt(
             rig = Rig(job.trial, data, logs, clock, selection.matrix.deadlines, job.children)
             rig.engine, rig.settings = job.engine, selection.settings[job.bench.name]
             error = _drive(job, rig, variables.port)
+            rig.metrics["teardown_s"] = round(clock.totals()["teardown"] - before["teardown"], 3)
             is_stalled = not error and _looks_stalled(job, rig, record)
             if is_stalled and not _has_control(job, rep, selection, folder):
                 error = _control(job, rig, record, variables.port)
             clock.enter("store")
             phases = {name: round(s - before[name], 3) for name, s in clock.totals().items()}
-            rig.metrics["teardown_s"] = phases["teardown"]
             trace = folder.packed(rig.capture.records)
             assessment = _judge(_as_made(record, rig, error), job.bench, folder, trace)
             with contextlib.suppress(OSError):  # The workspace's disk may be what failed.
