@@ -114,6 +114,8 @@ def select(
 ) -> Selection:
     """`builds` are the published builds, for `lines-of-code` if the matrix names none."""
     matrix, variables = load_matrix(selectors.matrix), Variables.read()
+    if selectors.workload:
+        matrix = matrix.model_copy(update={"workload": selectors.workload.absolute()})
     if selectors.audit:
         matrix = matrix.model_copy(update={"nodes": _nodes(selectors.audit, matrix)})
     scope = scope_for(selectors, matrix, variables)

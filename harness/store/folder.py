@@ -3,7 +3,7 @@
 import contextlib
 import gzip
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -29,7 +29,6 @@ from harness.store.redact import Secrets, redact, redact_all, redact_events
 _Record = TypeVar("_Record", bound=Record)
 _LOG_BYTES = 2**20
 _LOCK, _STEP_LOCK = ".lock", ".step.lock"
-_NEXT_ROUND = ".next-round.json"
 _STEP_ENDS_S = 60
 _REPORTS = ("summary.json", "summary.md", "summary.html", "comment.md", "reps.csv", "junit.xml")
 _OTHERS_WORDS = {"fault", "reason", "unavailable", "metrics", "seen"}
@@ -37,10 +36,10 @@ _OTHERS_WORDS = {"fault", "reason", "unavailable", "metrics", "seen"}
 
 
 class RunFolder:
-    def __init__(self, path: Path, secrets: Secrets | str | None = None) -> None:
+    def __init__(self, path: Path, secrets: Secrets = frozenset()) -> None:
         """`secrets` are the user's own, which no pattern could recognise."""
         self.path = path
-        self._secrets = frozenset([secrets] if isinstance(secrets, str) else secrets or ())
+        self._secrets = secrets
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -115,6 +114,7 @@ class RunFolder:
                         setup,
                         same_engine=trial.engine == plan.trial.engine,
                         same_bench=trial.bench == plan.trial.bench,
+                        same_variant=trial.variant == plan.trial.variant,
                         same_venv=trial.venv == plan.trial.venv,
                     )
                     setup = setup.updated(shared)
@@ -202,17 +202,6 @@ class RunFolder:
 
     def write_log(self, path: Path, output: str) -> None:
         disk.write(path, redact(output, self._secrets).encode())
-
-    def hand_over(self, round_number: int, cells: Sequence[str]) -> None:
-        """Leave word for nox, which can't judge, of the next round and the ids of its cells."""
-        disk.write(self.path / _NEXT_ROUND, json.dumps([round_number, cells]).encode())
-
-    def take_over(self) -> tuple[int, list[str]]:
-        """What `hand_over` left."""
-        with disk.writing_to(self.path):
-            round_number, cells = json.loads((self.path / _NEXT_ROUND).read_bytes())
-            (self.path / _NEXT_ROUND).unlink()
-        return round_number, cells
 
     def phases(self) -> dict[str, float]:
         run = self._run_record()

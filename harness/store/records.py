@@ -142,9 +142,8 @@ def stored_params(params: Mapping[str, Any], secrets: Secrets) -> dict[str, Any]
     return {name: redact_all(value, distinct(secrets)) for name, value in params.items()}
 
 
-def as_stored_anywhere(trial: Trial, secrets: Secrets | str | None) -> Trial:
+def as_stored_anywhere(trial: Trial, secrets: Secrets) -> Trial:
     """Its parameters are redacted, and those that are paths, which differ by machine, left out."""
-    secrets = frozenset([secrets] if isinstance(secrets, str) else secrets or ())
     params = {
         name: value
         for name, value in trial.params.items()

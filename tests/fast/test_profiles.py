@@ -129,3 +129,4 @@ def test_a_workload_must_be_a_node(tmp_path):
     assert str(tmp_path / "mine") in refusal(selected, path)
     shutil.copytree(shipped.NODE, tmp_path / "mine", dirs_exist_ok=True)
     assert selected(path).matrix.workload == tmp_path / "mine"
+    assert select(Selectors(path, workload=shipped.NODE)).matrix.workload == shipped.NODE
