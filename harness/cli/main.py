@@ -230,7 +230,9 @@ def _add_ci_steps(ci: argparse.ArgumentParser) -> None:
         help_text = "select by the action's inputs, as JSON in the variable INPUTS"
         step.add_argument("--inputs", action="store_true", help=help_text)
     for step in (plan, fetch, report):
-        step.add_argument("--profile", required=True, metavar="NAME", help="the run's profile")
+        step.add_argument(
+            "--profile", required=step is fetch, metavar="NAME", help="the run's profile"
+        )
         add_matrix_option(step)
 
 
