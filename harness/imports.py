@@ -6,7 +6,7 @@ import importlib
 import importlib.util
 import itertools
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -116,3 +116,15 @@ def resolve(name: str) -> Any:
     where, _, function = name.rpartition(":")
     module = from_path(Path(where)) if where.endswith(".py") else importlib.import_module(where)
     return getattr(module, function)
+
+
+def lazy(name: str) -> Callable[..., Any]:
+    """The function `module:function`, imported at its first call.
+
+    `plan` imports every bench, and needs none of the code that drives, diagnoses or reports.
+    """
+
+    def call(*arguments: object) -> Any:
+        return resolve(name)(*arguments)
+
+    return call

@@ -13,13 +13,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from harness import limits
 from harness.errors import Error
-from harness.judge import settling
 from harness.model.clock import duration
 from harness.model.evidence import as_number
 from harness.model.trial import Trial
 from harness.plan.matrix_file import claims_of
 from harness.plan.selection import Selection
-from harness.runner.provenance import planned_setup
 from harness.store import disk
 from provision import cache, host
 
@@ -123,6 +121,9 @@ class Timings:
 
 def settled_reps(selection: Selection) -> dict[Trial, int]:
     """How many reps of each trial are likely to settle it."""
+    from harness.judge import settling  # Slow to import, and `plan` seldom needs these.
+    from harness.runner.provenance import planned_setup
+
     claims, specs = claims_of(selection.matrix).values(), selection.engines
     foreseen = {}
     for trial in selection.trials:
