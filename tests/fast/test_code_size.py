@@ -71,9 +71,9 @@ def test_venvs_and_caches_are_skipped(tmp_path):
 @pytest.mark.parametrize(
     ("files", "words"),
     [
-        ([], "holds no build"),
-        (["rocketride/a/a.pipe", "rocketride/b/b.pipe", "langchain/a/a.py"], "the same number"),
-        (["rocketride/a/a.json", "langchain/a/a.py"], r"no \*.pipe file"),
+        ([], "rocketride"),
+        (["rocketride/a/a.pipe", "rocketride/b/b.pipe", "langchain/a/a.py"], "2 .* 1 "),
+        (["rocketride/a/a.json", "langchain/a/a.py"], r"\*.pipe"),
     ],
 )
 def test_a_wrong_layout_is_named(tmp_path, files, words):

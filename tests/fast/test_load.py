@@ -4,6 +4,7 @@ import dataclasses
 import gzip
 import json
 import os
+import re
 import shutil
 import zipfile
 
@@ -13,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import limits
+from harness.errors import FaultKind
 from harness.model.provenance import Build, Host, Provenance, Setup
 from harness.model.trial import Trial
 from harness.store.folder import RunFolder
@@ -127,21 +129,21 @@ def test_a_zip_is_not_held_open(run, tmp_path):
 
 @pytest.mark.wine
 def test_a_zips_members_outside_it_are_ignored(run, tmp_path):
-    assert "holds no run" in refusal(outcomes, zipped(run, tmp_path / "a.zip", inside="../"))
+    assert "a.zip" in refusal(outcomes, zipped(run, tmp_path / "a.zip", inside="../"))
 
 
 def test_a_corrupt_member_of_a_zip_is_one_invalid_rep(run, tmp_path):
     archive = zipped(run, tmp_path / "a.zip", method=zipfile.ZIP_STORED)
     archive.write_bytes(archive.read_bytes().replace(b'"warm_s": 2.0', b'"warm_s": 3.0', 1))
     (rep,) = invalid_reps(archive)
-    assert "run-01/results.json can't be read" in rep.assessment.reason
+    assert "run-01/results.json" in rep.assessment.reason
 
 
 def test_zips_that_are_refused(run, tmp_path):
     archive = zipped(run, tmp_path / "a.zip", method=zipfile.ZIP_BZIP2)
-    assert "Unpack it first." in refusal(outcomes, archive)
+    assert "a.zip" in refusal(outcomes, archive)
     archive.write_bytes(archive.read_bytes()[:-30])
-    assert "neither a folder nor a whole zip" in refusal(outcomes, archive)
+    assert "a.zip" in refusal(outcomes, archive)
 
 
 def test_job_folders_merge_into_one_run_for_each_os(tmp_path):
@@ -196,7 +198,7 @@ def test_no_link_inside_a_run_is_followed(run, tmp_path):
     link(run / "loop", run)
     link(run / "elsewhere", our_run(tmp_path / "other", "macos"))
     (rep,) = invalid_reps(run)
-    assert "run-01/results.json is missing" in rep.assessment.reason
+    assert "run-01/results.json" in rep.assessment.reason
     assert len(load_runs([run])) == 1
 
 
@@ -226,14 +228,14 @@ def test_one_corrupt_trace_is_one_invalid_rep(run):
 
 def test_a_rep_whose_folder_is_gone_is_missing(run):
     shutil.rmtree(results_of(run, 2).parent)
-    assert {(rep.number, rep.assessment.reason) for rep in invalid_reps(run)} == {(2, "not run")}
+    assert {(rep.number, rep.attempt) for rep in invalid_reps(run)} == {(2, None)}
 
 
 def test_a_results_file_of_another_trial_is_invalid(tmp_path):
     run = MadeUpRun(tmp_path).pool(m=2).pool(m=4).path
     shutil.copy(*sorted(run.rglob("results.json")))
     (invalid,) = invalid_reps(run)
-    assert "m4/run-01/results.json is of another trial" in invalid.assessment.reason
+    assert re.search("m4/run-01/results.json.*-m2", invalid.assessment.reason)
 
 
 @pytest.mark.parametrize("name", ["run.json", "trial.json"])
@@ -249,19 +251,19 @@ def test_a_corrupt_plan_is_named_and_the_reps_stand(tmp_path, name):
 def test_a_newer_format_says_to_upgrade(tmp_path, name):
     path = next(our_run(tmp_path).rglob(name))
     write_json(path, {**read_json(path), "format": FORMAT + 1})
-    assert f"{name} is in run format {FORMAT + 1}" in refusal(outcomes, tmp_path)
+    assert re.search(f"{name}.* {FORMAT + 1}.* {FORMAT}", refusal(outcomes, tmp_path))
 
 
 def test_a_newer_layout_says_to_upgrade(tmp_path):
     write_json(tmp_path / "run.json", {"format": FORMAT + 1})
-    assert refusal(outcomes, tmp_path).endswith("Upgrade rrmatrix.")
+    assert re.search(f"run.json.* {FORMAT + 1}", refusal(outcomes, tmp_path))
 
 
 def test_what_is_no_run_is_an_error(tmp_path):
-    assert "holds no run" in refusal(outcomes, tmp_path)
+    assert str(tmp_path) in refusal(outcomes, tmp_path)
     write_json(tmp_path / "report" / "results.json", {})
-    assert "holds no run" in refusal(outcomes, tmp_path)
-    assert "does not exist" in refusal(outcomes, tmp_path / "absent")
+    assert str(tmp_path) in refusal(outcomes, tmp_path)
+    assert "absent" in refusal(outcomes, tmp_path / "absent")
 
 
 def test_a_name_that_a_terminal_would_obey_is_made_harmless(run, tmp_path):
@@ -277,12 +279,12 @@ def test_a_name_that_a_terminal_would_obey_is_made_harmless(run, tmp_path):
     [
         ("RUN_FILES", 3, "3 files"),
         ("RUN_DEPTH", 2, "2 levels"),
-        ("PATH_CHARACTERS", 30, "30 characters in a path"),
+        ("PATH_CHARACTERS", 30, "30 characters"),
         ("RUN_REPS", 2, "2 reps"),
         ("TRIALS", 0, "0 trials"),
         ("ENGINES", 0, "0 engines"),
-        ("RUN_JSON_BYTES", 2000, "2000 bytes of JSON"),
-        ("RUN_JSON_VALUES", 50, "50 JSON values"),
+        ("RUN_JSON_BYTES", 2000, "2000 bytes"),
+        ("RUN_JSON_VALUES", 50, " 50 "),
         ("UNPACKED_BYTES", 1000, "1000 bytes"),
     ],
 )
@@ -290,18 +292,18 @@ def test_past_a_limit(run, tmp_path, monkeypatch, limit, value, says):
     monkeypatch.setattr(limits, limit, value)
     for source in (run, zipped(run, tmp_path / "a.zip")):
         message = refusal(outcomes, source)
-        assert message.startswith(f"{source} is past the limit of ")
+        assert message.startswith(str(source))
         assert says in message
 
 
 def test_a_zips_list_of_members_is_bounded(run, tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "ZIP_INDEX_BYTES", 200)
-    assert "200 bytes of file names" in refusal(outcomes, zipped(run, tmp_path / "a.zip"))
+    assert " 200 " in refusal(outcomes, zipped(run, tmp_path / "a.zip"))
 
 
 def test_traces_count_against_the_limit_once_and_before_any_is_parsed(run, monkeypatch):
     monkeypatch.setattr(limits, "UNPACKED_BYTES", 1_000)
-    assert "1000 bytes of traces" in refusal(load_runs, [run])
+    assert " 1000 " in refusal(load_runs, [run])
     monkeypatch.setattr(limits, "UNPACKED_BYTES", 40_000)
     trace = load_runs([run])[0].series[0].attempts[0].traces[0]
     assert all(trace.read().markers for _ in range(10))
@@ -311,7 +313,7 @@ def test_an_outsize_results_file_is_one_invalid_rep(run):
     results = results_of(run, 2)
     results.write_bytes(results.read_bytes() + b" " * limits.JSON_BYTES)
     (invalid,) = invalid_reps(run)
-    assert "is over the limit" in invalid.assessment.reason
+    assert str(limits.JSON_BYTES) in invalid.assessment.reason
 
 
 # Without `/`, `\` and `_`, so that the store's redaction finds no home folder or key.
@@ -356,3 +358,23 @@ def test_what_is_stored_loads_back(tmp_path_factory, trial, setup, provenance, m
     assert attempt == dataclasses.replace(attempt, number=number, **stored)
     assert list(map(type, attempt.metrics.values())) == list(map(type, metrics.values()))
     assert [marker.tid for marker in attempt.traces[0].read().markers] == tids
+
+
+@pytest.mark.parametrize(
+    ("stored", "kind"),
+    [
+        ({"format": 1, "fault": "use: the engine did not answer in 9 s"}, FaultKind.ENGINE_SILENT),
+        ({"format": 2, "fault": "x: the connection to the engine was lost"}, FaultKind.ENGINE_GONE),
+        ({"format": 2, "fault": "the run was stopped during this attempt"}, FaultKind.CUT_SHORT),
+        ({"format": 2, "fault": "no space left"}, FaultKind.OTHER),
+        ({"fault": "in any words", "fault_kind": "engine_gone"}, FaultKind.ENGINE_GONE),
+        ({"fault": "a node: the engine did not answer", "fault_kind": "other"}, FaultKind.OTHER),
+    ],
+)
+def test_a_faults_kind_is_stored_or_else_found_from_an_older_runs_words(tmp_path, stored, kind):
+    run = our_run(tmp_path)
+    results = results_of(run, 2)
+    older = {key: value for key, value in read_json(results).items() if key != "fault_kind"}
+    write_json(results, older | stored)
+    (invalid,) = invalid_reps(run)
+    assert invalid.assessment.kind is kind

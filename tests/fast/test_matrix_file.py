@@ -221,68 +221,79 @@ def test_a_bound_is_a_number_or_a_metric(tmp_path, written, meant):
 
 DIGEST = "a" * 64
 MISTAKES = [
-    ("reps: 1\nmatrix: {m: 8}\nreps: 2", 3, "'reps' is repeated. Keep one"),
-    ("matrix:\n  m: 8\n  M: 16", 3, "differ only by case"),
-    ("reps: 1\nmatrx: {m: 8}", 2, "Did you mean 'matrix'?"),
-    ("matrix:\n  m: 8\n  con: module", 3, "Did you mean 'conn'?"),
-    ("engines:\n  a:\n    relase: 3.2.1", 3, "Did you mean 'release'?"),
-    ("matrix:\n  engine:\n    - v3.2.1\n    - refrence-pool", 4, "Did you mean 'reference-pool'?"),
-    ("matrix:\n  conn: [threadlocal]", 2, "Did you mean 'thread_local'?"),
-    ("matrix:\n  os: [linux, windoze]", 2, "Did you mean 'windows'?"),
-    ("matrix:\n\tm: [8]", 2, "Indent with spaces."),
-    ("matrix:\n  m: [0]", 2, "greater than or equal to 1"),
-    ("matrix:\n  m:\n    - 8\n    - true", 4, "Write a whole number."),
-    ("matrix:\n  m: [8.5]", 2, "Write a whole number."),
-    ("matrix:\n  m: []", 2, "Give at least one value"),
-    ("matrix:\n  m: 8, 16", 2, "Put a list in brackets: [8, 16]."),
-    ("matrix:\n  os: windows-latest, macos-latest", 2, "Put a list in brackets"),
-    ("matrix:\n  m: 100000", 2, "GiB of memory. Lower it."),
-    ("matrix:\n  exclude:\n    - {m: 8}\n    - {m: 32}", 4, "matches nothing in the matrix"),
-    ("reps: 1\nexclude:\n  - {engine: v3.2.1}", 3, "Correct it or remove it."),
-    ("matrix:\n  exclude:\n    - {}", 3, "this entry is empty"),
-    ("matrix:\n  exclude:\n    - {os: linux, m: []}", 3, "Give at least one value"),
-    ("matrix: {Include: {m: 2}}\ninclude: {m: 4}", 2, "Join the two lists."),
-    ("", 1, "the file is empty. Start with"),
-    ("# Nothing yet.\n", 1, "the file is empty. Start with"),
-    ("- 8\n- 16", 1, "is not a mapping"),
-    ("engines:\n  ../x: {reference: pool}", 2, "can't be part of a folder's name. Use"),
-    ("engines:\n  CON: {reference: pool}", 2, "Windows reserves the name 'CON'. Choose another."),
-    ("engines:\n  nul.1: {reference: pool}", 2, "Windows reserves"),
-    ("engines:\n  dev: {dir: a}\n  Dev: {dir: b}", 3, "differ only by case"),
-    ("engines:\n  a.b: {dir: a}\n  a-b: {dir: b}", 3, "or punctuation. Rename one."),
-    ("profiles:\n  pr: {m: 2}\n  PR: {m: 4}", 3, "differ only by case"),
-    ("engines:\n  a: {dir: a, release: 3.2.1}", 2, "takes one of"),
-    ("engines:\n  a:\n    release: latest", 3, "Write a version"),
-    ("engines:\n  a:\n    release: 1\n    url: file:///a", 4, "use `archive`"),
-    ("engines:\n  a:\n    release: 1\n    sha256: {linux: abc}", 4, "Write 64 hex digits."),
-    (f"engines:\n  a:\n    sha256: {{mac: {DIGEST}, darwin: {DIGEST}}}", 3, "one OS twice"),
-    ("engines:\n  a:\n    dir: !env HOME", 3, "the tag !env means nothing here. Remove it."),
-    ("engines:\n  a:\n    dir: [a]", 3, "Write a single path."),
-    ("profiles:\n  a:\n    bench: fault-isolaton", 3, "Did you mean 'fault-isolation'?"),
-    ("profiles:\n  a:\n    engine: []", 3, "Give at least one value"),
-    ("benches:\n  data-isolation:\n    variants: [engin]", 3, "Did you mean 'engine'?"),
-    ("benches:\n  concurrent-processing:\n    io_s: 0,1", 3, "with a point for decimals"),
-    ("claims:\n  data-isolaton: null", 2, "Did you mean 'data-isolation'?"),
-    ("claims:\n  a:\n    wording: A.", 2, "`checks` is missing. Add it."),
-    (BOUNDED + "1,5", 6, "with a point for decimals"),
-    (BOUNDED + "2s", 6, "Write a number with no unit"),
-    ("```yaml\nreps: 1\n```", 1, "Markdown fence, not YAML. Remove the line."),
-    ("deadlines:\n  start: .inf", 2, "Write a number"),
-    ("reps: 1\nmatrix: {m: [8}", 2, "Check the indentation, brackets and quotes"),
-    ("reps: 1\nmatrix: *nowhere", 2, "undefined alias"),
-    ("# ééééééééééééé\nreps: \x00\n\n\nattempts: 1", 2, "Save it as UTF-8"),
-    ("reps: 1\n[a]: 1", 2, "a key must be a word"),
-    ("reps: 1\n<<: 3", 2, "Give it an alias of one."),
-    ("reps: 1000000000000", 1, "less than or equal to 1000"),
+    ("reps: 1\nmatrix: {m: 8}\nreps: 2", 3, "'reps'"),
+    ("matrix:\n  m: 8\n  M: 16", 3, "'M'"),
+    ("reps: 1\nmatrx: {m: 8}", 2, "'matrix'"),
+    ("matrix:\n  m: 8\n  con: module", 3, "'conn'"),
+    ("engines:\n  a:\n    relase: 3.2.1", 3, "'release'"),
+    ("matrix:\n  engine:\n    - v3.2.1\n    - refrence-pool", 4, "'reference-pool'"),
+    ("matrix:\n  conn: [threadlocal]", 2, "'thread_local'"),
+    ("matrix:\n  os: [linux, windoze]", 2, "'windows'"),
+    ("matrix:\n\tm: [8]", 2, "tabs"),
+    ("matrix:\n  m: [0]", 2, "`m`"),
+    ("matrix:\n  m:\n    - 8\n    - true", 4, "'true'"),
+    ("matrix:\n  m: [8.5]", 2, "'8.5'"),
+    ("matrix:\n  m: []", 2, "`m`"),
+    ("matrix:\n  m: 8, 16", 2, "[8, 16]"),
+    ("matrix:\n  os: windows-latest, macos-latest", 2, "[windows-latest, macos-latest]"),
+    ("matrix:\n  m: 100000", 2, "256"),
+    ("matrix:\n  exclude:\n    - {m: 8}\n    - {m: 32}", 4, "`exclude`"),
+    ("reps: 1\nexclude:\n  - {engine: v3.2.1}", 3, "`exclude`"),
+    ("matrix:\n  exclude:\n    - {}", 3, "`os`"),
+    ("matrix:\n  exclude:\n    - {os: linux, m: []}", 3, "`m`"),
+    ("matrix: {Include: {m: 2}}\ninclude: {m: 4}", 2, "`include`"),
+    ("", 1, "`matrix:"),
+    ("# Nothing yet.\n", 1, "`matrix:"),
+    ("- 8\n- 16", 1, "`matrix:"),
+    ("engines:\n  ../x: {reference: pool}", 2, "'../x'"),
+    ("engines:\n  CON: {reference: pool}", 2, "'CON'"),
+    ("engines:\n  nul.1: {reference: pool}", 2, "'nul.1'"),
+    ("engines:\n  dev: {dir: a}\n  Dev: {dir: b}", 3, "'Dev'"),
+    ("engines:\n  a.b: {dir: a}\n  a-b: {dir: b}", 3, "'a.b'"),
+    ("profiles:\n  pr: {m: 2}\n  PR: {m: 4}", 3, "'PR'"),
+    ("engines:\n  a: {dir: a, release: 3.2.1}", 2, "`archive`"),
+    ("engines:\n  a:\n    release: latest", 3, "'latest'"),
+    ("engines:\n  a:\n    release: 1\n    url: file:///a", 4, "`archive`"),
+    ("engines:\n  a:\n    release: 1\n    sha256: {linux: abc}", 4, "'abc'"),
+    (f"engines:\n  a:\n    sha256: {{mac: {DIGEST}, darwin: {DIGEST}}}", 3, "`sha256`"),
+    ("engines:\n  a:\n    dir: !env HOME", 3, "!env"),
+    ("engines:\n  a:\n    dir: [a]", 3, "`dir`"),
+    ("profiles:\n  a:\n    bench: fault-isolaton", 3, "'fault-isolation'"),
+    ("profiles:\n  a:\n    engine: []", 3, "`engine`"),
+    ("benches:\n  data-isolation:\n    variants: [engin]", 3, "'engine'"),
+    ("benches:\n  concurrent-processing:\n    io_s: 0,1", 3, "'0,1'"),
+    ("claims:\n  data-isolaton: null", 2, "'data-isolation'"),
+    ("claims:\n  a:\n    wording: A.", 2, "`checks`"),
+    (BOUNDED + "1,5", 6, "'1,5'"),
+    (BOUNDED + "2s", 6, "'2s'"),
+    ("```yaml\nreps: 1\n```", 1, "Markdown"),
+    ("deadlines:\n  start: .inf", 2, "'.inf'"),
+    ("reps: 1\nmatrix: {m: [8}", 2, "'}'"),
+    ("reps: 1\nmatrix: *nowhere", 2, "'nowhere'"),
+    ("# ééééééééééééé\nreps: \x00\n\n\nattempts: 1", 2, "UTF-8"),
+    ("reps: 1\n[a]: 1", 2, "key"),
+    ("reps: 1\n<<: 3", 2, "`<<`"),
+    ("reps: 1000000000000", 1, " 1000"),
 ]
 
 
-@pytest.mark.parametrize(("source", "line", "fix"), MISTAKES, ids=range(len(MISTAKES)))
-def test_a_mistake_gives_file_line_and_fix(tmp_path, source, line, fix):
+@pytest.mark.parametrize(("source", "line", "named"), MISTAKES, ids=range(len(MISTAKES)))
+def test_a_mistake_gives_its_file_and_line_and_what_is_meant(tmp_path, source, line, named):
     path = write_matrix(tmp_path, source, newline="\r\n")
     message = refusal(matrix_file.load, path)
     assert message.startswith(f"{path}:{line}: ")
-    assert fix in message
+    assert named in message
+
+
+def test_snapshot_of_the_words_for_each_mistake(tmp_path):
+    """To renew it, delete the file and run this."""
+    said = (refusal(matrix_file.load, write_matrix(tmp_path, source)) for source, *_ in MISTAKES)
+    words = "".join(f"{message.partition(': ')[2]}\n" for message in said)
+    snapshot = Path(__file__).with_name("matrix_mistakes.txt")
+    if not snapshot.exists():
+        snapshot.write_text(words, encoding="utf-8")
+        pytest.fail(f"{snapshot.name} is written anew. Read it, and commit it.")
+    assert words == snapshot.read_text(encoding="utf-8")
 
 
 def test_several_mistakes_are_shown_together(tmp_path):
@@ -302,7 +313,7 @@ def test_another_encoding_is_refused_with_the_one_to_use(tmp_path, encoding, lin
 @pytest.mark.parametrize("name", ["absent.yaml", "."])
 @pytest.mark.wine
 def test_a_path_that_is_no_file(tmp_path, name):
-    assert "Check the path after --matrix." in refusal(matrix_file.load, tmp_path / name)
+    assert "--matrix" in refusal(matrix_file.load, tmp_path / name)
 
 
 @pytest.mark.parametrize("case", MATRICES)

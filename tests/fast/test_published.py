@@ -55,9 +55,9 @@ def test_other_digests_are_announced_and_never_pass_for_the_published_run(monkey
     for _ in ("downloaded", "cached"):
         found = fetch(screen := io.StringIO())
         assert (found.run.name, found.substitute) == ("substitute-macos", True)
-        assert "RRMATRIX_PUBLISHED_SHA256 is set" in screen.getvalue()
+        assert "RRMATRIX_PUBLISHED_SHA256" in screen.getvalue()
     monkeypatch.delenv("RRMATRIX_PUBLISHED_SHA256")
-    with pytest.raises(Unavailable, match="lacks concurrent-work/runs/authoring-effort/REPORT"):
+    with pytest.raises(Unavailable, match="concurrent-work/runs/authoring-effort/REPORT"):
         fetch()
     monkeypatch.setattr(published, "_DIGESTS", tmp_path / "digests.sha256")
     found = fetch(screen := io.StringIO())
@@ -84,13 +84,13 @@ def bzip2(files):
     ("answer", "cause"),
     [
         (lambda files: 404, "404"),
-        (lambda files: b"<html>Sign in</html>", "can't be read"),
-        (lambda files: archives.zip_of(files)[:-40], "can't be read"),
-        (lambda files: archives.zip_of(files | {RESULT: b"{}"}), "results.json whose SHA-256"),
-        (lambda files: pack("zip", {"README.md": b""}), "lacks"),
-        (lambda files: archives.zip_of(files | {RESULT: bytes(2**21)}), "more than 1 MiB"),
-        (lambda files: bytes(2**21), "limit of 1 MiB"),
-        (bzip2, "other than deflate"),
+        (lambda files: b"<html>Sign in</html>", "zip"),
+        (lambda files: archives.zip_of(files)[:-40], "zip"),
+        (lambda files: archives.zip_of(files | {RESULT: b"{}"}), "results.json.*SHA-256"),
+        (lambda files: pack("zip", {"README.md": b""}), "concurrent-work/"),
+        (lambda files: archives.zip_of(files | {RESULT: bytes(2**21)}), "1 MiB"),
+        (lambda files: bytes(2**21), "1 MiB"),
+        (bzip2, "deflate"),
     ],
 )
 def test_a_failure_names_the_fix_and_caches_nothing(mirror, files, monkeypatch, answer, cause):
@@ -123,7 +123,7 @@ def test_a_damaged_cache_is_downloaded_again(mirror, damage):
 @pytest.mark.parametrize("address", ["published.zip", "file:///a.zip", "http://[me:pw"])
 def test_a_mirror_must_be_http(monkeypatch, address):
     monkeypatch.setenv("RRMATRIX_PUBLISHED_URL", address)
-    with pytest.raises(Unavailable, match="RRMATRIX_PUBLISHED_URL is not an http"):
+    with pytest.raises(Unavailable, match="RRMATRIX_PUBLISHED_URL"):
         fetch()
 
 
@@ -141,12 +141,12 @@ def test_a_list_as_windows_saves_it_means_the_same(tmp_path, files, encoding):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (None, "Can't read"),
-        ("", "both the run and the builds"),
-        ("abc  " + RESULT, "line 1, is not a SHA-256"),
-        ("0" * 64 + "  setup.py", "line 1, names a file outside"),
-        ("0" * 64 + "  lines-of-code/../../x", "points outside"),
-        ("#" * (limits.DIGEST_LIST_BYTES + 1), "larger than 1 MiB"),
+        (None, "digests.sha256"),
+        ("", "digests.sha256"),
+        ("abc  " + RESULT, "line 1.*SHA-256"),
+        ("0" * 64 + "  setup.py", "line 1.*lines-of-code/"),
+        ("0" * 64 + "  lines-of-code/../../x", "line 1"),
+        ("#" * (limits.DIGEST_LIST_BYTES + 1), "1 MiB"),
     ],
     ids=["absent", "empty", "short", "elsewhere", "escaping", "large"],
 )

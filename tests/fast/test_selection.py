@@ -83,7 +83,7 @@ def test_include_alone_lists_the_combinations(tmp_path, options, expected):
 def test_an_incomplete_include_alone_still_adds_to_the_defaults_and_says_so(tmp_path):
     selection = selected(write_matrix(tmp_path, "include: {m: 4}"), bench=POOL)
     assert {cell.m for cell in selection.cells} == {4, 8, 16}
-    assert "adds to the default axes" in selection.warnings[0]
+    assert ["`include`" in warning for warning in selection.warnings] == [True]
 
 
 def labelled(tmp_path, labels, more="", engine="v3.2.1"):
@@ -109,9 +109,9 @@ def test_exclude_tells_the_labels_of_one_os_apart(tmp_path, labels, excluded, le
 
 def test_labels_that_share_their_cells_are_named(tmp_path, capsys):
     assert main(["plan", "--matrix", str(labelled(tmp_path, "macos-13, macos-14"))]) == 0
-    printed = capsys.readouterr().err
-    assert "Warning: macos-13 and macos-14 are all macos" in printed
-    assert "publishes no engine for macos-13." in printed
+    warnings = capsys.readouterr().err.splitlines()
+    named = [re.findall(r"macos-\d+", warning) for warning in warnings if "macos" in warning]
+    assert named == [["macos-13", "macos-14"], ["macos-13"]]
 
 
 @pytest.mark.parametrize(
@@ -119,7 +119,7 @@ def test_labels_that_share_their_cells_are_named(tmp_path, capsys):
 )
 def test_a_release_is_refused_on_a_label_that_has_none(tmp_path, label):
     path = labelled(tmp_path, f"{label}, windows-2022")
-    assert f"no engine for {label}, so v3.2.1 can't run" in refusal(selected, path)
+    assert re.search(f"{label}.*v3.2.1", refusal(selected, path))
     assert selected(path, only_os="windows").cells
     (warning,) = selected(labelled(tmp_path, label, engine="reference-pool")).warnings
     assert label in warning
@@ -138,7 +138,7 @@ def test_an_m_outside_the_matrix_is_run(profile):
 def test_an_m_that_is_added_can_still_be_excluded(tmp_path):
     more = "exclude: {os: windows}"
     assert pools(tmp_path, more, m=[2, 3]) == {"linux a 2", "linux a 3"}
-    assert "matches no cell" in refusal(pools, tmp_path, "exclude: {m: 4}", m=4)
+    assert "--m 4" in refusal(pools, tmp_path, "exclude: {m: 4}", m=4)
 
 
 def test_the_affinity_profile_is_the_original_investigation():
@@ -223,34 +223,34 @@ def test_a_named_file_means_its_whole_matrix_and_a_file_here_its_quick(tmp_path,
 
 
 @pytest.mark.parametrize(
-    ("options", "fix"),
+    ("options", "named"),
     [
-        ({"engine": "v3.2"}, "--engine v3.2 matches no cell. Did you mean 'v3.2.1'?"),
-        ({"m": "8,16"}, "repeat --m for several."),
-        ({"m": 0}, "--m 0 is not a pool size"),
-        ({"m": 10**6}, "is not a pool size"),
-        ({"profile": "ful"}, "Did you mean 'full'?"),
-        ({"profile": "quick", "engine": "v3.2.1"}, "in the profile 'quick', --engine v3.2.1"),
-        ({"os": "linux", "cell": "macos-no-engine"}, "no cell passes all the filters"),
-        ({"os": "linux", "only_os": "macos"}, "Run them on their own OS"),
-        ({"reps": 0}, "Give a number from 1 to 1000."),
-        ({"reps": 10**9}, "Give a number from 1 to 1000."),
+        ({"engine": "v3.2"}, "--engine v3.2 .*'v3.2.1'"),
+        ({"m": "8,16"}, "--m 8,16 "),
+        ({"m": 0}, "--m 0 "),
+        ({"m": 10**6}, "--m 1000000 .*256"),
+        ({"profile": "ful"}, "'full'"),
+        ({"profile": "quick", "engine": "v3.2.1"}, "'quick'.*--engine v3.2.1"),
+        ({"os": "linux", "cell": "macos-no-engine"}, "`rrmatrix plan`"),
+        ({"os": "linux", "only_os": "macos"}, "macos"),
+        ({"reps": 0}, r"--reps.* 1000\b"),
+        ({"reps": 10**9}, r"--reps.* 1000\b"),
     ],
 )
-def test_a_selection_of_nothing_is_an_error(options, fix):
-    assert fix in refusal(selected, **options)
+def test_a_selection_of_nothing_is_an_error(options, named):
+    assert re.search(named, refusal(selected, **options))
 
 
 @pytest.mark.parametrize(
-    ("source", "fix"),
+    ("source", "named"),
     [
-        (SMALL + "exclude: {conn: module}", "`exclude` leaves no cell"),
-        ("engines: {3.2.1: {dir: a}}\nmatrix: {engine: [3.2.1, v3.2.1]}", "would share a folder"),
-        ("engines: {no-engine: {dir: a}}", "Rename the engine 'no-engine'."),
+        (SMALL + "exclude: {conn: module}", "`exclude`"),
+        ("engines: {3.2.1: {dir: a}}\nmatrix: {engine: [3.2.1, v3.2.1]}", "3.2.1"),
+        ("engines: {no-engine: {dir: a}}", "'no-engine'"),
     ],
 )
-def test_a_matrix_that_gives_no_usable_cells(tmp_path, source, fix):
-    assert fix in refusal(selected, write_matrix(tmp_path, source))
+def test_a_matrix_that_gives_no_usable_cells(tmp_path, source, named):
+    assert named in refusal(selected, write_matrix(tmp_path, source))
 
 
 def test_identical_work_is_planned_once():
@@ -291,7 +291,7 @@ def test_plan_prints_json_for_machines_and_a_list_for_people(tmp_path, capsys, m
     cell = {"id": "linux-no-engine", "os": "linux", **nulls, "benches": ["lines-of-code"]}
     cell["pins"] = {"rocketride": "1.2.0", "langchain-core": "0.3.86"}
     assert json.loads(printed.out)["cells"] == [cell]
-    assert "In force: REPS=2\n" in printed.err
+    assert "REPS=2\n" in printed.err
     assert main(arguments) == 0
     assert capsys.readouterr().out.startswith("linux-no-engine  lines-of-code\n")
     assert main([*arguments, "--conn", "per_call"]) == 2

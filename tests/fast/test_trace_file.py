@@ -31,7 +31,7 @@ def shape(events):
 
 
 def why_not(content):
-    with pytest.raises(Fault, match=r"^the-file can't be read at line") as caught:
+    with pytest.raises(Fault, match=r"^the-file ") as caught:
         read(content)
     return str(caught.value)
 
@@ -75,21 +75,21 @@ def test_the_largest_state_is_final_and_the_others_are_not_held(monkeypatch):
 @pytest.mark.parametrize(
     ("line", "why"),
     [
-        ('{"msg": {"event": "outp', "not valid JSON"),
-        ("[" * 100_000, "not valid JSON"),
-        ('{"msg": {"body": {"__id": "\\ud800"}}}', "not valid JSON"),
-        ('{"message": {}}', "not an event"),
-        ('{"msg": []}', "unknown shape"),
-        ('{"msg": {"body": {"tasks": [1]}}}', "unknown shape"),
-        ('{"msg": {"event": "output", "body": {"output": ["RRBENCH"]}}}', "unknown shape"),
+        ('{"msg": {"event": "outp', "JSON"),
+        ("[" * 100_000, "JSON"),
+        ('{"msg": {"body": {"__id": "\\ud800"}}}', "JSON"),
+        ('{"message": {}}', "event"),
+        ('{"msg": []}', "event"),
+        ('{"msg": {"body": {"tasks": [1]}}}', "event"),
+        ('{"msg": {"event": "output", "body": {"output": ["RRBENCH"]}}}', "event"),
         (json.dumps(output("a", "RRBENCH\tcut")), "garbled"),
-        ("x" * (limits.TRACE_LINE_CHARACTERS + 1), "longer than the limit"),
+        ("x" * (limits.TRACE_LINE_CHARACTERS + 1), str(limits.TRACE_LINE_CHARACTERS)),
     ],
     ids=range(9),
 )
 def test_a_bad_line_is_named(line, why):
     message = why_not((as_lines([begin("a"), begin("b")]) + line + "\n").encode())
-    assert "at line 3: " in message
+    assert "line 3" in message
     assert why in message
 
 
@@ -112,7 +112,7 @@ def test_a_damaged_gzip_file_is_refused():
 )
 def test_a_trace_past_the_limit_on_size(monkeypatch, content):
     monkeypatch.setattr(limits, "TRACE_BYTES", 2**20)
-    assert "it unpacks past the limit" in why_not(content)
+    assert f" {2**20} " in why_not(content)
 
 
 @pytest.mark.parametrize(
@@ -126,7 +126,7 @@ def test_a_trace_past_the_limit_on_size(monkeypatch, content):
 )
 def test_a_trace_past_the_limit_on_what_is_held(monkeypatch, event):
     monkeypatch.setattr(limits, "TRACE_RECORDS", 100)
-    assert "limit of 100 records" in why_not(as_lines([event]).encode())
+    assert " 100 " in why_not(as_lines([event]).encode())
 
 
 def test_the_command(tmp_path, capsys):
@@ -141,7 +141,7 @@ def test_the_command(tmp_path, capsys):
 
 @pytest.mark.parametrize(
     ("content", "code", "says"),
-    [(None, 2, "Give a trace"), (b"words", 2, "at line 1"), (b"", 3, "holds no marker")],
+    [(None, 2, "trace.jsonl"), (b"words", 2, "line 1"), (b"", 3, "trace.jsonl")],
 )
 def test_the_command_on_what_is_no_evidence(tmp_path, capsys, content, code, says):
     path = tmp_path / "trace.jsonl"

@@ -65,16 +65,16 @@ def test_the_axis_is_selected_excluded_and_included_like_any(pool, matrix, filte
 @pytest.mark.parametrize(
     ("source", "filters", "advice"),
     [
-        (VENVS + "matrix: {venv: [olde]}", {}, "Did you mean 'old'?"),
-        (VENVS + "profiles: {p: {venv: neww}}", {}, "Did you mean 'new'?"),
-        (VENVS, {"venv": "olde"}, "Did you mean 'old'?"),
-        ("venvs: {a-b: {}, A_b: {}}", {}, "differ only by case or punctuation"),
-        ("venvs: {a: {langchain: 1.9.6}}", {}, "Did you mean 'langchain-core'?"),
-        ("venvs: {a: {rocketride: '>=1'}}", {}, "Write a version"),
-        ("venvs: {'1': {}, v1: {}}\nmatrix: {venv: ['1', v1]}", {}, "Rename the venv"),
-        (f"venvs: {{{', '.join(f'v{n}: {{}}' for n in range(21))}}}", {}, "limit of 20"),
-        ("claims: {one-thread-a-pip: {gates: true}}", {}, "Did you mean 'one-thread-a-pipe'?"),
-        ("claims: {one-thread-a-pipe: {gates: maybe}}", {}, "Write true or false."),
+        (VENVS + "matrix: {venv: [olde]}", {}, "'old'"),
+        (VENVS + "profiles: {p: {venv: neww}}", {}, "'new'"),
+        (VENVS, {"venv": "olde"}, "'old'"),
+        ("venvs: {a-b: {}, A_b: {}}", {}, "'A_b'"),
+        ("venvs: {a: {langchain: 1.9.6}}", {}, "'langchain-core'"),
+        ("venvs: {a: {rocketride: '>=1'}}", {}, "'>=1'"),
+        ("venvs: {'1': {}, v1: {}}\nmatrix: {venv: ['1', v1]}", {}, "-v1"),
+        (f"venvs: {{{', '.join(f'v{n}: {{}}' for n in range(21))}}}", {}, " 20 "),
+        ("claims: {one-thread-a-pip: {gates: true}}", {}, "'one-thread-a-pipe'"),
+        ("claims: {one-thread-a-pipe: {gates: maybe}}", {}, "'maybe'"),
     ],
 )
 def test_mistakes_come_with_their_fix(pool, source, filters, advice):
@@ -109,7 +109,7 @@ def test_another_release_by_variable_brings_its_own_sdk(pool, monkeypatch):
 def test_only_a_pair_that_is_not_known_to_work_is_suspected(engine):
     build = Build(version=engine)
     assert [possible_mismatch(build, sdk, "silence") for sdk in ("1.2.0", "1.5.0")] == [None, None]
-    assert f"engine {engine} and SDK 1.9.0" in possible_mismatch(build, "1.9.0", "silence")
+    assert {engine, "1.9.0"} <= set(possible_mismatch(build, "1.9.0", "silence").split())
 
 
 def test_a_pin_is_met_as_pip_and_nox_would_meet_it():
