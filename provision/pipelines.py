@@ -18,6 +18,15 @@ def filesys(folder: Path, node: Node) -> Any:
     return _pipeline("filesys", {"key": "filesys://*", "include": [{"path": str(folder)}]}, node)
 
 
+def with_side_node(pipeline: Any, node: Node) -> Any:
+    """The pipeline with a leaf on its source's `tags` lane, which shares the pipe's process."""
+    components = pipeline["components"]
+    sources = (each["id"] for each in components if not each.get("input"))
+    lanes = [{"from": pipeline.get("source") or next(sources), "lane": "tags"}]
+    side = {"id": "rrmatrix_side", "provider": node[0], "config": node[1], "input": lanes}
+    return {**pipeline, "components": [*components, side]}
+
+
 def _pipeline(source: str, config: Mapping[str, object], node: Node | None) -> Any:
     components: list[dict[str, object]] = [
         {"id": "in", "provider": source, "config": {"mode": "Source", "type": source, **config}}

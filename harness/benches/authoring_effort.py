@@ -14,8 +14,10 @@ from harness import shipped
 from harness.benches.declaration import Bench
 from harness.code_size import code_lines
 from harness.drive import langchain
-from harness.drive.pipes import Pipes, Refused, call, open_pipes
+from harness.drive.calls import Refused
+from harness.drive.pipes import Pipes, open_pipes
 from harness.drive.rig import Rig
+from harness.errors import Fault
 from harness.model.bench import Metric, Settings, Variant, amount
 from harness.model.evidence import Evidence, Metrics
 from harness.model.trial import Cell, Trial
@@ -57,41 +59,55 @@ async def _check_pipe(rig: Rig) -> None:
     for component in pipe["components"]:
         if component["provider"] == shipped.NODE.name:
             component["provider"] = rig.provider
-    async with open_pipes(rig) as pipes:
-        rig.clock.enter("measured")
-        problems = await _validate(rig, pipes, pipe)
-        # Validation passes a provider that does not exist, so ask for each by name.
-        for provider in (component["provider"] for component in pipe["components"]):
-            try:
-                await call("provider", pipes.client.get_service(provider), rig.deadlines.document)
-            except Refused as refusal:
-                problems.append(str(refusal.__cause__))
-        broken = await _validate(rig, pipes, {**pipe, "source": "nowhere"})
-        await call("ping", pipes.client.ping(), rig.deadlines.document)  # Or it died, not refused.
     beside_pipe = (path.read_text(encoding="utf-8") for path in _PIPE.parent.glob("*.py"))
     connections = (shipped.NODE / "connections.py").read_text(encoding="utf-8")
     rig.metrics |= _facts(None) | {
-        "pipe_valid": not problems,
-        "problems": problems,
-        "broken_pipe_rejected": bool(broken),
         "imperative_lines": sum(map(code_lines, beside_pipe)),
         "node_care_lines": code_lines(connections, within="ThreadLocal"),
     }
+    async with open_pipes(rig) as pipes:
+        rig.clock.enter("measured")
+        problems = await _objections(pipes, pipe)
+        rig.metrics |= {"pipe_valid": not problems, "problems": problems}
+        try:
+            rig.metrics["broken_pipe_rejected"] = await _rejects_a_broken_pipe(rig, pipes, pipe)
+        except Fault:
+            if not problems:  # An objection stands, whatever became of the engine afterwards.
+                raise
 
 
-async def _validate(rig: Rig, pipes: Pipes, pipe: Any) -> list[str]:
-    envelope: Any = {"pipeline": pipe}  # Up to 3.3.1 the engine finds no pipeline without it.
-    request = pipes.client.validate(envelope)
+async def _objections(pipes: Pipes, pipe: Any) -> list[str]:
     try:
-        result: Any = await call("validating", request, rig.deadlines.document)
+        if errors := await _validate(pipes, pipe):
+            return errors
+        # Validation passes a provider that does not exist, so ask for each by name.
+        for component in pipe["components"]:
+            await pipes.call("provider", pipes.client.get_service(component["provider"]))
     except Refused as refusal:
         return [str(refusal.__cause__)]
+    return []
+
+
+async def _rejects_a_broken_pipe(rig: Rig, pipes: Pipes, pipe: Any) -> bool:
+    """A validator that throws has not found the mistake, and does not tell the author of it."""
+    try:
+        return bool(await _validate(pipes, {**pipe, "source": "nowhere"}))
+    except Refused as refusal:
+        rig.metrics["validator_threw"] = str(refusal.__cause__)
+        return False
+
+
+async def _validate(pipes: Pipes, pipe: Any) -> list[str]:
+    envelope: Any = {"pipeline": pipe}  # Up to 3.3.1 the engine finds no pipeline without it.
+    result: Any = await pipes.call("validating", pipes.client.validate(envelope))
     return [str(error.get("message")) for error in result.get("errors") or []]
 
 
 def _assess_pipe(evidence: Evidence) -> None:
     if evidence.has("broken_pipe_rejected"):
-        evidence.expect(evidence.number("broken_pipe_rejected"), "a broken pipe validated too")
+        threw = evidence.has("validator_threw")
+        how = "the validator threw on a broken pipe" if threw else "a broken pipe validated too"
+        evidence.expect(evidence.number("broken_pipe_rejected"), how)
     valid = evidence.number("pipe_valid")
     evidence.require(not (valid and evidence.metrics.get("problems")), "a valid pipe has problems")
     evidence.expect(valid, "the engine rejected the pipe")
@@ -163,6 +179,7 @@ BENCH = Bench(
         "pipe_valid": Metric("The engine accepts the pipe", kind=bool),
         "problems": Metric("The engine's objections", kind=list),
         "broken_pipe_rejected": Metric("The engine rejects a broken pipe", kind=bool),
+        "validator_threw": Metric("What the validator threw on a broken pipe", kind=str),
         "imperative_lines": amount("Lines of Python"),
         "node_care_lines": amount("Lines in the node that keep a connection per thread"),
         "most_at_once": amount("Most documents at once"),

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from harness.benches import delivery
+from harness.benches import delivery, workload
 from harness.benches.declaration import Bench
 from harness.drive import langchain
 from harness.drive.capture import until
@@ -56,6 +56,7 @@ def _plan(settings: DataIsolation, cell: Cell) -> Iterator[Trial]:
 
 
 async def _pipes(rig: Rig) -> None:
+    workload.configure(rig, _WORK["mode"])
     async with open_pipes(rig) as pipes:
         pool = await pipes.warm(range(rig.trial.m or 1), **_WORK)
         await pipes.feed(pool, rig.docs)
@@ -96,7 +97,8 @@ def _assess(evidence: Evidence) -> None:
     pipes = (evidence.trial.m or 1) if evidence.trial.engine else 1
     sent = delivery.routes(evidence, pipes, warmed=bool(evidence.trial.engine))
     if trace := evidence.trace:
-        found = _audit(trace.states.values(), sent, imported=evidence.imported)
+        workload.require_the_mode(evidence)
+        found = _compare(trace.states.values(), sent, imported=evidence.imported)
         delivery.note_strays(evidence, found)
         if evidence.imported:
             delivery.require_times_fit(evidence)
@@ -104,17 +106,18 @@ def _assess(evidence: Evidence) -> None:
             evidence.require_all_markers(len(sent))
         evidence.require(_has_all_states(trace), "a final state is missing")
         delivery.record(evidence, found)
+        delivery.require_the_end(evidence)
     else:
         lost, strayed = map(evidence.number, ("docs_lost", "docs_duplicated_or_leaked"))
         evidence.expect(not lost, f"{lost:g} documents lost")
         evidence.expect(not strayed, f"{strayed:g} documents duplicated or leaked")
 
 
-def _audit(
+def _compare(
     states: Iterable[State], sent: Mapping[str, int], *, imported: bool
 ) -> delivery.Delivery:
     lists = [[name for name in state.items.split(",") if name != _LAST] for state in states]
-    found = delivery.audit(lists, sent)
+    found = delivery.compare(lists, sent)
     if imported:  # Its warm-ups did not have our names.
         for names in (found.lost, found.leaked):
             names.difference_update([name for name in names if delivery.is_warm_up(name)])
@@ -172,7 +175,7 @@ BENCH = Bench(
     settings=DataIsolation,
     plan=_plan,
     variants={
-        "engine": Variant(_pipes, _assess, "subject"),
+        "engine": Variant(_pipes, _assess, "subject", timed=False, takes_workload=True),
         "langchain": Variant(_same_operation, _assess, "peer"),
         "shared_dict": Variant(_counter, _assess_counter, "peer"),
         "locked_dict": Variant(_counter, _assess_counter, "peer"),

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from harness import limits, text
-from harness.drive.rig import doc_name, warm_up_doc
+from harness.drive.rig import Rig, doc_name, warm_up_doc
+from harness.errors import Fault, FaultKind
 from harness.model.bench import Metric
 from harness.model.evidence import Evidence, as_number
 from harness.model.markers import Marker
@@ -21,6 +22,7 @@ METRICS = {
     "lost": Metric("Lost", kind=list, from_trace=True),
     "duplicated": Metric("Ran more than once", kind=list, from_trace=True),
     "leaked": Metric("Reached the wrong pipe", kind=list, from_trace=True),
+    "end_unseen": Metric("Why the pipes were not seen to end", kind=str),
 }
 _CLOCK_SLACK_S = 0.05
 
@@ -40,7 +42,7 @@ def routes(evidence: Evidence, pipes: int, *, warmed: bool = True) -> dict[str, 
     return warm_ups | {doc_name(number): number % pipes for number in range(docs)}
 
 
-def audit(pipes: Iterable[Sequence[str]], sent: Mapping[str, int]) -> Delivery:
+def compare(pipes: Iterable[Sequence[str]], sent: Mapping[str, int]) -> Delivery:
     """`pipes` holds the names that each pipe saw."""
     seen: Counter[str] = Counter()
     leaked: set[str] = set()
@@ -64,6 +66,17 @@ def names_by_task(markers: Iterable[Marker]) -> list[list[str]]:
 
 def is_warm_up(name: str) -> bool:
     return name.startswith("warmup")
+
+
+def arrived(rig: Rig) -> set[str]:
+    """The documents that reached a node with `arrivals` set, whatever became of its output."""
+    return {path.stem for path in rig.scratch.glob("*.arrived")}
+
+
+def require_the_end(evidence: Evidence) -> None:
+    """A rep that found nothing passes only if its pipes were watched until they had ended."""
+    if (kind := evidence.metrics.get("end_unseen")) and not evidence.troubles:
+        raise Fault("the engine died or hung before its pipes had ended", FaultKind(str(kind)))
 
 
 def recorded_names(evidence: Evidence, metric: str) -> set[str]:
@@ -92,7 +105,7 @@ def record(evidence: Evidence, found: Delivery) -> None:
     note_strays(evidence, found)
     found.lost |= _dropped(evidence, found)
     evidence.seen |= {"docs_lost": len(found.lost), "lost": sorted(found.lost)}
-    evidence.metrics |= {name: evidence.seen[name] for name in METRICS}
+    evidence.metrics |= {name: evidence.seen[name] for name in METRICS if name in evidence.seen}
     for names, what in [
         (found.lost, "lost"),
         (found.duplicated, "run more than once"),
@@ -119,8 +132,9 @@ def require_times_fit(evidence: Evidence) -> None:
     else:
         return
     slack_s = _CLOCK_SLACK_S * max(1, wall_s)
-    evidence.require(
-        wall_s - unseen_s - slack_s <= span_s <= wall_s + slack_s,
-        f"its trace contradicts its results.json: the documents span {text.figure(span_s)} s, "
-        f"not about {text.figure(wall_s)} s",
-    )
+    if not wall_s - unseen_s - slack_s <= span_s <= wall_s + slack_s:
+        raise Fault(
+            f"its trace contradicts its results.json: the documents span {text.figure(span_s)} s, "
+            f"not about {text.figure(wall_s)} s",
+            FaultKind.CONTRADICTION,
+        )

@@ -4,34 +4,45 @@ import asyncio
 import contextlib
 import functools
 import multiprocessing
+import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from typing import Any
 
 import psutil
 
 from harness import text
-from harness.benches import delivery
+from harness.benches import delivery, workload
 from harness.benches.declaration import Bench
 from harness.drive import langchain
+from harness.drive.calls import no_answer
 from harness.drive.capture import until
-from harness.drive.pipes import open_pipes
+from harness.drive.pipes import Pipes, open_pipes
 from harness.drive.rig import Rig, warm_up_doc
 from harness.drive.workload import Params, new_work, process_alone
-from harness.errors import ENGINE_SILENT, Fault
+from harness.errors import Fault
 from harness.judge.finding import MISSING, Finding, paths
 from harness.judge.reps import JudgedRun
 from harness.model.bench import Metric, Settings, Variant, amount
 from harness.model.evidence import Evidence
 from harness.model.trace import Trace
 from harness.model.trial import Cell, Trial
+from provision import host
 from provision.child import is_alive
 
 NAME = "fault-isolation"
 _VICTIM, *_SIBLINGS = _HELD = [f"held{number}.txt" for number in range(4)]
 _WORK = {"mode": "hold", "label": "fault", "holders": len(_HELD), "victim": _VICTIM}
 _CRASH_CODE = 134
+_SLEEP_S = 2
+"""For how long a `workload` node, which can't be told to hold a document, keeps one."""
 _LIVED_ON = "the process that should crash lived on"
+_NO_WARM_UP_MARKER = "a warm-up document left no marker"
+
+_Sends = dict[str, "asyncio.Future[bool]"]
+_Watches = Mapping[str, Callable[[], bool]]
+"""By document: whether the process that it was sent to is gone."""
 
 
 def _plan(_: Settings, cell: Cell) -> Iterator[Trial]:
@@ -41,16 +52,11 @@ def _plan(_: Settings, cell: Cell) -> Iterator[Trial]:
 
 
 async def _pipes(rig: Rig) -> None:
+    crash = _crash_beside_sleepers if rig.workload else _crash_beside_holders
+    sends: _Sends = {}
     async with open_pipes(rig) as pipes:
-        pool = await pipes.warm(range(len(_HELD)), **_WORK)
-        gone = {name: _watch(pipes.pids[pipe]) for pipe, name in zip(pool, _HELD, strict=True)}
-        rig.clock.enter("measured")
-        sends = {
-            name: asyncio.ensure_future(pipes.send(pipe, name))
-            for pipe, name in zip(pool, _HELD, strict=True)
-        }
         try:
-            await _await_crash(rig, sends, gone[_VICTIM])
+            gone = await crash(rig, pipes, sends)
             # A send whose pipe has died never returns, so watch the processes too.
             await until(
                 lambda: all(sends[name].done() or gone[name]() for name in _SIBLINGS),
@@ -62,18 +68,34 @@ async def _pipes(rig: Rig) -> None:
                 send.cancel()
             await asyncio.gather(*sends.values(), return_exceptions=True)
         rig.metrics["healthy_after_ok"] = False
+        workload.configure(rig, "sleep", seconds=0)
         with contextlib.suppress(Fault):
-            rig.metrics["healthy_after_ok"] = bool(await pipes.warm([len(_HELD)], **_WORK))
+            await _warm(rig, pipes, [len(_HELD)])
+            rig.metrics["healthy_after_ok"] = True
         # Asked last, because an engine may take the others down a moment after the crash.
         rig.metrics["siblings_completed"] = sum(not gone[name]() for name in finished)
         rig.metrics["server_survived_crash"] = _server_is_the_same(rig)
         await pipes.collect()
 
 
-async def _await_crash(
-    rig: Rig, sends: Mapping[str, "asyncio.Future[bool]"], victim_gone: Callable[[], bool]
-) -> None:
+async def _warm(rig: Rig, pipes: Pipes, numbers: Sequence[int]) -> list[str]:
+    pool = await pipes.warm(numbers, **_WORK, arrivals=True)
+    if not rig.workload:
+        _note_unheld(rig, set(map(warm_up_doc, numbers)) - delivery.arrived(rig))
+    return pool
+
+
+def _note_unheld(rig: Rig, names: Iterable[str]) -> None:
+    noted: Any = rig.metrics.get("answered_unheld", [])
+    rig.metrics["answered_unheld"] = sorted([*noted, *names])
+
+
+async def _crash_beside_holders(rig: Rig, pipes: Pipes, sends: _Sends) -> _Watches:
     """Go by the node's files and its process: an engine that dies with it relays no marker."""
+    pool = dict(zip(_HELD, await _warm(rig, pipes, range(len(_HELD))), strict=True))
+    gone = {name: _watch(pipes.pids[pipe]) for name, pipe in pool.items()}
+    rig.clock.enter("measured")
+    sends |= {name: asyncio.ensure_future(pipes.send(pipe, name)) for name, pipe in pool.items()}
 
     def held() -> list[str]:
         return [name for name in _HELD if (rig.scratch / name).exists()]
@@ -83,16 +105,49 @@ async def _await_crash(
 
     await until(lambda: held() == _HELD or answered(), rig.deadlines.document)
     if held() != _HELD:
-        errors = [error for name in answered() if (error := sends[name].exception())]
-        skipped = [name for name in answered() if not errors and name not in held()]
-        rig.metrics["answered_unheld"] = skipped
-        why = f"{text.listed(skipped)} was answered for, but never reached the node"
-        late = f"{ENGINE_SILENT}: not every pipe got its document"
-        raise errors[0] if errors else Fault(why if skipped else late)
+        errors = {name: sends[name].exception() for name in answered()}
+        skipped = [name for name, error in errors.items() if not error and name not in held()]
+        _note_unheld(rig, skipped)
+        if skipped:
+            raise Fault(f"{text.listed(skipped)} was answered for, but never reached the node")
+        raise next(filter(None, errors.values()), no_answer("giving each pipe its document"))
     rig.metrics["all_held"] = True
-    rig.metrics["victim_gone"] = await until(victim_gone, rig.deadlines.markers)
+    rig.metrics["victim_gone"] = await until(gone[_VICTIM], rig.deadlines.markers)
     await until(lambda: rig.capture.trace.crashes or answered(), rig.deadlines.markers)
     (rig.scratch / "release").touch()
+    return gone
+
+
+async def _crash_beside_sleepers(rig: Rig, pipes: Pipes, sends: _Sends) -> _Watches:
+    """A `workload` node keeps the parameters of its first document, so the victim gets its last."""
+    workload.configure(rig, "sleep", seconds=_SLEEP_S)
+    victim = await pipes.start(pipes.webhook({}))
+    pool = dict(zip(_SIBLINGS, await _warm(rig, pipes, range(1, len(_HELD))), strict=True))
+    await pipes.until_markers(len(pool), rig.deadlines.markers)
+    pids = {marker.task: marker.pid for marker in rig.capture.trace.markers}
+    if not pids.keys() >= {pipes.tasks[pipe] for pipe in pool.values()}:
+        raise Fault(_NO_WARM_UP_MARKER)
+    gone = {name: _watch(pids[pipes.tasks[pipe]]) for name, pipe in pool.items()}
+    assert rig.server
+    processes, gone_at = host.tree(rig.server.pid or 0), dict[int, float]()
+
+    def crash_is_known() -> bool:
+        """Its marker names the victim, but may come seconds after the process has gone."""
+        for process in (each for each in processes if not is_alive(each)):
+            gone_at.setdefault(process.pid, time.time())
+        marked = any(crash.pid in gone_at for crash in rig.capture.trace.crashes)
+        return marked or bool(gone_at and not pipes.client.is_connected())
+
+    workload.configure(rig, "crash")
+    rig.clock.enter("measured")
+    sends |= {name: asyncio.ensure_future(pipes.send(pipe, name)) for name, pipe in pool.items()}
+    await asyncio.sleep(_SLEEP_S / 4)  # Their markers show afterwards whether this was enough.
+    sent_at = time.time()
+    sends[_VICTIM] = asyncio.ensure_future(pipes.send(victim, _VICTIM))
+    rig.metrics["victim_gone"] = await until(crash_is_known, rig.deadlines.markers)
+    ends = [gone_at[crash.pid] for crash in rig.capture.trace.crashes if crash.pid in gone_at]
+    rig.metrics["crash_between"] = [sent_at, *ends[:1]]
+    return gone
 
 
 def _succeeded(send: "asyncio.Future[bool]") -> bool:
@@ -138,25 +193,47 @@ def _assess_pipes(evidence: Evidence) -> None:
     evidence.metrics.setdefault("crash_confirmed", None)
     evidence.metrics.setdefault("siblings_completed", None)
     if trace := evidence.trace:  # The earlier harness neither confirmed a crash nor ran a sibling.
-        delivery.record(evidence, _delivery(evidence, trace))
+        is_workload = workload.stood_in(evidence)
+        workload.require_the_mode(evidence)
+        delivery.record(evidence, (_counted if is_workload else _delivery)(evidence, trace))
         siblings = evidence.number("siblings_completed")
         survived = map(evidence.number, ("server_survived_crash", "healthy_after_ok"))
-        if evidence.has("all_held") and not (siblings == len(_SIBLINGS) and all(survived)):
+        was_set_up = is_workload or evidence.has("all_held")
+        if was_set_up and not (siblings == len(_SIBLINGS) and all(survived)):
             # Something went down with the victim, and may have taken the markers with it.
             is_gone = bool(evidence.number("victim_gone"))
             # A process that several pipes share is a finding, even if it hangs as it exits.
             evidence.require(is_gone or evidence.number("shared_processes"), _LIVED_ON)
             evidence.metrics["crash_confirmed"] = is_gone
+        elif is_workload:
+            _require_crash_beside_sleepers(evidence, trace)
         else:
             _require_crash(evidence, trace)
             marked = {each.doc for each in trace.markers if not each.error} & set(_SIBLINGS)
             evidence.require(len(marked) >= siblings, "a sibling finished but left no marker")
-            warmed = {str(each.doc) for each in trace.markers}
-            every = set(map(warm_up_doc, range(len(_HELD))))
-            evidence.require(every <= warmed, "a warm-up document left no marker")
+            known = {str(each.doc) for each in trace.markers}
+            known |= delivery.recorded_names(evidence, "answered_unheld")
+            evidence.require(known >= set(map(warm_up_doc, range(len(_HELD)))), _NO_WARM_UP_MARKER)
         evidence.expect(siblings == len(_SIBLINGS), f"{siblings:g} of 3 siblings finished")
     evidence.expect(evidence.number("server_survived_crash"), "the server went down")
     evidence.expect(evidence.number("healthy_after_ok"), "a new pipe did not work afterwards")
+    delivery.require_the_end(evidence)
+
+
+def _require_crash_beside_sleepers(evidence: Evidence, trace: Trace) -> None:
+    evidence.require(len(trace.crashes) == 1, "the crash left no marker")
+    evidence.require(evidence.number("victim_gone"), _LIVED_ON)
+    evidence.require_all_markers(evidence.number("receipts"))
+    between: Any = evidence.metrics["crash_between"]
+    sent_at, gone_at = between
+    held = {m.task for m in trace.markers if m.start <= sent_at and gone_at <= m.start + m.node_s}
+    evidence.require(len(held) >= len(_SIBLINGS), "not every pipe had a document during the crash")
+    evidence.metrics["crash_confirmed"] = True
+
+
+def _counted(evidence: Evidence, _: Trace) -> delivery.Delivery:
+    """Each sibling got two documents, and the new pipe one."""
+    return workload.count_delivery(evidence, [*_SIBLINGS, *_SIBLINGS, "new"], lost=0)
 
 
 def _delivery(evidence: Evidence, trace: Trace) -> delivery.Delivery:
@@ -233,7 +310,7 @@ BENCH = Bench(
     settings=Settings,
     plan=_plan,
     variants={
-        "engine": Variant(_pipes, _assess_pipes, "subject"),
+        "engine": Variant(_pipes, _assess_pipes, "subject", timed=False, takes_workload=True),
         "langchain": Variant(_langchain, _assess_langchain, "control"),
         "process_pool": Variant(_langchain, _assess_langchain, "peer"),
     },
@@ -249,6 +326,7 @@ BENCH = Bench(
     ),
     metrics={
         **delivery.METRICS,
+        "crash_between": Metric("The crash came between these times, since the epoch", kind=list),
         "all_held": Metric("Every pipe held a document", kind=bool),
         "answered_unheld": Metric("Answered for without reaching the node", kind=list),
         "victim_gone": Metric("The crashing process was gone", kind=bool),

@@ -69,5 +69,6 @@ BENCH = Bench(
         "char_ratio": amount("Ratio of the characters", "×"),
     },
     title="code size",
+    inputs=lambda settings, trial: [settings.builds] if settings.builds else [],
     is_published=lambda trial: trial.case == "published",
 )

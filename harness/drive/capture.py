@@ -13,6 +13,8 @@ _STATE = "RRBENCH_STATE\t"
 
 class Capture:
     def __init__(self) -> None:
+        self.ended_projects: set[str] = set()
+        """Of the pipes that the engine has said are over."""
         self._lines: list[dict[str, Any] | None] = []
         self._newest_state: dict[object, tuple[int, int]] = {}
         """By task: the index and the length of its longest state line."""
@@ -28,6 +30,8 @@ class Capture:
         received = time.perf_counter_ns() - self._started
         self._lines.append({"recv_ns": received, "t_epoch": time.time(), "msg": message})
         match message:
+            case {"body": {"action": "end", "projectId": str(project)}}:
+                self.ended_projects.add(project)
             case {"body": {"__id": str(task), "output": str(line)}} if line.startswith(_STATE):
                 # Each state repeats the one before, so keeping all would grow with the square.
                 index, length = self._newest_state.get(task, (None, 0))

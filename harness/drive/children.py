@@ -60,16 +60,22 @@ class Children:
             self._waiting.pop().life.close()
 
 
-def _start() -> Child:
-    from provision import scratch  # Slow to import, and `plan` imports every bench.
-
+def python_for_langchain() -> tuple[str, dict[str, str]]:
+    """Our interpreter, and the environment in which to run LangChain."""
     python, needed = host.python_command()
     # With these set, LangChain would send traces off the machine, and time that too.
     tracing = ("LANGCHAIN_", "LANGSMITH_")
     env = {name: value for name, value in os.environ.items() if not name.startswith(tracing)}
+    return python, env | needed
+
+
+def _start() -> Child:
+    from provision import scratch  # Slow to import, and `plan` imports every bench.
+
+    python, env = python_for_langchain()
     command = [python, "-X", "utf8", "-P", langchain_child.__file__]
     with contextlib.ExitStack() as life:
         folder = life.enter_context(scratch.folder())
         log = folder / "langchain.log"
-        process = life.enter_context(child(command, cwd=folder, env=env | needed, log=log))
+        process = life.enter_context(child(command, cwd=folder, env=env, log=log))
         return Child(process, log, life.pop_all())

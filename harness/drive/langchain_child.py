@@ -40,7 +40,7 @@ def _import_langchain() -> None:
 def _main() -> None:
     from harness import imports
 
-    with imports.uncollected():
+    with imports.gc_paused():
         _import_langchain()
     _say(READY.decode())
     if sys.stdin.readline():

@@ -6,30 +6,32 @@ import statistics
 import time
 import uuid
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Coroutine, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import psutil
 
+from harness.drive import sampler
+from harness.drive.calls import Refused, connection_lost, no_answer, together
+from harness.drive.calls import call as call
 from harness.drive.capture import until
 from harness.drive.rig import Rig, database, warm_up_doc
-from harness.errors import ENGINE_GONE, ENGINE_SILENT, Fault
+from harness.errors import Fault
 from harness.model.trace import OWN_PROJECT
-from provision import pipelines
+from provision import host, pipelines
 from provision.client import connected
 
 if TYPE_CHECKING:
     from rocketride import RocketRideClient
 
 _T = TypeVar("_T")
-_WARM_UP_TRIES = 5
-_LINGER_S = 0.1
 TERMINATE_S = 20
+STARTS_AT_ONCE = 3 * (psutil.cpu_count() or 1)
+"""Enough to keep the CPU busy while some sleep on the engine's lock. More only risk deadlines."""
+_WARM_UP_TRIES = 5
+_IDLE_S = 0.5
+_GRACE_S = 0.2
 _ABANDONED_S = 900
-
-
-class Refused(Fault):
-    """The engine answered with an error."""
 
 
 class Pipes:
@@ -39,44 +41,76 @@ class Pipes:
         self.client = client
         self.pids: dict[str, int] = {}
         """The process that last answered for each pipe."""
+        self.tasks: dict[str, str] = {}
+        """The id by which events name each pipe."""
+        self.replies: list[Any] = []
+        """Those of the documents that the node got."""
         self._received: list[str] = []
         self._resent: list[str] = []
         self._dropped: list[str] = []
         self._rig = rig
-        self._tokens: list[str] = []
+        self._projects: dict[str, str] = {}
+        """Of each pipe, oldest first."""
+        self._listening: set[str] = set()
+        self._starting = asyncio.Semaphore(STARTS_AT_ONCE)
+        self._reads_markers = False
 
     @property
     def receipts(self) -> int:
         """How many documents the node has said that it got."""
         return len(self._received)
 
-    async def start(self, pipeline: Any, *, threads: int = 1) -> str:
+    async def call(self, doing: str, request: Awaitable[_T], deadline_s: float | None = None) -> _T:
+        """Await a call of `client`. By default it may take as long as a document."""
+        return await call(doing, request, deadline_s or self._rig.deadlines.document, self.client)
+
+    async def start(
+        self,
+        pipeline: Any,
+        *,
+        threads: int = 1,
+        dispatch: str | None = None,
+        debugger: bool = False,
+    ) -> str:
+        """`dispatch` replaces a real engine's for this pipe: `shipped`, `pinned` or `rotating`.
+
+        The SDK's `use()` starts a debugger in each pipe, which here only `debugger` does.
+        """
+        rig = self._rig
         # An attached engine outlives us, so set a TTL in case we are killed.
-        ttl = 0 if self._rig.server and self._rig.server.process else _ABANDONED_S
+        ttl = 0 if rig.server and rig.server.process else _ABANDONED_S
         # It may serve others too, so the trace must say which pipes are ours.
-        project = {"projectId": pipeline.setdefault("project_id", str(uuid.uuid4()))}
-        self._rig.capture.keep({"type": "event", "event": OWN_PROJECT, "body": project})
-        started = self.client.use(pipeline=pipeline, threads=threads, ttl=ttl)
-        reply = await call("starting a pipe", started, self._rig.deadlines.pipe)
-        self._tokens.append(reply["token"])
-        return self._tokens[-1]
+        project = pipeline.setdefault("project_id", str(uuid.uuid4()))
+        rig.capture.keep({"type": "event", "event": OWN_PROJECT, "body": {"projectId": project}})
+        dispatch = dispatch or (rig.engine and rig.engine.dispatch) or "shipped"
+        if rig.dispatcher and dispatch != "shipped":
+            pipeline = pipelines.with_side_node(pipeline, (rig.dispatcher, {"dispatch": dispatch}))
+        options = {"pipeline": pipeline, "threads": threads, "ttl": ttl}
+        async with self._starting:
+            if debugger:
+                started = self.client.use(**options)
+            else:
+                started = self.client.call("execute", args=[], noDebug=True, **options)
+            reply = await self.call("starting a pipe", started, rig.deadlines.pipe)
+        pipe = str(reply["token"])
+        self._projects[pipe], self.tasks[pipe] = project, str(reply.get("id"))
+        return pipe
 
     async def send(self, pipe: str, name: str) -> bool:
         """Whether the node got the document. The engine reports success even when it did not."""
         sent = self.client.send(pipe, f"text of {name}", objinfo={"name": name})
         try:
-            reply: Any = await call(f"sending {name}", sent, self._rig.deadlines.document)
+            reply: Any = await self.call(f"sending {name}", sent)
         except Refused as refusal:
-            if not self.client.is_connected():
-                raise Fault(f"sending {name}: {ENGINE_GONE}") from refusal
             self._rig.log(str(refusal))  # A refusal is the engine's answer, not our fault.
-            return False
-        received = (
-            "objectId" if self._rig.own_node else "workload"
-        ) in reply and "error" not in reply
+            reply = {"error": str(refusal)}
+        receipt = "objectId" if self._rig.own_node else "workload"
+        received = receipt in reply and "error" not in reply
         if received:
             self._received.append(name)
-        elif "error" not in reply:
+            self._listening.add(pipe)
+            self.replies.append(reply)
+        elif "error" not in reply or pipe in self._listening:
             self._dropped.append(name)
         if self._dropped and self._received:  # A node that never ran may have failed to load.
             self._rig.metrics["dropped"] = self._dropped
@@ -87,17 +121,26 @@ class Pipes:
     async def warm(self, numbers: Iterable[int], **work: object) -> list[str]:
         """Start a pipe for each number, and put one document through each."""
         self._rig.clock.enter("warm_up")
-        # Starts are bound by the CPU and queue on one lock, so more at once only risk deadlines.
-        slots = asyncio.Semaphore(2 * (psutil.cpu_count() or 1))
 
         async def one(number: int) -> str:
-            config = self._rig.work(database=database(number), **work)
-            async with slots:
-                pipe = await self.start(pipelines.webhook((self._rig.provider, config)))
-            await self._first_send(pipe, warm_up_doc(number))
+            pipe = await self.start(self.webhook(self._rig.work(database=database(number), **work)))
+            await self.first_send(pipe, warm_up_doc(number))
             return pipe
 
-        return await _together(map(one, numbers))
+        return await together(map(one, numbers))
+
+    def webhook(self, config: Mapping[str, object]) -> Any:
+        """A pipeline of the bench's node. A `workload` has its parameters in a file instead."""
+        return pipelines.webhook((self._rig.provider, {} if self._rig.workload else config))
+
+    async def first_send(self, pipe: str, name: str) -> None:
+        """A pipe says that it runs up to a second before it listens."""
+        for _ in range(_WARM_UP_TRIES):
+            if await self.send(pipe, name):
+                return
+            self._resent.append(name)
+            self._rig.metrics["resent"] = self._resent
+        raise Fault(f"the node did not take {name} in {_WARM_UP_TRIES} tries")
 
     async def feed(self, pool: Sequence[str], docs: Sequence[str]) -> None:
         """The timed window: document i goes to pipe i % M, and each pipe has one at a time."""
@@ -110,7 +153,7 @@ class Pipes:
                 latencies.append(round(1000 * (time.perf_counter() - sent), 2))
 
         self._rig.metrics["warm_s"] = self._rig.clock.enter("measured")
-        await _together(map(lane, range(len(pool))))
+        await together(map(lane, range(len(pool))))
         self._rig.metrics |= {
             "wall_s": self._rig.clock.enter("teardown"),
             "p50_ms": round(statistics.median(latencies), 2),
@@ -119,17 +162,22 @@ class Pipes:
         }
 
     async def collect(self) -> bool:
-        """Wait for a marker for each receipt, since output can trail the replies by seconds."""
+        """Wait for a marker for each receipt, since output can trail the replies by seconds.
+
+        The pipes are then watched until they have ended, when the `open_pipes` block does.
+        """
+        self._reads_markers = True
         self._rig.metrics["receipts"] = self.receipts
-        expected = Counter(name.encode("unicode_escape").decode() for name in self._received)
+        names = (name.encode("unicode_escape").decode() for name in self._received)
+        expected: Counter[str | None] = Counter(names)
 
         def all_arrived() -> bool:
-            return expected <= Counter(marker.doc for marker in self._rig.capture.trace.markers)
+            arrived = Counter(marker.doc for marker in self._rig.capture.trace.markers)
+            return (expected - arrived).total() <= arrived[None]  # A marker may name no document.
 
         await until(
             lambda: all_arrived() or not self.client.is_connected(), self._rig.deadlines.markers
         )
-        await asyncio.sleep(_LINGER_S)  # A repeat of the last document comes after its reply.
         return all_arrived()
 
     async def until_markers(self, expected: int, deadline_s: float) -> None:
@@ -139,19 +187,59 @@ class Pipes:
             deadline_s,
         )
 
+    async def until_ended(self, projects: Iterable[str], deadline_s: float) -> None:
+        """Wait for the engine to say that these pipes have ended, which follows their output."""
+        awaited, ended = set(projects), self._rig.capture.ended_projects
+        await until(lambda: awaited <= ended or not self.client.is_connected(), deadline_s)
+        if not awaited <= ended:
+            doing = "waiting for a pipe to end"
+            is_silent = self.client.is_connected()
+            raise no_answer(doing, deadline_s) if is_silent else connection_lost(doing)
+
     async def terminate(self) -> None:
         """All together, since each takes a real engine five seconds."""
-        ends = [call("terminate", self.client.terminate(t), TERMINATE_S) for t in self._tokens]
+        ends = [self.call("terminate", self.client.terminate(t), TERMINATE_S) for t in self._live()]
         await asyncio.gather(*ends, return_exceptions=True)
 
-    async def _first_send(self, pipe: str, name: str) -> None:
-        """A pipe says that it runs up to a second before it listens."""
-        for _ in range(_WARM_UP_TRIES):
-            if await self.send(pipe, name):
-                return
-            self._resent.append(name)
-            self._rig.metrics["resent"] = self._resent
-        raise Fault(f"the node did not take {name} in {_WARM_UP_TRIES} tries")
+    async def finish(self) -> None:
+        """What follows a bench's last document, unless the bench has failed."""
+        rig = self._rig
+        rig.clock.enter("teardown")
+        idle_until = time.monotonic() + _IDLE_S
+        if self.client.is_connected():
+            await sampler.probe(rig, self.client, self._live())
+        if not self._reads_markers:
+            return
+        if not (rig.engine and rig.engine.build.is_reference):
+            await asyncio.sleep(idle_until - time.monotonic())  # A late repeat needs a live pipe.
+        try:
+            await self._end()
+        except Fault as fault:  # Not raised, since what the rep has already found must stand.
+            rig.log(str(fault))
+            rig.metrics["end_unseen"] = fault.kind.value
+
+    async def _end(self) -> None:
+        """A real engine's pipe ignores SIGTERM and is killed five seconds later. We don't wait."""
+        terminating = asyncio.ensure_future(self.terminate())
+        try:
+            if not await until(lambda: not self._live(), _GRACE_S):
+                self._kill_own_pipes()
+            await self.until_ended(self._projects.values(), TERMINATE_S)
+        finally:
+            terminating.cancel()
+
+    def _kill_own_pipes(self) -> None:
+        server, pids = self._rig.server, self._rig.capture.trace.pipes.keys()
+        if server and server.pid:
+            with contextlib.suppress(psutil.Error):
+                for process in host.tree(server.pid)[1:]:
+                    if process.pid in pids:
+                        with contextlib.suppress(psutil.Error):
+                            process.kill()
+
+    def _live(self) -> list[str]:
+        ended = self._rig.capture.ended_projects
+        return [pipe for pipe, project in self._projects.items() if project not in ended]
 
 
 @contextlib.asynccontextmanager
@@ -161,39 +249,14 @@ async def open_pipes(rig: Rig) -> AsyncIterator[Pipes]:
         raise Fault(f"{rig.trial.title} needs an engine, but its trial names none")
     async with contextlib.AsyncExitStack() as stack:
         connection = connected(rig.server.uri, rig.server.key, rig.capture.on_event)
-        client = await call("connecting", stack.enter_async_context(connection), None)
+        pipes = Pipes(rig, await call("connecting", stack.enter_async_context(connection), None))
         # Not `summary` or `flow`: they would chatter through the timed window.
-        monitor = client.add_monitor({"token": "*"}, ["task", "output"])
-        await call("subscribing to events", monitor, rig.deadlines.document)
-        pipes = Pipes(rig, client)
+        monitor = pipes.client.add_monitor({"token": "*"}, ["task", "output"])
+        await pipes.call("subscribing to events", monitor)
         try:
             yield pipes
+            await pipes.finish()
         finally:
             rig.clock.enter("teardown")
             if rig.server.process is None:  # An engine of our own ends whole, and much sooner.
                 await pipes.terminate()
-
-
-async def call(doing: str, request: Awaitable[_T], deadline_s: float | None) -> _T:
-    try:
-        async with asyncio.timeout(deadline_s):  # Python 3.11's `wait_for` can lose a Ctrl-C.
-            return await request
-    except TimeoutError as error:
-        limit = f"within {deadline_s:g} s" if deadline_s else "in time"
-        raise Fault(f"{doing}: {ENGINE_SILENT} {limit}") from error
-    except (AttributeError, ConnectionError) as error:  # The SDK's two words for a lost socket.
-        raise Fault(f"{doing}: {ENGINE_GONE}") from error
-    except Exception as error:
-        said = str(error).strip().partition("\n")[0]
-        kind = Refused if isinstance(error, RuntimeError) else Fault
-        raise kind(f"{doing}: {type(error).__name__}: {said}") from error
-
-
-async def _together(steps: Iterable[Coroutine[Any, Any, _T]]) -> list[_T]:
-    """Run all at once. The first fault cancels the rest."""
-    try:
-        async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(step) for step in steps]
-    except* Fault as faults:
-        raise faults.exceptions[0] from None
-    return [task.result() for task in tasks]

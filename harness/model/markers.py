@@ -56,7 +56,8 @@ class Hold:
 @dataclass(frozen=True, slots=True)
 class Crash:
     pid: int
-    code: int
+    code: int | None
+    """The published benchmark's node names none."""
 
 
 Record = Marker | Failure | State | Hold | Crash
@@ -86,7 +87,8 @@ def parse(line: str) -> Record | None:
             case "RRBENCH_HOLD":
                 return Hold(_whole(fields["pid"]), fields["doc"])
             case "RRBENCH_CRASH":
-                return Crash(_whole(fields["pid"]), _whole(fields["code"]))
+                code = _whole(fields["code"]) if "code" in fields else None
+                return Crash(_whole(fields["pid"]), code)
     except (KeyError, ValueError) as error:
         raise ValueError(f"a garbled {kind} line: {line[:80]!r}") from error
     return None

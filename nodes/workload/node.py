@@ -7,7 +7,6 @@ from typing import Any
 
 from rocketlib import IGlobalBase, IInstanceBase, IJson
 
-from . import dispatch
 from .work import Params, Work
 
 # The engine fills these into every component's config, whatever its author wrote.
@@ -16,7 +15,6 @@ _ENGINE_KEYS = {"type", "name", "parameters"}
 
 class IGlobal(IGlobalBase):
     def beginGlobal(self) -> None:
-        dispatch.force(os.environ.get("ROCKETRIDE_FORCE_DISPATCH"))
         config = IJson.toDict(self.glb.connConfig) or {}
         if config.keys() <= _ENGINE_KEYS and (path := os.environ.get("ROCKETRIDE_BENCH_PARAMS")):
             config = json.loads(Path(path).read_text(encoding="utf-8-sig"))

@@ -31,6 +31,8 @@ class Params(NamedTuple):
     """`hold`: how many documents must be held before the victim exits."""
     victim: str = ""
     """`hold`: the document whose process exits."""
+    arrivals: bool = False
+    """Leave a file for each document, as a witness that does not pass through the engine."""
 
     @classmethod
     def read(cls, config: Mapping[str, Any]) -> Self:
@@ -55,6 +57,8 @@ class Work:
     def process(self, name: str) -> bool:
         """Do one document's work and emit its marker. A failure is reported, not raised."""
         params, failure = self._params, []
+        if params.arrivals:
+            (self._folder / f"{Path(name).name}.arrived").touch()
         e0, t0 = time.time(), time.perf_counter()
         try:
             self._step(name)
@@ -106,7 +110,7 @@ class Work:
             return
         markers.emit(markers.line("RRBENCH_HOLD", pid=os.getpid(), doc=name))
         (self._folder / name).touch()
-        _wait_until(lambda: len(list(self._folder.glob("held*"))) >= self._params.holders)
+        _wait_until(lambda: len(list(self._folder.glob("held?.txt"))) >= self._params.holders)
         if name == self._params.victim:
             markers.emit(markers.line("RRBENCH_CRASH", pid=os.getpid(), code=CRASH_CODE))
             os._exit(CRASH_CODE)

@@ -101,6 +101,7 @@ def test_a_function_that_does_not_finish_is_a_failure(home, monkeypatch, source,
     monkeypatch.setattr(sys, "path", list(sys.path))
     (home / "mine.py").write_text(source, encoding="utf-8")
     config = {"file": os.fsencode(home / "mine.py").hex(), "function": "handle"}
+    config["folder"] = os.fsencode(home).hex()
     failure, marker = node_source().Work(config).process("doc").splitlines()
     assert says in failure
     assert marker.split("\t")[2] == "failed"
@@ -238,8 +239,8 @@ def test_a_rep_that_did_not_do_the_work_supports_no_figure(home, change, says):
     assert says in spoilt["reason"]
     assert [spoilt.get(name) for name in ("docs_per_s", "cold_start_s", "cpu_s")] == [None] * 3
     assert {rep["status"] for rep in reps.values()} == {"ok"}
-    assert "RocketRide on processes finishes" not in page
-    assert "RocketRide on processes never" not in page
+    assert summary.exit_code != 0
+    assert "finishes first" not in page.partition("Who finishes first is projected")[0]
 
 
 @pytest.mark.skipif(host.under_wine(), reason="Wine reports no other process's memory or CPU time")
@@ -253,7 +254,7 @@ def test_memory_and_cpu_time_cover_the_whole_tree():
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-S", "-c", parent], **pipes) as process:
         process.stdout.readline()
-        size, measure = host.tree_memory(process.pid)
+        size, measure = host.memory_of(host.tree(process.pid))
         assert 2**27 < size < 2**28
         assert (measure == "PSS") == (host.OS == "linux")
         assert host.tree_cpu_s(process.pid) > 0.25

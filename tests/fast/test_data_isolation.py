@@ -1,6 +1,6 @@
 import pytest
 
-from harness.benches.data_isolation import _audit
+from harness.benches.data_isolation import _compare
 from harness.model.markers import State
 
 SENT = {f"doc{doc:04}.txt": doc % 2 for doc in range(6)} | {"warmup000.txt": 0, "warmup001.txt": 1}
@@ -26,13 +26,13 @@ def state(pipe, *docs):
     ],
 )
 def test_the_very_documents_are_listed(states, lost, duplicated, leaked):
-    found = _audit(states, SENT, imported=True)
+    found = _compare(states, SENT, imported=True)
     listed = [sorted(int(name[3:7]) for name in names) for names in vars(found).values()]
     assert listed == [lost, duplicated, leaked]
 
 
 def test_a_warm_up_counts_as_a_document_only_in_our_own_runs():
     states = [state(0, 0, 2, 4), state(None, 1, 3, 5)]
-    ours = _audit(states, SENT, imported=False)
+    ours = _compare(states, SENT, imported=False)
     assert (ours.lost, ours.leaked) == ({"warmup001.txt"}, {"warmup.txt"})
-    assert not any(vars(_audit(states, SENT, imported=True)).values())
+    assert not any(vars(_compare(states, SENT, imported=True)).values())

@@ -1,3 +1,4 @@
+import json
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -7,6 +8,7 @@ import pytest
 
 from harness.drive.workload import new_work, node_hash
 from harness.model import markers
+from tests.support import ROOT
 
 
 @pytest.mark.parametrize(("conn", "rows"), [("module", 2), ("thread_local", 3), ("per_call", 3)])
@@ -41,3 +43,9 @@ def test_only_a_shared_connection_fails_on_a_second_live_thread(conn, rows, tmp_
 def test_a_wrong_parameter_names_the_right_ones(config):
     with pytest.raises(ValueError, match="use one of"):
         new_work(config)
+
+
+def test_the_work_is_still_that_of_the_saved_runs():
+    """After an edit that leaves the work as it was, map the new hash in same_work.json."""
+    saved = next((ROOT / "runs/examples").glob("*/data-isolation/*/trial.json"))
+    assert json.loads(saved.read_bytes())["setup"]["node_hash"] == node_hash()

@@ -154,17 +154,8 @@ def test_missing_evidence_is_no_result(run, fault, bench, reason):
     ]
 
 
-def skip_the_wait(node):
-    source = (node / "work.py").read_text(encoding="utf-8")
-    assert "time.sleep(self._params.io_s)" in source
-    (node / "work.py").write_text(source.replace("self._params.io_s)", "0)"), encoding="utf-8")
-
-
-def test_changed_work_on_the_engine_side_records_no_number(run, tmp_path):
-    bundle = make_bundle(tmp_path / "bundle")
-    rrmatrix("provision", "local", ENGINE_DIR=bundle)
-    skip_the_wait(*bundle.glob("nodes/workload_*"))
-    rep = only(run(POOL, engine={"dir": bundle}, expect=3))
+def test_changed_work_on_the_engine_side_records_no_number(run):
+    rep = only(run(POOL, fault="skips_the_wait", expect=3))
     assert (rep["status"], rep["metrics"]) == ("invalid", {})
     assert "stale or changed node" in rep["reason"]
 

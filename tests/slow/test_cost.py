@@ -1,6 +1,7 @@
 """The cost bench, with real processes on each side."""
 
 import os
+from pathlib import Path
 
 import pytest
 
@@ -22,13 +23,14 @@ def handle(name):
 """
 
 
-def run(home, source="", *, m=1, deadlines=None, **cost):
+def run(home, source="", *, m=1, deadlines=None, expect=0, reps=1, **cost):
     (home / FOLDER).mkdir(exist_ok=True)
     (home / FOLDER / "mine.py").write_text(source, encoding="utf-8")
     settings = {"cost": {"docs": 4, "work": f"{FOLDER}/mine.py:handle", **cost}}
-    matrix = small_matrix(home, {"reference": "pool"}, m=m, benches=settings, deadlines=deadlines)
+    options = {"m": m, "benches": settings, "deadlines": deadlines, "reps": reps}
+    matrix = small_matrix(home, {"reference": "pool"}, **options)
     summary = rrmatrix.run("run", matrix=matrix, bench="cost", quiet=True)
-    assert summary.exit_code == 0
+    assert summary.exit_code == expect
     assert_none_left_in(home)
     return summary.reps
 
@@ -67,15 +69,53 @@ def test_waiting_and_cpu_work_are_proven(home):
         assert cpu["cpu_s"] > wait["cpu_s"]
 
 
+def test_work_that_fails_on_one_side_names_no_winner(home):
+    source = "import sys\ndef handle(name): assert 'rocketlib' not in sys.modules"
+    reps = run(home, source, variants=["engine", "langchain", "langchain_processes"], expect=1)
+    assert {rep["variant"] for rep in reps if rep["status"] == "ok"} == {
+        "langchain",
+        "langchain_processes",
+    }
+    page = Path("run/report/summary.html").read_text(encoding="utf-8")
+    assert "finishes first" not in page.partition("Who finishes first is projected")[0]
+
+
+def test_every_rep_of_every_side_starts_with_empty_folders(home):
+    source = (
+        "import os, tempfile\n"
+        "def handle(name):\n"
+        "    assert not os.listdir()\n"
+        "    for folder in '.', tempfile.gettempdir():\n"
+        "        open(os.path.join(folder, 'cost-cache'), 'x').close()\n"
+    )
+    reps = run(home, source, docs=1, reps=2, variants=["engine", "langchain"])
+    assert [rep["status"] for rep in reps] == ["ok"] * 4
+
+
+@pytest.mark.skipif(host.under_wine(), reason="Wine reports no other process's memory")
+def test_memory_that_is_freed_before_the_end_counts(home):
+    source = "import time\ndef handle(name):\n    held = b'x' * 2**28\n    time.sleep(0.5)"
+    for rep in run(home, source, docs=1, variants=["engine", "langchain"]):
+        assert 256 < rep["memory_mib"] < 512
+
+
+def test_a_resume_notices_a_changed_neighbour(home):
+    (home / FOLDER).mkdir()
+    for number, expect in enumerate([0, 1]):
+        helper = f"def handle(name): assert {number} == 0  # {number * 'changed'}"
+        (home / FOLDER / "helper.py").write_text(helper, encoding="utf-8")
+        run(home, "from helper import handle", variants="engine", expect=expect)
+
+
 def test_a_function_that_raises_has_no_figure_until_it_is_corrected(home):
     source = "def handle(name):\n    assert name < 'doc0002', 'trop tôt: disk is full'"
-    for rep in run(home, source, variants=["engine", "langchain"]):
+    for rep in run(home, source, variants=["engine", "langchain"], expect=1):
         assert (rep["status"], rep.get("docs_per_s"), rep.get("wall_s")) == ("check", None, None)
         assert rep["reason"] == (
             "mine.py:handle raised AssertionError: trop tôt: disk is full (line 2), "
             "and failed on 2 of 4 documents"
         )
-    reps = run(home, "def handle(name): pass", variants="engine")
+    reps = run(home, "def handle(name): pass", variants=["engine", "langchain"])
     (rep,) = (each for each in reps if each["variant"] == "engine")
     assert (rep["status"], rep["attempt"]) == ("ok", 2)
 
@@ -92,6 +132,6 @@ def test_a_function_that_raises_has_no_figure_until_it_is_corrected(home):
 )
 def test_a_function_that_never_returns_has_a_clear_result(home, source, variant, says):
     deadlines = {"document": 3} if "sleep" in source else None
-    (rep,) = run(home, source, variants=variant, deadlines=deadlines)
+    (rep,) = run(home, source, variants=variant, deadlines=deadlines, expect=1)
     assert (rep["status"], rep["attempt"], rep.get("cold_start_s")) == ("check", 1, None)
     assert says in rep["reason"]

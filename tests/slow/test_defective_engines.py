@@ -1,10 +1,13 @@
 """Engines that really have a defect are refuted, end to end, and no retry hides it."""
 
+import re
 from pathlib import Path
 
 import pytest
 
+from harness import text
 from harness.cli.main import main
+from harness.errors import FaultKind
 from tests.support import other_chains
 from tests.support.bundles import make_bundle
 from tests.support.cli import findings, small_matrix, summary_in, verdicts
@@ -13,37 +16,47 @@ from tests.support.running import POOL, attempts, contents, run_here
 from tests.support.runs import CLAIMS
 
 DATA, CRASH, AUTHORING = "data-isolation", "fault-isolation", "authoring-effort"
+CONTROL = "threads4"
 VICTIM = "doc0003.txt"
-# The defect, the bench that meets it, the claim that catches it, and what the verdict says.
+LAST, WARM_UP = "doc0007.txt", "warmup001.txt"
+# The defect, the bench that meets it, the claim that catches it, and the metric that shows it.
 DEFECTS = [
-    ("delivers_twice", POOL, POOL, VICTIM),
-    ("delivers_twice", DATA, DATA, VICTIM),
-    ("substitutes", POOL, POOL, VICTIM),
-    ("drop_document", POOL, "exactly-once", VICTIM),
-    ("drop_document", DATA, DATA, VICTIM),
-    ("forges_warm_up", DATA, DATA, "warmup001.txt"),
-    ("refuses", POOL, POOL, VICTIM),
-    ("misroute", POOL, POOL, VICTIM),
-    ("misroute", DATA, DATA, VICTIM),
-    ("forges_reply", POOL, POOL, VICTIM),
-    ("forges_reply", DATA, DATA, VICTIM),
-    ("loses_write", POOL, POOL, VICTIM),
-    ("one_process", POOL, "pipes-are-processes", "marker_pids was 1"),
-    ("one_process", CRASH, CRASH, "siblings_completed was 0"),
-    ("kills_sibling", CRASH, CRASH, "siblings_completed was 2"),
-    ("dies_with_victim", CRASH, CRASH, "server_survived_crash was 0"),
-    ("accepts_anything", AUTHORING, AUTHORING, "broken_pipe_rejected was 0"),
-    ("one_worker", POOL, "controls-fail", "node_errors was 0"),
+    ("delivers_twice", POOL, POOL, {"duplicated": [VICTIM]}),
+    ("delivers_twice", DATA, DATA, {"duplicated": [VICTIM]}),
+    ("repeats_late", POOL, POOL, {"duplicated": [LAST]}),
+    ("repeats_late", DATA, DATA, {"duplicated": [LAST]}),
+    ("repeats_as_it_stops", DATA, DATA, {"duplicated": [LAST]}),
+    ("substitutes", POOL, POOL, {"lost": [VICTIM]}),
+    ("drop_document", POOL, "exactly-once", {"lost": [VICTIM]}),
+    ("drop_document", DATA, DATA, {"lost": [VICTIM]}),
+    ("drops_a_file", CONTROL, "exactly-once", {"lost": [VICTIM]}),
+    ("forges_warm_up", CRASH, "exactly-once", {"lost": [WARM_UP]}),
+    ("forges_warm_up", DATA, DATA, {"lost": [WARM_UP]}),
+    ("refuses", POOL, POOL, {"lost": [VICTIM]}),
+    ("misroute", POOL, POOL, {"leaked": [VICTIM]}),
+    ("misroute", DATA, DATA, {"leaked": [VICTIM]}),
+    ("forges_reply", POOL, POOL, {"lost": [VICTIM]}),
+    ("forges_reply", DATA, DATA, {"lost": [VICTIM]}),
+    ("loses_write", POOL, POOL, {"lost": [VICTIM]}),
+    ("one_process", POOL, "pipes-are-processes", {"marker_pids": 1}),
+    ("one_process", CRASH, CRASH, {"siblings_completed": 0}),
+    ("kills_sibling", CRASH, CRASH, {"siblings_completed": 2}),
+    ("dies_with_victim", CRASH, CRASH, {"server_survived_crash": False}),
+    ("accepts_anything", AUTHORING, AUTHORING, {"broken_pipe_rejected": False}),
+    ("validator_throws", AUTHORING, AUTHORING, {"broken_pipe_rejected": False}),
+    ("refuses_to_validate_then_dies", AUTHORING, AUTHORING, {"pipe_valid": False}),
+    ("one_worker", CONTROL, "controls-fail", {"node_errors": 0}),
+    ("drop_document", "cost", "cost-sides-work", {"work_done": False}),
 ]
 OF_LANGCHAIN = [
-    (POOL, "batch_shared", "langchain-idioms", "n_ok was"),
-    (POOL, "abatch_blocking", "langchain-idioms", "overlap was"),
-    (CRASH, "langchain", "langchain-in-process-crash", "completed was 3"),
+    (POOL, "batch_shared", "langchain-idioms", "n_ok"),
+    (POOL, "abatch_blocking", "langchain-idioms", "overlap"),
+    (CRASH, "langchain", "langchain-in-process-crash", "completed"),
 ]
 # Each defect fires once. One case of each also fires always.
 CASES = [(*case, True) for case in DEFECTS]
 CASES += [(*case, False) for case in {case[0]: case for case in DEFECTS}.values()]
-CASES.append(("drops_warm_up", POOL, POOL, "warmup001.txt", True))
+CASES.append(("drops_warm_up", POOL, POOL, {"lost": [WARM_UP]}, True))
 
 
 def run(home, bench, *, expect, fault=None, once=False, **matrix):
@@ -55,26 +68,32 @@ def run(home, bench, *, expect, fault=None, once=False, **matrix):
     return summary_in(Path("run", "report"))
 
 
-@pytest.mark.parametrize(("fault", "bench", "claim", "says", "once"), CASES)
-def test_a_defective_engine_is_refuted(home, fault, bench, claim, says, once):
-    variants = "threads4" if claim == "controls-fail" else "engine"
-    summary = run(home, bench, expect=1, fault=fault, once=once, variants=variants)
+@pytest.mark.parametrize(("fault", "bench", "claim", "shown", "once"), CASES)
+def test_a_defective_engine_is_refuted(home, fault, bench, claim, shown, once):
+    if bench == CONTROL:
+        bench, matrix = POOL, {"variants": CONTROL}
+    else:
+        cost = {"work": "wait", "io_s": 0.01, "docs": 4, "variants": "engine"}
+        matrix = {"benches": {"cost": cost}} if bench == "cost" else {}
+    summary = run(home, bench, expect=1, fault=fault, once=once, **matrix)
     assert ruling(summary, claim)["verdict"] == "not_reproduced"
-    assert says in ruling(summary, claim)["why"]
+    (attempt,) = attempts().values()
+    assert shown.items() <= attempt["metrics"].items()
     assert list(attempts()) == ["run-01"]
     assert bool(findings(summary, "control-passed")) == (claim == "controls-fail")
 
 
-@pytest.mark.parametrize(("bench", "variant", "claim", "says"), OF_LANGCHAIN)
+@pytest.mark.parametrize(("bench", "variant", "claim", "metric"), OF_LANGCHAIN)
 def test_a_langchain_that_does_better_refutes_its_claim(
-    home, monkeypatch, bench, variant, claim, says
+    home, monkeypatch, bench, variant, claim, metric
 ):
     chains = other_chains.__name__
     monkeypatch.setattr("harness.benches.concurrent_processing.experiment._CHAINS", chains)
     monkeypatch.setattr("harness.benches.fault_isolation._in_process", other_chains.in_process)
     sizes = {"docs": 4, "io_s": 0.5} if bench == POOL else {}
     summary = run(home, bench, expect=1, benches={bench: {"variants": variant, **sizes}})
-    assert says in ruling(summary, claim)["why"]
+    assert ruling(summary, claim)["verdict"] == "not_reproduced"
+    assert summary["reps"][0]["metrics"][metric] > 1.1
 
 
 def test_every_gating_claim_has_a_defect_that_fails_it():
@@ -85,47 +104,74 @@ def test_every_gating_claim_has_a_defect_that_fails_it():
 
 def test_a_defect_shows_under_a_conn_mode_that_fails_anyway(home):
     summary = run(home, POOL, expect=1, fault="delivers_twice", once=True, conn="module")
-    assert VICTIM in ruling(summary, "exactly-once")["why"]
+    assert verdicts(summary)["exactly-once"] == "not_reproduced"
+    assert summary["reps"][0]["metrics"]["duplicated"] == [VICTIM]
 
 
-@pytest.mark.parametrize("fault", ["delivers_twice_then_dies", "drops_then_dies"])
+@pytest.mark.parametrize(
+    "fault", ["delivers_twice_then_dies", "drops_then_dies", "refuses_then_dies"]
+)
 def test_a_finding_outlives_the_attempt_that_showed_it(home, fault):
     summary = run(home, POOL, expect=1, fault=fault, once=True)
     assert [attempt["status"] for attempt in attempts().values()] == ["invalid", "ok"]
-    assert VICTIM in ruling(summary, POOL)["why"]
+    assert verdicts(summary)[POOL] == "not_reproduced"
+    first, _ = attempts().values()
+    assert [VICTIM] in first["seen"].values()
+    assert first["fault_kind"] == FaultKind.ENGINE_GONE
+
+
+@pytest.mark.parametrize("bench", [POOL, DATA, CRASH])
+def test_pipes_that_were_not_seen_to_end_are_no_pass(home, bench):
+    run(home, bench, expect=3, fault="dies_as_it_stops", attempts=1)
+    assert [each["fault_kind"] for each in attempts().values()] == [FaultKind.ENGINE_GONE]
+
+
+@pytest.mark.parametrize("bench", [POOL, CRASH, "cost"])
+def test_our_nodes_pass_the_newest_engines_checks_of_their_config(home, bench):
+    (home / "mine.py").write_text("def handle(name): pass", encoding="utf-8")
+    bundle = make_bundle(home / "bundle", fault="checks_definitions_strictly")
+    cost = {"work": ["wait", "cpu", "mine.py:handle"], "docs": 1, "loops": 1, "variants": "engine"}
+    matrix = {"benches": {"cost": cost}, "m": 1} if bench == "cost" else {}
+    small_matrix(home, {"dir": bundle, "dispatch": "pinned"}, **matrix)
+    assert main(["run", "--matrix=matrix.yaml", f"--bench={bench}", "--out=run"]) == 0
 
 
 @pytest.mark.parametrize("conn", [["thread_local"], ["thread_local", "module"]], ids="+".join)
-def test_no_sentence_denies_an_error_of_an_attempt_that_was_tried_again(home, conn):
+def test_an_error_of_an_attempt_that_was_tried_again_counts(home, conn):
     bundle = make_bundle(home / "it", fault="fails_write_then_dies", once=True, dispatch="rotating")
     small_matrix(home, {"dir": bundle}, conn=conn)
     summary = run_here(expect=1)
     assert [(each["conn"], each["status"]) for each in summary["failed_attempts"]] == [
         ("thread_local", "invalid")
     ]
-    page = Path("run", "report", "summary.md").read_text(encoding="utf-8")
-    assert "from one thread to another" in page
-    for denial in "no error here", "careful code on none", "None failed with", "none in 1 rep":
-        assert denial not in page
+    assert verdicts(summary)[POOL] == "not_reproduced"
+    assert not findings(summary, "thread-affinity")
+    assert re.search(r"\b1 of 20\b", " ".join(summary["advice"]))  # The failed, of all documents.
     assert bool(findings(summary, "unexplained-errors")) == ("module" in conn)
 
 
 @pytest.mark.parametrize(
-    ("once", "code", "lost"), [(True, 0, "1 attempt"), (False, 3, "2 attempts")]
+    ("fault", "bench", "once", "code", "kinds"),
+    [
+        ("hangs", POOL, True, 0, [FaultKind.ENGINE_SILENT, None]),
+        ("hangs", POOL, False, 3, [FaultKind.ENGINE_SILENT] * 2),
+        ("drops_socket", POOL, True, 0, [FaultKind.ENGINE_GONE, None]),
+        ("no_markers", CRASH, True, 0, [FaultKind.OTHER, None]),
+    ],
 )
-def test_the_opening_counts_the_attempts_lost_to_a_hang(home, once, code, lost):
-    summary = run(home, POOL, expect=code, fault="hangs", once=once, deadlines={"document": 5})
-    assert any(lost in each and "died or hung" in each for each in summary["answer"])
-
-
-def test_the_opening_counts_any_other_retry(home):
-    summary = run(home, CRASH, expect=0, fault="no_markers", once=True, deadlines={"markers": 2})
-    assert any("1 attempt left too little evidence" in each for each in summary["answer"])
+def test_a_lost_attempt_is_counted_by_its_kind(home, fault, bench, once, code, kinds):
+    deadlines = {"document": 5, "markers": 2}
+    summary = run(home, bench, expect=code, fault=fault, once=once, deadlines=deadlines)
+    assert [each.get("fault_kind") for each in attempts().values()] == kinds
+    lost = text.count(len(list(filter(None, kinds))), "attempt")
+    assert any(lost in each for each in summary["answer"])
 
 
 @pytest.mark.parametrize("bench", [POOL, DATA, CRASH, AUTHORING])
 def test_a_sound_engine_passes_20_times_of_20(home, bench):
-    summary = run(home, bench, expect=0, reps=20, attempts=1)
+    small_matrix(home, {"reference": "pool"}, reps=20, attempts=1)
+    assert main(["run", "--matrix=matrix.yaml", f"--bench={bench}", "--out=run"]) == 0
+    summary = summary_in(Path("run", "report"))
     assert [rep["status"] for rep in summary["reps"]] == ["ok"] * 20
     assert verdicts(summary)[bench] == "reproduced"
 

@@ -72,7 +72,7 @@ def _replaces(owner):
 def _in_this_start(options):
     """Asks `_is_due` once, when a pipe with a node starts: the first start has none."""
     is_due = functools.cache(lambda: _is_due(options))
-    return lambda pipe: pipe.launch["node"] and is_due()
+    return lambda pipe: pipe.launch["components"] and is_due()
 
 
 def _break_pipes(name):
@@ -170,6 +170,14 @@ def ignores_dispatch(options):
 
 
 @fault
+def skips_the_wait(options):
+    """Its copy of our node is not the one that we installed."""
+    for path in Path().glob("nodes/workload_*/work.py"):
+        source = path.read_text(encoding="utf-8")
+        path.write_text(source.replace("sleep(self._params.io_s)", "sleep(0)"), encoding="utf-8")
+
+
+@fault
 def one_worker(options):
     @_replaces(task.Task)
     def start(original, self):
@@ -205,6 +213,22 @@ def loses_write(options):
 
 
 @fault
+def loses_every_write(options):
+    _break_pipes("loses_every_write")
+
+
+@fault
+def drops_a_file(options):
+    strikes = _in_this_start(options)
+
+    @_replaces(task.Task)
+    def start(original, self):
+        if self.launch["provider"] == "filesys" and strikes(self):
+            Path(self.launch["include"][0], VICTIM).unlink()
+        original(self)
+
+
+@fault
 def fails_write_then_dies(options):
     strikes = _in_this_start(options)
     _then_dies()
@@ -223,6 +247,56 @@ def accepts_anything(options):
     @_replaces(server.Server)
     async def validate(original, self, client, request):
         return {} if is_due() else await original(self, client, request)
+
+
+@fault
+def validator_throws(options):
+    @_replaces(server.Server)
+    async def validate(original, self, client, request):
+        answer = await original(self, client, request)
+        if answer.get("errors") and _is_due(options):
+            raise KeyError("nowhere")
+        return answer
+
+
+@fault
+def refuses_to_validate_then_dies(options):
+    is_due, asked = functools.cache(lambda: _is_due(options)), itertools.count()
+
+    @_replaces(server.Server)
+    async def validate(original, self, client, request):
+        if not is_due():
+            return await original(self, client, request)
+        if next(asked):
+            os._exit(1)
+        raise Refused("Not now")
+
+
+@fault
+def reports_task_errors(options):
+    """As from 3.4 on: an error in a task fails the request, where 3.2.1 answers with nothing."""
+
+    @_replaces(server.Server)
+    async def process(original, self, client, request):
+        answer = await original(self, client, request)
+        if (answer or {}).get("error") or (answer is None and request["subcommand"] == "open"):
+            raise Refused("The node raised an error")
+        return answer
+
+
+@fault
+def checks_definitions_strictly(options):
+    """As after 3.6: a definition needs `properties`, and a config may hold no other key."""
+    kinds = {"string": str, "number": int | float, "boolean": bool}
+
+    @_replaces(task.Task)
+    def start(original, self):
+        for each in self.launch["components"]:
+            declared = {p["name"]: kinds[p["type"]] for p in each["definition"]["properties"]}
+            for key, value in each["config"].items():
+                if not isinstance(value, declared.get(key, ())):
+                    raise Refused(f"{key} is not a property of {each['provider']}")
+        original(self)
 
 
 def _at_the_crash(options, misbehave):
@@ -367,6 +441,54 @@ def delivers_twice(options):
             opened = await original(self, client, request)
             await original(self, client, {**request, **opened, "subcommand": "close"})
         return await original(self, client, request)
+
+
+@fault
+def repeats_late(options):
+    """Only once the pool's last document has had its reply and its marker."""
+    repeats = set()
+
+    @_replaces(server.Server)
+    async def process(original, self, client, request):
+        async def repeat():
+            await asyncio.sleep(0.3)
+            opened = await original(self, client, request)
+            await original(self, client, {**request, **opened, "subcommand": "close"})
+
+        if _strikes(options, request, "doc0007.txt"):
+            repeats.add(asyncio.create_task(repeat()))
+        return await original(self, client, request)
+
+
+@fault
+def repeats_as_it_stops(options):
+    """A pipe that is told to stop first takes its last document again."""
+    opened_last = {}
+
+    @_replaces(server.Server)
+    async def process(original, self, client, request):
+        if _strikes(options, request, "doc0007.txt"):
+            opened_last[request["token"]] = request
+        return await original(self, client, request)
+
+    @_replaces(server.Server)
+    async def terminate(original, self, client, request):
+        if last := opened_last.pop(request["token"], None):
+            await self.tasks[request["token"]].ask(last)
+        await original(self, client, request)
+
+
+@fault
+def dies_as_it_stops(options):
+    @_replaces(server.Server)
+    async def terminate(original, self, client, request):
+        os._exit(1)
+
+
+@fault
+def refuses_then_dies(options):
+    refuses(options)
+    _then_dies()
 
 
 @fault

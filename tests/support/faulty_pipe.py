@@ -70,6 +70,16 @@ def loses_write(pipe):
     pipe.main()
 
 
+def loses_every_write(pipe):
+    class Forgetful(sqlite3.Connection):
+        def commit(self):
+            self.rollback()
+
+    connect = sqlite3.connect
+    sqlite3.connect = lambda path: connect(path, factory=Forgetful)
+    pipe.main()
+
+
 def ignores_termination(pipe):
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     leave = os._exit

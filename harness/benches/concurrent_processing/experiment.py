@@ -9,7 +9,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from harness.benches import delivery
+from harness.benches import delivery, workload
 from harness.benches.declaration import Bench
 from harness.drive import langchain
 from harness.drive.pipes import open_pipes
@@ -47,6 +47,9 @@ def _plan(settings: ConcurrentProcessing, cell: Cell) -> Iterator[Trial]:
 
 
 async def _warm_pool(rig: Rig) -> None:
+    io_ms = 1000 * float(rig.trial.params["io_s"])
+    databases = str(rig.scratch / "pipe%d.db")
+    workload.configure(rig, "sqlite", db=databases, io_ms=io_ms, conn=rig.trial.conn)
     async with open_pipes(rig) as pipes:
         pool = await pipes.warm(range(rig.trial.m or 1))
         await pipes.feed(pool, rig.docs)
@@ -69,26 +72,27 @@ async def _langchain_pool(rig: Rig) -> None:
 
 def _count_rows(rig: Rig) -> None:
     rows: Counter[str] = Counter()
+    query = f"SELECT {'content' if rig.workload else 'name'} FROM docs"
     # A full disk leaves empty files, and then the trace holds the better reason.
     for path in (path for path in rig.scratch.glob("*.db") if path.stat().st_size):
         with contextlib.closing(sqlite3.connect(path)) as connection:
             try:
-                rows.update(name for (name,) in connection.execute("SELECT name FROM docs"))
+                rows.update(name for (name,) in connection.execute(query))
             except sqlite3.Error as error:
                 raise Fault(f"can't count the rows in {path.name}: {error}") from error
     expected = Counter([*map(warm_up_doc, range(rig.trial.m or 0)), *rig.docs])
-    rig.metrics |= {
-        "sqlite_rows": rows.total(),
-        "rows_expected": expected.total(),
-        "missing_rows": sorted(expected - rows),
-        "extra_rows": sorted(map(str, rows - expected)),
-    }
+    rig.metrics |= {"sqlite_rows": rows.total(), "rows_expected": expected.total()}
+    if not rig.workload:  # Its rows name no document.
+        rig.metrics["missing_rows"] = sorted(expected - rows)
+        rig.metrics["extra_rows"] = sorted(map(str, rows - expected))
 
 
 def _assess_pool(evidence: Evidence) -> None:
     m = evidence.trial.m or 1
     sent = delivery.routes(evidence, m)
-    if evidence.trace and not evidence.imported:
+    if workload.stood_in(evidence):
+        _assess_counts(evidence, sent)
+    elif evidence.trace and not evidence.imported:
         _assess_delivery(evidence, evidence.trace, sent)
     else:
         delivery.require_times_fit(evidence)
@@ -104,13 +108,33 @@ def _assess_pool(evidence: Evidence) -> None:
     if evidence.trial.engine:
         pids = evidence.number("marker_pids")
         evidence.expect(pids == m, f"{m} pipes ran in {pids:g} processes")
+        if evidence.metrics.get("rotating_pipes") == 0:
+            evidence.untested = "no pipe changed thread"
+    delivery.require_the_end(evidence)
+
+
+def _assess_counts(evidence: Evidence, sent: Mapping[str, int]) -> None:
+    """As `_assess_delivery`, where neither markers nor rows name their documents."""
+    workload.require_the_mode(evidence)
+    dropped = len(delivery.recorded_names(evidence, "dropped"))
+    delivery.note_strays(evidence, workload.count_delivery(evidence, sent.values(), 0))
+    evidence.seen["docs_lost"] = dropped
+    markers, errors, rows = map(evidence.number, ("markers", "node_errors", "sqlite_rows"))
+    # A row with no marker means that output was lost, and an error may have been too.
+    evidence.require(markers, "no document reached the node")
+    evidence.require(
+        markers >= min(rows, len(sent)),
+        f"{markers:g} markers arrived where {len(sent)} were expected",
+    )
+    lost = max(dropped, int(len(sent) - rows - errors))
+    delivery.record(evidence, workload.count_delivery(evidence, sent.values(), lost))
 
 
 def _assess_delivery(evidence: Evidence, trace: Trace, sent: Mapping[str, int]) -> None:
     """The markers and the database are two witnesses, and only the markers pass the engine."""
     if not evidence.trial.engine:
         sent = dict.fromkeys(sent, 0)  # Any of LangChain's threads may take any document.
-    found = delivery.audit(delivery.names_by_task(trace.markers), sent)
+    found = delivery.compare(delivery.names_by_task(trace.markers), sent)
     found.duplicated |= delivery.recorded_names(evidence, "extra_rows")
     delivery.note_strays(evidence, found)
     if evidence.has("missing_rows"):
@@ -126,30 +150,35 @@ def _assess_delivery(evidence: Evidence, trace: Trace, sent: Mapping[str, int]) 
 
 
 async def _threads4(rig: Rig) -> None:
+    """Always with our node: a `workload` that has been made safe could not fail, as this must."""
     folder = rig.scratch / "scanned" / "input"
     folder.mkdir(parents=True)
     for name in rig.docs:
         (folder / name).write_text(f"text of {name}", encoding="utf-8")
+    pipeline = pipelines.filesys(folder, (rig.provider, rig.work(label="appx", arrivals=True)))
     async with open_pipes(rig) as pipes:
         rig.clock.enter("warm_up")
-        pipeline = pipelines.filesys(folder, (rig.provider, rig.work(label="appx")))
         try:
-            await pipes.start(pipeline, threads=_CONTROL_THREADS)
+            # A dispatch governs `send()` alone.
+            await pipes.start(pipeline, threads=_CONTROL_THREADS, dispatch="shipped")
         except Fault:
-            # `use` also raises when the task has run to its end between two of its polls.
-            await pipes.until_markers(1, rig.deadlines.markers)
-            if not rig.capture.trace.markers:
+            # A start also fails when the task has run to its end between two of the engine's polls.
+            if not delivery.arrived(rig):
                 raise
         rig.clock.enter("measured")
-        await pipes.until_markers(len(rig.docs), rig.deadlines.document)
+        await pipes.until_ended([pipeline["project_id"]], rig.deadlines.document)
+        arrived = delivery.arrived(rig)
+        if arrived and len(arrived) < len(rig.docs):
+            rig.metrics["never_arrived"] = sorted(set(rig.docs) - arrived)
+        await pipes.until_markers(len(arrived), rig.deadlines.markers)
 
 
 def _assess_control(evidence: Evidence) -> None:
+    lost = delivery.recorded_names(evidence, "never_arrived")
     if evidence.trace and not evidence.imported:
-        # The engine names scanned files as it likes, so only a repeated name is a finding.
-        repeats = delivery.audit(delivery.names_by_task(evidence.trace.markers), {}).duplicated
-        delivery.record(evidence, delivery.Delivery(duplicated=repeats))
-    evidence.require_all_markers(evidence.number("docs"))
+        repeats = delivery.compare(delivery.names_by_task(evidence.trace.markers), {}).duplicated
+        delivery.record(evidence, delivery.Delivery(lost, repeats))
+    evidence.require_all_markers(evidence.number("docs") - len(lost))
     _expect_no_errors(evidence)
 
 
@@ -200,7 +229,7 @@ BENCH = Bench(
     settings=ConcurrentProcessing,
     plan=_plan,
     variants={
-        "engine": Variant(_warm_pool, _assess_pool, "subject"),
+        "engine": Variant(_warm_pool, _assess_pool, "subject", takes_workload=True),
         "langchain": Variant(_langchain_pool, _assess_pool, "peer"),
         "threads4": Variant(_threads4, _assess_control, "control"),
         **dict.fromkeys(_IDIOMS, Variant(_idiom, _assess_idiom, "peer", deterministic=True)),
@@ -208,6 +237,7 @@ BENCH = Bench(
     figures=("wall_s", "warm_s", "p50_ms", "node_errors", "n_ok", "sqlite_rows", "rotating_pipes"),
     metrics={
         **delivery.METRICS,
+        "never_arrived": Metric("Files that never reached the node", kind=list),
         "sqlite_rows": amount("Database rows"),
         "rows_expected": amount("Rows expected"),
         "leftover_rows": amount("Rows left by an earlier test"),

@@ -19,6 +19,7 @@ BENCH = Bench(
     metrics=evidence.METRICS,
     sections=sections.sections,
     headlines=sections.headlines,
+    inputs=settings.inputs,
     node=Path(__file__).with_name("cost_node"),
     title="what isolation costs",
     optional=True,

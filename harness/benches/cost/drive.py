@@ -8,24 +8,23 @@ import math
 import os
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Coroutine, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
-from harness import shipped
-from harness.benches.cost.settings import SIDES, file_of
+from harness.benches.cost.memory import PeakMemory
+from harness.benches.cost.settings import SIDES, Cost, file_of
+from harness.drive.calls import together
 from harness.drive.capture import until
-from harness.drive.pipes import Pipes, Refused, call, open_pipes
+from harness.drive.children import python_for_langchain
+from harness.drive.pipes import STARTS_AT_ONCE, Pipes, open_pipes
 from harness.drive.rig import Rig, warm_up_doc
-from harness.errors import Fault
-from provision import host, pipelines
+from harness.errors import Fault, FaultKind
+from provision import host
 from provision.child import child
 
 _CHAINS = Path(__file__).with_name("chains.py")
 _FIRST_CALL = "from langchain_core.runnables import RunnableLambda as R; R(bool).invoke(0)"
-_AT_ONCE = 2 * (os.cpu_count() or 1)
-"""How many pipes start together, as in the other benches."""
-_WARM_UP_TRIES = 5
 _POLL_S = 0.02
 _EXIT_S = 5
 
@@ -35,7 +34,8 @@ class _Unfinished(Exception):
 
 
 class _Pool(Protocol):
-    markers: list[str]
+    @property
+    def markers(self) -> list[str]: ...
 
     async def warm(self) -> None:
         """Returns once every worker has loaded the work and answered an empty document."""
@@ -45,7 +45,7 @@ class _Pool(Protocol):
 
 
 async def _measure(rig: Rig, pid: int, pool: _Pool) -> None:
-    """`pid` is the side's first process. Nothing is sampled while the documents run."""
+    """`pid` is the side's first process."""
     try:
         await pool.warm()
         if any(marker.startswith("RRBENCH_ERR") for marker in pool.markers):
@@ -55,11 +55,12 @@ async def _measure(rig: Rig, pid: int, pool: _Pool) -> None:
             await pool.feed()
             return
         cold_start_s, ready_cpu_s = host.process_age_s(pid), host.tree_cpu_s(pid)
-        rig.clock.enter("measured")
-        wall_s = await pool.feed()
-        rig.clock.enter("teardown")
+        with PeakMemory(pid) as peak:
+            rig.clock.enter("measured")
+            wall_s = await pool.feed()
+            rig.clock.enter("teardown")
         cpu_s = host.tree_cpu_s(pid) - ready_cpu_s
-        memory_bytes, measure = host.tree_memory(pid)
+        memory_bytes, measure = peak.read()
         rig.metrics |= {
             "cold_start_s": round(cold_start_s, 2),
             "start_cpu_s": round(ready_cpu_s, 2),
@@ -67,6 +68,7 @@ async def _measure(rig: Rig, pid: int, pool: _Pool) -> None:
             "cpu_s": round(max(cpu_s, 0), 2),
             "memory_mib": round(memory_bytes / 2**20, 1),
             "memory_measure": measure,
+            "memory_is_peak": True,
         }
     except _Unfinished as why:
         rig.metrics["unfinished"] = str(why)
@@ -76,11 +78,18 @@ async def _measure(rig: Rig, pid: int, pool: _Pool) -> None:
 
 
 def _config(rig: Rig) -> dict[str, object]:
-    config: dict[str, object] = dict(rig.trial.params)
-    if "work_hash" in config:
-        config["function"] = str(config["work"]).rpartition(":")[2]
-        config["file"] = os.fsencode(file_of(rig.trial)).hex()
-    return config
+    """The user's function runs in a new, empty folder on every side."""
+    params = rig.trial.params
+    assert isinstance(rig.settings, Cost)
+    if not (file := file_of(rig.settings, rig.trial)):
+        return {name: value for name, value in params.items() if name != "docs"}
+    folder = rig.scratch / "work"
+    folder.mkdir()
+    return {
+        "function": str(params["work"]).rpartition(":")[2],
+        "file": os.fsencode(file).hex(),
+        "folder": os.fsencode(folder).hex(),
+    }
 
 
 def _no_answer(deadline_s: float, setting: str) -> _Unfinished:
@@ -101,23 +110,23 @@ class _EnginePool:
     """M lanes, each with one document at a time. They have a pipe each, or share one."""
 
     def __init__(self, rig: Rig, pipes: Pipes) -> None:
-        self.markers: list[str] = []
         self._rig = rig
         self._pipes = pipes
         self._lanes: list[str] = []
 
+    @property
+    def markers(self) -> list[str]:
+        return [str(reply["marker"]) for reply in self._pipes.replies if "marker" in reply]
+
     async def warm(self) -> None:
-        m = self._rig.trial.m or 1
+        m, pipes, config = self._rig.trial.m or 1, self._pipes, _config(self._rig)
         count, threads = (m, 1) if SIDES[self._rig.trial.variant].processes else (1, m)
-        dispatch = os.fsencode(shipped.NODE / "dispatch.py").hex()
-        node = self._rig.provider, {**_config(self._rig), "dispatch_file": dispatch}
-        slots = asyncio.Semaphore(_AT_ONCE)
 
         async def start(number: int) -> None:
-            async with slots:
-                pipe = await self._pipes.start(pipelines.webhook(node), threads=threads)
+            # With its debugger, since that is what a pipe costs a user of the SDK.
+            pipe = await pipes.start(pipes.webhook(config), threads=threads, debugger=True)
             lanes = range(number * threads, (number + 1) * threads)
-            await asyncio.gather(*(self._first_send(pipe, warm_up_doc(lane)) for lane in lanes))
+            await self._answered(pipes.first_send(pipe, warm_up_doc(lane)) for lane in lanes)
             self._lanes += [pipe] * threads
 
         await asyncio.gather(*map(start, range(count)))
@@ -127,44 +136,25 @@ class _EnginePool:
 
         async def lane(pipe: str) -> None:
             for name in waiting:
-                await self._send(pipe, name)
+                await self._pipes.send(pipe, name)
 
         started = time.perf_counter()
-        await asyncio.gather(*map(lane, self._lanes))
+        await self._answered(map(lane, self._lanes))
         return time.perf_counter() - started
 
-    async def _first_send(self, pipe: str, name: str) -> None:
-        """A pipe says that it runs up to a second before it listens."""
-        for _ in range(_WARM_UP_TRIES):
-            if await self._send(pipe, name):
-                return
-        raise Fault(f"the node did not take {name} in {_WARM_UP_TRIES} tries")
-
-    async def _send(self, pipe: str, name: str) -> bool:
-        client, deadline_s = self._pipes.client, self._rig.deadlines.document
+    async def _answered(self, sends: Iterable[Coroutine[Any, Any, None]]) -> None:
         try:
-            async with asyncio.timeout(deadline_s):
-                sent = client.send(pipe, f"text of {name}", objinfo={"name": name})
-                reply: Any = await call(f"sending {name}", sent, None)
-        except TimeoutError:
-            raise _no_answer(deadline_s, "document") from None
-        except Refused as refusal:
-            if not client.is_connected():
-                raise
-            self._rig.log(str(refusal))
-            return False
-        if "marker" in reply:
-            self.markers.append(str(reply["marker"]))
-        return "marker" in reply
+            await together(sends)
+        except Fault as fault:
+            if fault.kind is FaultKind.ENGINE_SILENT:
+                raise _no_answer(self._rig.deadlines.document, "document") from None
+            raise
 
 
 async def on_langchain(rig: Rig) -> None:
     """In a new Python. The driver's own children have imported LangChain ahead of time."""
     rig.children.close()  # An idle one would take a share of the libraries' pages.
-    python, needed = host.python_command()
-    tracing = ("LANGCHAIN_", "LANGSMITH_")  # They would send traces off the machine.
-    env = {name: value for name, value in os.environ.items() if not name.startswith(tracing)}
-    env |= needed
+    python, env = python_for_langchain()
     rig.clock.enter("provision")
     _first_start(python, tuple(env.items()), rig.deadlines.first_start)
     rig.clock.enter("warm_up")
@@ -177,6 +167,8 @@ async def on_langchain(rig: Rig) -> None:
     }
     (rig.scratch / "request.json").write_text(json.dumps(request), encoding="utf-8")
     (rig.scratch / "results.jsonl").touch()
+    (temp := rig.scratch / "temp").mkdir()  # New for each rep, as an engine's is.
+    env |= dict.fromkeys(["TMPDIR", "TEMP", "TMP"], str(temp))
     command, log = [python, "-X", "utf8", "-P", str(_CHAINS)], rig.logs / "langchain.log"
     with child(command, cwd=rig.scratch, env=env, log=log) as process:
         pool = _LangChainPool(rig, process, log)
@@ -206,7 +198,7 @@ class _LangChainPool:
     async def warm(self) -> None:
         # No worker answers before all have started, and their starts are bound by the CPU.
         workers = self._rig.trial.m or 1 if SIDES[self._rig.trial.variant].processes else 1
-        await self._stage(self._rig.deadlines.start * math.ceil(workers / _AT_ONCE), "start")
+        await self._stage(self._rig.deadlines.start * math.ceil(workers / STARTS_AT_ONCE), "start")
 
     async def feed(self) -> float:
         with contextlib.suppress(OSError):  # It has died, which the wait will find.

@@ -17,6 +17,8 @@ METRICS = {
     "cold_start_s": amount("From nothing to ready", "s"),
     "docs_per_s": amount("Speed", "documents/s"),
     "memory_mib": amount("Memory", "MiB"),
+    "memory_is_peak": Metric("The memory is the peak, and not that at the end", kind=bool),
+    "work_done": Metric("The side did the work", kind=bool),
     "memory_measure": Metric("How memory was measured", kind=str),
     "cpu_s": amount("CPU time for the documents", "s"),
     "start_cpu_s": amount("CPU time for the start", "s"),
@@ -40,6 +42,7 @@ def assess(evidence: Evidence) -> None:
     if not evidence.troubles:
         _expect_every_document(evidence, markers)
         _require_the_work(evidence, worked)
+    evidence.metrics["work_done"] = not evidence.troubles
     if evidence.troubles or evidence.metrics.get("under_wine"):
         evidence.metrics |= dict.fromkeys(_MEASURED)
         return

@@ -9,13 +9,14 @@ from statistics import median
 from harness import text
 from harness.benches.cost.crossover import DocRange, Pace, too_close, winners
 from harness.benches.cost.settings import NAME, SIDES
-from harness.judge.reps import Rep, Subject
+from harness.judge.reps import Label, Rep, Subject
 from harness.judge.stats import MIN_EFFECT
 from harness.judge.summary import Summary
 from harness.report import names
-from harness.report.parts import Cells, Chart, Entry, Headline, Line, Section, Table
+from harness.report.parts import Cells, Chart, Entry, Headline, Line, Section, Table, Topic
 
 _TITLE = "What isolation costs"
+_CLAIM = "cost-sides-work"
 _MOST_SECTIONS = 24
 _MEASURES = {
     "PSS": "PSS, which counts a shared page once",
@@ -70,10 +71,16 @@ class Comparison:
             for side, reps in self.measured[m].items()
         }
 
+    def is_fair(self, m: int) -> bool:
+        """Whether every side that was planned at this M has figures, and none failed there."""
+        reps, sides = [rep for rep in self.reps if rep.trial.m == m], self.measured[m]
+        is_whole = all(rep.trial.variant in sides and rep.status != "check" for rep in reps)
+        return is_whole and len(sides) > 1
+
     @property
     def largest_m(self) -> int | None:
-        """Of those at which the most sides were measured, if that is at least two."""
-        sizes = [(len(sides), m) for m, sides in self.measured.items() if len(sides) > 1]
+        """Of those at which the sides can be compared."""
+        sizes = [(len(sides), m) for m, sides in self.measured.items() if self.is_fair(m)]
         return max(sizes)[1] if sizes else None
 
 
@@ -105,7 +112,9 @@ def headlines(summary: Summary) -> Iterator[Headline]:
         ((reason, count),) = reasons.most_common(1)
         words = f"{len(lacking)} of the {len(reps)} measurements of cost gave no figure"
         words += f", {count} of them for this reason" if count < len(lacking) else ""
-        yield Headline(text.sentence(f"{words}: {reason}"), 30)
+        if not any(each.largest_m for each in found):
+            words = f"there is no comparison, since {words}"
+        yield Headline(text.sentence(f"{words}: {reason}"), topic=Topic.ANSWER, covers=(_CLAIM,))
     compared = [(each, m) for each in found if (m := each.largest_m)]
     if real := [(each, m) for each, m in compared if each.is_rocketride]:
         # One engine on one machine, so that the sentences can be read together.
@@ -113,13 +122,13 @@ def headlines(summary: Summary) -> Iterator[Headline]:
         told = [(each, m) for each, m in real if each.subject is first.subject][:2]
         where = _where(first, summary)
         if {"engine", "langchain"} <= first.measured[m].keys():
-            yield Headline(f"On {where}, {_price(first, m)}.", 56)
+            yield Headline(f"On {where}, {_price(first, m)}.")
         for each, m in told:
             place = f" on {where}" if len({other.subject for other, _ in real}) > 1 else ""
-            yield Headline(f"When each document {each.work}{place}, {_ranking(each, m)}.", 57)
+            yield Headline(f"When each document {each.work}{place}, {_ranking(each, m)}.")
     elif any(each.subject.engine_reps for each, _ in compared):
         words = f"The costs below are those of {names.STAND_IN}, and say nothing of RocketRide's."
-        yield Headline(words, 56)
+        yield Headline(words)
 
 
 def _comparisons(summary: Summary) -> list[Comparison]:
@@ -166,7 +175,7 @@ def _what_ran(each: Comparison, summary: Summary) -> Iterator[str]:
     yield f"Each side was given {docs}, on {_where(each, summary)}."
     if digest := each.reps[0].trial.params.get("work_hash"):
         yield f"The function's file had the hash {digest}."
-    if "source build" in subject.labels:
+    if Label.SOURCE_BUILD in subject.labels:
         yield "This engine was built from source, so a release's costs may differ."
     if subject.run.wine:
         yield "Wine is not Windows, so the figures are left out."
@@ -234,7 +243,7 @@ def _costs(each: Comparison, ms: Sequence[int], note: Iterable[str]) -> Table:
                     Entry(text.figure(figure("docs_per_s"), 3), detail=fewer),
                     f"{figure('memory_mib'):,.0f} MiB",
                     f"{figure('start_cpu_s'):.1f} + {figure('cpu_s'):.1f} s",
-                    first.get(side, "never") if len(sides) > 1 else "nothing to compare with",
+                    first.get(side, "never") if each.is_fair(m) else "no comparison",
                 ]
             )
     header = ["Side", "Start-up", "Documents a second", "Memory", "CPU time, start + work"]
@@ -256,7 +265,9 @@ def _method(each: Comparison) -> Iterator[str]:
         "all. Start-up is from no process to every worker ready. Memory and CPU cover all of "
         "a side's processes, but not the client that sends an engine its documents."
     )
-    yield f"Memory is {_measure(each)}."
+    is_peak = all(rep.metrics.get("memory_is_peak") for reps in groups for rep in reps)
+    when = "at its peak" if is_peak else "after the last document, in at least some repetitions"
+    yield f"Memory is {_measure(each)}, {when}."
     begun = [rep.attempt.provenance for reps in groups for rep in reps if rep.attempt]
     if loads := [start.load for start in begun if start.load is not None]:
         cores = text.count(begun[0].host.cores or 1, "core")

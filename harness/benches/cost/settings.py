@@ -9,18 +9,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, TypeAdapter, ValidationInfo
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, ValidationInfo
 
 from harness import imports, limits
 from harness.errors import suggest
 from harness.model.bench import Settings
-from harness.model.section import Docs, MatrixPath, OneOrMore, fold, mistake
+from harness.model.section import Docs, MatrixPath, OneOrMore, fold, mistake, path_text
 from harness.model.trial import Cell, Param, Trial
 
 NAME = "cost"
 _BUILT_IN = ("wait", "cpu")
-_files: dict[tuple[Param, Param], Path] = {}
-"""Where each planned function is. A trial is stored, so it has only the file's name and hash."""
 
 
 @dataclass(frozen=True)
@@ -42,10 +40,6 @@ SIDES = {
 def node_source() -> Any:
     """The node's `work.py`, by its path: the node's package can be imported only in an engine."""
     return imports.from_path(Path(__file__).with_name("cost_node") / "work.py")
-
-
-def file_of(trial: Trial) -> Path:
-    return _files[trial.params["work"], trial.params["work_hash"]]
 
 
 def _checked_work(written: str, info: ValidationInfo) -> str:
@@ -100,7 +94,7 @@ def _distinct_names(works: tuple[str, ...]) -> tuple[str, ...]:
 
 
 _Few = Field(min_length=1, max_length=limits.COST_SIZES)
-_Work = Annotated[str, AfterValidator(_checked_work)]
+_Work = Annotated[str, BeforeValidator(path_text), AfterValidator(_checked_work)]
 
 
 class Cost(Settings):
@@ -125,6 +119,20 @@ def plan(settings: Cost, cell: Cell) -> Iterator[Trial]:
                 yield Trial(NAME, variant, cell.os, engine, m=cell.m, case=name, params=params)
 
 
+def file_of(settings: Cost, trial: Trial) -> Path | None:
+    """Of the user's function. A trial is stored, so it has only the file's name and hash."""
+    for file, _, function in (work.rpartition(":") for work in settings.work):
+        if file and f"{Path(file).name}:{function}" == trial.params["work"]:
+            return Path(file)
+    return None
+
+
+def inputs(settings: Cost, trial: Trial) -> list[Path]:
+    """The modules that the user's file imports from beside it. Its own hash is in the trial."""
+    file = file_of(settings, trial)
+    return [each for each in imports.sources(file) if each != file] if file else []
+
+
 def _works(settings: Cost) -> Iterator[tuple[str, dict[str, Param]]]:
     for work in settings.work:
         if work == "wait":
@@ -137,5 +145,4 @@ def _works(settings: Cost) -> Iterator[tuple[str, dict[str, Param]]]:
             file, _, function = work.rpartition(":")
             path = Path(file)
             name, digest = f"{path.name}:{function}", node_source().source_hash(path.read_bytes())
-            _files[name, digest] = path
             yield _folder_name(work), {"work": name, "work_hash": digest}

@@ -45,11 +45,11 @@ def test_the_number_of_documents_must_be_possible(docs):
 
 def test_a_pipe_is_known_by_its_warm_up_or_else_by_most_of_its_documents():
     sent = {W0: 0, W1: 1, D0: 0, D1: 1, D2: 0, D3: 1}
-    assert delivery.audit([[W0, D1, D3]], sent).leaked == {D1, D3}
-    assert delivery.audit([[W0, W1, D1, D3]], sent).leaked == {W0}
-    assert delivery.audit([[D0, D1, D3]], sent).leaked == {D0}
-    assert delivery.audit([[D1, D0, D2]], sent).leaked == {D1}
-    assert delivery.audit([["stranger"], []], sent).leaked == {"stranger"}
+    assert delivery.compare([[W0, D1, D3]], sent).leaked == {D1, D3}
+    assert delivery.compare([[W0, W1, D1, D3]], sent).leaked == {W0}
+    assert delivery.compare([[D0, D1, D3]], sent).leaked == {D0}
+    assert delivery.compare([[D1, D0, D2]], sent).leaked == {D1}
+    assert delivery.compare([["stranger"], []], sent).leaked == {"stranger"}
 
 
 def times_fit(docs, metrics, pipes=1):

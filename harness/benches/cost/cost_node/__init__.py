@@ -1,21 +1,15 @@
 """The cost bench's node. It may use the standard library and `rocketlib` only."""
 
-import os
 from typing import Any
 
 from rocketlib import IGlobalBase, IInstanceBase, IJson
 
-from .work import Work, load, path_of
+from .work import Work
 
 
 class IGlobal(IGlobalBase):  # type: ignore[misc]
     def beginGlobal(self) -> None:  # noqa: N802
-        config = IJson.toDict(self.glb.connConfig)
-        if forced := os.environ.get("ROCKETRIDE_FORCE_DISPATCH"):
-            # The report labels this engine's dispatch as forced, so force it as `workload` does.
-            file = path_of(config["dispatch_file"])
-            load(file, file.read_bytes()).force(forced)
-        self.work = Work(config)
+        self.work = Work(IJson.toDict(self.glb.connConfig))
 
 
 class IInstance(IInstanceBase):  # type: ignore[misc]

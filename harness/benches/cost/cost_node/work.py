@@ -20,7 +20,7 @@ _LONGEST_ERROR = 300
 class Work:
     def __init__(self, config: Mapping[str, Any]) -> None:
         self._config = config
-        self._file = path_of(config["file"]) if "file" in config else None
+        self._file = _path_of(config["file"]) if "file" in config else None
         self._step: Callable[[str], str] | None = None
         self._loading = threading.Lock()
 
@@ -44,6 +44,7 @@ class Work:
     def _load(self) -> Callable[[str], str]:
         """Each step returns a word that shows what it did."""
         if self._file:
+            os.chdir(_path_of(self._config["folder"]))
             return _users_step(self._file, self._config["function"])
         return self._wait if self._config["work"] == "wait" else self._compute
 
@@ -74,7 +75,7 @@ class Work:
 def _users_step(file: Path, function_name: str) -> Callable[[str], str]:
     source = file.read_bytes()
     sys.path.append(str(file.parent))  # Last, so that a neighbour hides none of the host's modules.
-    function, ran = getattr(load(file, source), function_name), source_hash(source)
+    function, ran = getattr(_load_module(file, source), function_name), source_hash(source)
 
     def step(name: str) -> str:
         result = function(name)
@@ -93,7 +94,7 @@ async def _awaited(result: Awaitable[object]) -> None:
     await result
 
 
-def load(file: Path, source: bytes) -> Any:
+def _load_module(file: Path, source: bytes) -> Any:
     """A module of exactly these bytes. An import might use stale bytecode, and would write some."""
     module = sys.modules[f"rrmatrix_{file.stem}"] = types.ModuleType(f"rrmatrix_{file.stem}")
     module.__file__ = str(file)
@@ -112,7 +113,7 @@ def first_number(name: str) -> int:
     return zlib.crc32(name.encode()) % 100_000
 
 
-def path_of(hexadecimal: str) -> Path:
+def _path_of(hexadecimal: str) -> Path:
     """The engine rewrites `${…}` and `%…%` in a config, so a path travels as hexadecimal."""
     return Path(os.fsdecode(bytes.fromhex(hexadecimal)))
 

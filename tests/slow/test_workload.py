@@ -1,0 +1,103 @@
+"""`workload: DIR` runs the published benchmark's own node in the shipped benches."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness.cli.main import main
+from harness.drive import workload
+from tests.support import ROOT
+from tests.support.bundles import make_bundle
+from tests.support.cli import small_matrix, summary_in, verdicts
+from tests.support.judged import reps
+from tests.support.running import POOL, attempts
+
+DATA, CRASH = "data-isolation", "fault-isolation"
+FIX = "HAS_THE_FIX = False", "HAS_THE_FIX = True"
+
+
+def run(home, *, edit=("", ""), expect, out="run", bench=POOL, engine=None, **matrix):
+    node = home / "their node"
+    shutil.copytree(ROOT / "tests/support/benchmark_node", node, dirs_exist_ok=True)
+    source = (node / "__init__.py").read_text(encoding="utf-8")
+    assert edit[0] in source
+    (node / "__init__.py").write_text(source.replace(*edit), encoding="utf-8")
+    small_matrix(home, engine, workload=node.name, **matrix)
+    command = ["run", "--matrix=matrix.yaml", f"--bench={bench}", f"--out={out}"]
+    assert main(command) == expect
+    return summary_in(Path(out, "report"))
+
+
+def shifts(run, baseline, expect):
+    gate = [f"--baseline={baseline}", "--fail-on-change"]
+    assert main(["report", run, *gate, "--out=report"]) == expect
+    summary = summary_in(Path("report"))
+    return {each["id"]: each["shift"] for each in summary["changes"]}
+
+
+def test_the_fix_reads_as_fixed_and_its_revert_fails_the_gate(home):
+    """The stand-in's own dispatch is a pool, so only the side node makes every pipe rotate."""
+    engine = {"dir": make_bundle(home / "bundle"), "dispatch": "rotating"}
+    (before,) = run(home, expect=1, out="before", engine=engine)["reps"]
+    assert (before["metrics"]["rotating_pipes"], before["metrics"]["docs_lost"]) == (2, 0)
+    assert before["metrics"]["node_errors"] > 0
+
+    (fixed,) = run(home, edit=FIX, expect=0, out="fixed", engine=engine)["reps"]
+    assert fixed["setup"]["own_node"] != before["setup"]["own_node"]
+    assert shifts("fixed", "before", expect=0)[POOL] == "fixed"
+
+    run(home, expect=1, out="reverted", engine=engine)
+    assert shifts("reverted", "fixed", expect=1)[POOL] == "broke"
+
+
+def test_the_control_and_langchain_keep_our_node(home):
+    always_safe = 'params.get("conn") == "per_call"', "True"
+    summary = run(home, edit=always_safe, expect=0, variants=["engine", "threads4", "langchain"])
+    assert verdicts(summary)["controls-fail"] == "reproduced"
+    assert {rep["variant"]: rep["setup"]["node_hash"] for rep in reps(summary)} == {
+        "engine": None,
+        "threads4": workload.node_hash(),
+        "langchain": workload.node_hash(),
+    }
+
+
+@pytest.mark.parametrize("bench", [DATA, CRASH])
+def test_it_passes_the_other_benches_on_a_sound_engine(home, bench):
+    assert verdicts(run(home, expect=0, bench=bench, attempts=3))[bench] == "reproduced"
+
+
+@pytest.mark.parametrize(
+    ("fault", "bench", "metric", "value"),
+    [
+        ("drop_document", POOL, "docs_lost", 1),
+        ("loses_every_write", POOL, "docs_lost", 10),
+        ("delivers_twice", POOL, "docs_duplicated_or_leaked", 1),
+        ("misroute", POOL, "docs_duplicated_or_leaked", 1),
+        ("one_process", POOL, "marker_pids", 1),
+        ("drop_document", DATA, "docs_lost", 1),
+        ("kills_sibling", CRASH, "siblings_completed", 2),
+        ("dies_with_victim", CRASH, "server_survived_crash", False),
+    ],
+)
+def test_a_defective_engine_is_refuted_from_what_the_driver_saw(home, fault, bench, metric, value):
+    engine = {"dir": make_bundle(home / "bundle", fault=fault, dispatch="pinned")}
+    summary = run(home, expect=1, bench=bench, engine=engine, deadlines={"markers": 3})
+    assert summary["reps"][0]["metrics"][metric] == value
+
+
+@pytest.mark.parametrize(
+    ("edit", "bench"),
+    [
+        (("BENCH_PARAMS", "OTHER_PARAMS"), POOL),
+        (('say("RRBENCH",', 'print("",'), POOL),
+        (('say("RRBENCH_STATE",', 'print("",'), DATA),
+        (("os._exit(134)", "pass"), CRASH),
+        (('time.sleep(params["seconds"])', "pass"), CRASH),
+    ],
+    ids=["no parameters", "no markers", "no states", "no crash", "no document is held"],
+)
+def test_a_node_that_shows_nothing_never_passes(home, edit, bench):
+    summary = run(home, edit=edit, expect=3, bench=bench, attempts=1, deadlines={"markers": 1})
+    assert verdicts(summary)[bench] == "no_data"
+    assert [each["status"] for each in attempts().values()] == ["invalid"]
