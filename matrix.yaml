@@ -206,6 +206,14 @@ claims:
       # The earlier harness ran one conn mode at a time, and the published figure is of `module`.
       - {says: the loop, where: {recorded_by: earlier}, metric: wall_s, faster_than: *the-loop}
 
+  cost-sides-work:
+    wording: Every side of the cost bench does its work, so that the sides can be compared.
+    group: support
+    gates: true
+    where: {bench: cost}
+    checks:
+      - {says: the work was done, metric: work_done, equals: 1}
+
   # The LangChain side.
   langchain-idioms:
     wording: LangChain, used in the three published ways, crashes or runs one document at a time.
