@@ -7,7 +7,7 @@ from typing import Literal
 
 from harness.errors import Exit
 from harness.judge import checks, pairing
-from harness.judge.claims import Ruling, rule
+from harness.judge.claims import DECIDED, Ruling, rule
 from harness.judge.comparison import Comparison, Shift, compare
 from harness.judge.pairing import Pair
 from harness.judge.reps import Subject
@@ -120,7 +120,8 @@ def _changes(whole: Sequence[Comparison], untimed: Sequence[Comparison]) -> Iter
         shift = deciding[case].shift if case in deciding else Shift.OTHER
         if was.verdict == now.verdict and shift in _EFFECTS:
             was, now = deciding[case].telling
-        if was.reps and was.verdict != now.verdict:
+        is_noise = case not in deciding and not {was.verdict, now.verdict} & DECIDED
+        if was.reps and was.verdict != now.verdict and not is_noise:
             yield Change(was, now, Shift.OTHER if shift is Shift.SAME else shift, case)
 
 

@@ -1,9 +1,13 @@
 """What a diagnosis finds, and the kinds of finding that are no bench's own."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from harness.judge.reps import JudgedRun, Rep, Subject
+if TYPE_CHECKING:  # Every bench imports this, and planning needs no judge.
+    from harness.judge.reps import JudgedRun, Rep, Subject
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,8 @@ class Finding:
 
     @property
     def run(self) -> JudgedRun | None:
+        from harness.judge.reps import Subject
+
         return self.about.run if isinstance(self.about, Subject) else self.about
 
 

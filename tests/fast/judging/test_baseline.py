@@ -303,3 +303,7 @@ def test_each_os_is_paired_with_its_own_baseline():
 
     change = only(against_baseline(rulings(BAD, GOOD), rulings(BAD, BAD), ()).changes)
     assert (change.after.run.platform, change.shift) == ("macos", Shift.BROKE)
+
+
+def test_a_timing_that_is_undecided_in_both_is_no_change():
+    assert compared([series({})], [series(None)], works=claim(QUICK)).changes == []
