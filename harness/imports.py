@@ -16,6 +16,10 @@ _OUR_PACKAGES = ("harness", "provision", "rrmatrix")
 """They lie beside a plug-in that is kept in a clone."""
 
 
+class Package(str):
+    """Among a bench's inputs: a top-level module, which counts by whether the engine has it."""
+
+
 @contextlib.contextmanager
 def gc_paused() -> Iterator[None]:
     """An import makes many objects and no garbage, so the collector only slows it down.
@@ -30,7 +34,19 @@ def gc_paused() -> Iterator[None]:
         gc.enable()
 
 
-uncollected = gc_paused
+def defer(*names: str) -> None:
+    """Let `import name` cost nothing until the module is used. Only for a process of our own."""
+    for name in names:
+        sys.modules.setdefault(name, _Deferred(name))
+
+
+class _Deferred(ModuleType):
+    """importlib's LazyLoader would not do: any later `import name` makes it load."""
+
+    def __getattr__(self, attribute: str) -> Any:
+        if sys.modules.get(self.__name__) is self:
+            del sys.modules[self.__name__]
+        return getattr(importlib.import_module(self.__name__), attribute)
 
 
 def from_path(path: Path) -> ModuleType:

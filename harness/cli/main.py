@@ -42,6 +42,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if options.cwd:
             os.chdir(options.cwd)
+        if options.command in {"plan", "report"}:  # They import the benches, and drive none.
+            imports.defer("asyncio", "multiprocessing", "psutil")
         with imports.gc_paused():  # Imported only now, so that --help and `plan` are quick.
             command = pkgutil.resolve_name(f"harness.cli.{options.handler}")
         return int(command(options))

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import hashlib
+import importlib.machinery
 import importlib.metadata
 import os
 import platform
@@ -18,7 +19,7 @@ from harness.model.trial import Cell, Trial
 from harness.plan.pins import Pins, unmet
 from harness.plan.selection import Selection
 from provision import host, nodes
-from provision.engine import Engine, EngineSpec
+from provision.engine import Bundle, Engine, EngineSpec
 
 _CACHES = {".git", "__pycache__"}
 
@@ -42,7 +43,11 @@ def planned_setup(bench: Bench, spec: EngineSpec | None) -> Setup:
 def actual_setup(selection: Selection, trial: Trial, engine: Engine | None) -> Setup:
     """All that a rep depends on, beside its trial. A resume reuses it only while this holds."""
     bench, versions = selection.bench(trial), installed_versions()
-    inputs = list(bench.inputs(selection.settings[bench.name], trial))
+    importlib.invalidate_caches()  # A package may have been installed since the last run.
+    inputs = [
+        f"{each}: {_has_package(engine, each)}" if isinstance(each, imports.Package) else each
+        for each in bench.inputs(selection.settings[bench.name], trial)
+    ]
     setup = dataclasses.replace(
         planned_setup(bench, selection.engines.get(trial.engine or "")),
         sdk=versions["rocketride"],
@@ -61,6 +66,15 @@ def actual_setup(selection: Selection, trial: Trial, engine: Engine | None) -> S
         reference=build.is_reference,
         dispatch=engine.dispatch or "shipped",
     )
+
+
+def _has_package(engine: Engine | None, name: str) -> bool:
+    """A real engine has packages of its own. The reference engine runs on our Python."""
+    if engine and isinstance(engine.home, Bundle) and not engine.build.is_reference:
+        patterns = ("lib/python*/site-packages", "[Ll]ib/site-packages")
+        sites = [str(site) for each in patterns for site in engine.home.folder.glob(each)]
+        return importlib.machinery.PathFinder.find_spec(name, sites) is not None
+    return importlib.machinery.PathFinder.find_spec(name) is not None
 
 
 def _plugin_digest(bench: Bench, plugins: Iterable[Path]) -> str | None:

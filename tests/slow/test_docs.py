@@ -110,10 +110,12 @@ def test_a_matrix_file_loads(block, tmp_path):
 
 
 def test_a_bench_is_added_as_one_module(tmp_path):
-    for name in ("harness", "provision", "nodes", "templates"):
+    for name in ("harness", "provision", "nodes", "templates", "rrmatrix"):
         shutil.copytree(ROOT / name, tmp_path / name)
     shutil.copy(shipped.MATRIX, tmp_path)
-    shutil.copy(ROOT / "tests/support/released_bench.py", tmp_path / "harness/benches/latency.py")
+    shutil.copy(
+        plugin.write(tmp_path / "manual") / "my_bench.py", tmp_path / "harness/benches/latency.py"
+    )
     words = ["run", "--bench", "latency", "--engine", "reference-pinned"]
     command = [sys.executable, "-m", "harness", *words, "--out", "out"]
     subprocess.run(command, cwd=tmp_path, stdin=subprocess.DEVNULL, check=True)

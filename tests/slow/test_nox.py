@@ -38,7 +38,7 @@ MODULE = [sys.executable, "-m", "nox"]
 
 @pytest.fixture(autouse=True)
 def checkout(home):
-    for name in ("harness", "provision", "nodes", "templates"):
+    for name in ("harness", "provision", "nodes", "templates", "rrmatrix"):
         shutil.copytree(ROOT / name, home / name)
     for name in ("matrix.yaml", "noxfile.py", "pyproject.toml"):
         shutil.copy(ROOT / name, home)
