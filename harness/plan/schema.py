@@ -82,7 +82,9 @@ def _web_address(url: str) -> str:
     return url
 
 
-Version = Annotated[str, BeforeValidator(_without_prefix), Field(pattern=r"^\d[\w.+-]{0,30}$")]
+Version = Annotated[
+    str, BeforeValidator(_without_prefix), Field(pattern=r"^[0-9][0-9A-Za-z_.+-]{0,30}$")
+]
 Digest = Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$"), AfterValidator(str.lower)]
 Digests = Annotated[dict[Os, Digest], BeforeValidator(_one_for_each_os)]
 Reps = Annotated[int, Field(ge=1, le=limits.REPS)]
