@@ -1,9 +1,7 @@
 """Fetch one large file over HTTP, with progress and bounded retries."""
 
-import contextlib
 import ipaddress
 import ssl
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -20,7 +18,6 @@ _TIMEOUT = httpx.Timeout(30, connect=10)
 _ATTEMPTS = 4
 _ATTEMPTS_TO_CONNECT = 2  # An offline machine should get its answer in seconds.
 _FIRST_PAUSE_S = 0.5
-_BYTES_PER_LINE = 25_000_000
 
 
 @dataclass(frozen=True)
@@ -75,12 +72,14 @@ def _fetch(client: httpx.Client, source: Source, target: Path, console: Console)
             return None
         response.raise_for_status()
         length = response.headers.get("Content-Length", "")
-        total = int(length) if length.isdecimal() else None
+        sizes = progress.DownloadColumn(), progress.TransferSpeedColumn()
+        bar = progress.Progress(progress.BarColumn(), *sizes, console=console)
+        task = bar.add_task("", total=int(length) if length.isdecimal() else None)
         try:
-            with target.open("wb") as file, _progress(total, console) as advance:
+            with target.open("wb") as file, bar:
                 # Raw, because some servers label a .tar.gz as gzip-encoded.
                 for chunk in response.iter_raw():
-                    advance(file.write(chunk))
+                    bar.advance(task, file.write(chunk))
                     if file.tell() > source.max_bytes:
                         raise Unavailable(
                             f"{_without_secrets(source.address)} is larger than the limit of "
@@ -167,30 +166,3 @@ def _fix(error: Exception, source: Source) -> str:
     if "CERTIFICATE_VERIFY_FAILED" in str(error):
         return "If you trust the certificate's issuer, name its PEM file in SSL_CERT_FILE."
     return f"Check the network and any proxy, or {source.alternative}."
-
-
-@contextlib.contextmanager
-def _progress(total: int | None, console: Console) -> Iterator[Callable[[int], None]]:
-    """A bar on a terminal, and an occasional line in a log."""
-    if console.is_terminal and not console.is_dumb_terminal:
-        with progress.Progress(
-            progress.BarColumn(),
-            progress.DownloadColumn(),
-            progress.TransferSpeedColumn(),
-            progress.TimeRemainingColumn(),
-            console=console,
-        ) as bar:
-            task = bar.add_task("", total=total)
-            yield lambda count: bar.advance(task, count)
-        return
-
-    done = 0
-
-    def advance(count: int) -> None:
-        nonlocal done
-        before, done = done, done + count
-        if done == total or done // _BYTES_PER_LINE > before // _BYTES_PER_LINE:
-            whole = f" of {total / 1e6:.1f}" if total else ""
-            console.out(f"  {done / 1e6:.1f}{whole} MB", highlight=False)
-
-    yield advance

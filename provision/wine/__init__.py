@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -15,20 +16,8 @@ from provision.wine import environment, process
 from provision.wine.environment import windows_path as windows_path
 
 _PACKAGE_OF = {"wine": "wine", "wineserver": "wine64", "ld": "binutils", "micromamba": "micromamba"}
-# With what the noxfile imports, so that nox need not build a venv for it.
-_TOOLS = (
-    "nox[uv]",
-    "filelock",
-    "httpx",
-    "jinja2",
-    "platformdirs",
-    "psutil",
-    "pydantic",
-    "pyyaml",
-    "rich",
-    "tenacity",
-    "websockets",
-)
+_PROJECT = Path(__file__).parents[2] / "pyproject.toml"
+_ONLY_IN_CELLS = ("langchain-core", "rocketride")
 _READY = ".ready"
 _STEP_S = 1200
 _LOG_LINES = 15
@@ -73,7 +62,7 @@ def _install(version: str, say: Callable[[str], None]) -> None:
     steps = (
         (prefix / _READY, "Creating a Wine prefix", _create_prefix),
         (home / _READY, f"Installing Windows Python {version} from conda-forge", _install_python),
-        (home / f"{_READY}-tools", f"Installing {', '.join(_TOOLS)} under Wine", _install_tools),
+        (home / f"{_READY}-tools", f"Installing {', '.join(_tools())} under Wine", _install_tools),
     )
     if all(_is_done(marker, title) for marker, title, _ in steps):
         return
@@ -150,8 +139,14 @@ def _install_python(version: str) -> None:
     _call_python(["-m", "ensurepip", "--default-pip"], version)
 
 
+def _tools() -> list[str]:
+    """Nox, with what the noxfile imports, so that nox need not build a venv for it."""
+    needed = tomllib.loads(_PROJECT.read_text(encoding="utf-8"))["project"]["dependencies"]
+    return ["nox[uv]", *(each for each in needed if not each.startswith(_ONLY_IN_CELLS))]
+
+
 def _install_tools(version: str) -> None:
-    _call_python(["-m", "pip", "install", "--no-compile", *_TOOLS], version)
+    _call_python(["-m", "pip", "install", "--no-compile", *_tools()], version)
 
 
 def _call(command: Sequence[str], env: Mapping[str, str]) -> None:

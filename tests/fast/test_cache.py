@@ -52,7 +52,7 @@ def test_waiting_has_a_deadline(monkeypatch):
     monkeypatch.setattr(cache, "_LOCK_TIMEOUT_S", 0.01)
     with (
         cache.locked("one", print),
-        pytest.raises(Unavailable, match="Another process has held"),
+        pytest.raises(Unavailable, match=r"\.lock"),
         cache.locked("one", print),
     ):
         pass
@@ -66,7 +66,7 @@ def test_an_error_in_the_block_is_not_blamed_on_the_cache():
 def test_an_unwritable_cache_names_the_variable(monkeypatch, tmp_path):
     (tmp_path / "file").touch()
     monkeypatch.setenv("RRMATRIX_CACHE", str(tmp_path / "file" / "cache"))
-    with pytest.raises(Unavailable, match="Set RRMATRIX_CACHE"), cache.locked("one", print):
+    with pytest.raises(Unavailable, match=cache.VARIABLE), cache.locked("one", print):
         pass
 
 

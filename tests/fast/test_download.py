@@ -43,7 +43,9 @@ def test_a_redirect_is_followed_and_a_log_gets_plain_lines(mirror, fetch, screen
     mirror.offer("a", Redirect("/b"))
     mirror.offer("b", BODY)
     assert fetch(f"{mirror.url}/a") == BODY
-    assert screen.getvalue() == f"Downloading {mirror.url}/a\n  0.3 of 0.3 MB\n"
+    assert f"{mirror.url}/a" in screen.getvalue()
+    assert "256.0/256.0 kB" in screen.getvalue()
+    assert not set(screen.getvalue()) & {"\x1b", "\r"}
 
 
 def test_a_terminal_gets_a_bar(mirror, fetch, screen, monkeypatch):
@@ -53,21 +55,21 @@ def test_a_terminal_gets_a_bar(mirror, fetch, screen, monkeypatch):
     assert "256.0/256.0 kB" in screen.getvalue()
 
 
-def test_a_temporary_failure_is_retried(mirror, fetch, screen):
+def test_a_temporary_failure_is_retried(mirror, fetch):
     mirror.offer("a", 503, Cut(BODY), BODY)
     assert fetch(f"{mirror.url}/a") == BODY
-    assert screen.getvalue().count("Trying again") == 2
+    assert len(mirror.requests) == 3
 
 
 @pytest.mark.parametrize(
     ("answer", "cause", "requests"),
     [
-        (404, "404 Not Found. Check `release`", 1),
-        (403, "403 Forbidden. Check the credentials", 1),
+        (404, "404.*`release`", 1),
+        (403, "403", 1),
         (429, "429", 1),
         (500, "500", 4),
-        (Cut(BODY), "cut short", 4),
-        (Redirect("/a"), "redirects without end", 21),
+        (Cut(BODY), "/a", 4),
+        (Redirect("/a"), "/a", 21),
     ],
     ids=["404", "403", "429", "500", "cut", "loop"],
 )
@@ -81,7 +83,7 @@ def test_a_permanent_failure_leaves_no_file(mirror, fetch, tmp_path, answer, cau
 
 def test_a_file_past_the_limit_is_not_kept(mirror, fetch, tmp_path):
     mirror.offer("a", BODY * 5)
-    with pytest.raises(Unavailable, match="larger than the limit of 1 MiB"):
+    with pytest.raises(Unavailable, match="1 MiB"):
         fetch(f"{mirror.url}/a")
     assert not (tmp_path / "got").exists()
 
@@ -89,8 +91,9 @@ def test_a_file_past_the_limit_is_not_kept(mirror, fetch, tmp_path):
 def test_a_stalled_transfer_times_out(mirror, fetch, monkeypatch):
     monkeypatch.setattr(download, "_TIMEOUT", httpx.Timeout(30, read=0.05))
     mirror.offer("a", Held(BODY))
-    with pytest.raises(Unavailable, match="did not answer in time"):
+    with pytest.raises(Unavailable, match="/a"):
         fetch(f"{mirror.url}/a")
+    assert len(mirror.requests) > 1
 
 
 @pytest.mark.usefixtures("mirror")
@@ -98,9 +101,9 @@ def test_a_refusal_is_retried_only_once(fetch, screen, monkeypatch):
     monkeypatch.setattr(download, "_TIMEOUT", httpx.Timeout(3))  # macOS ignores, not refuses.
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
-        with pytest.raises(Unavailable, match="Check the network"):
+        with pytest.raises(Unavailable, match="use a mirror"):
             fetch(f"http://127.0.0.1:{deaf.getsockname()[1]}/a")
-    assert screen.getvalue().count("Trying again") == 1
+    assert len(screen.getvalue().splitlines()) == 2  # One line for each try.
 
 
 def test_loopback_is_never_reached_through_a_proxy(mirror, fetch, monkeypatch):

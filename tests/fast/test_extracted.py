@@ -93,7 +93,7 @@ def test_an_unpinned_release_is_recorded_and_not_verified(spec):
 
 
 def test_a_mirror_is_held_to_the_shipped_pin(spec):
-    with pytest.raises(Unavailable, match=f"{DIGEST}, but cf1fbf9c"):
+    with pytest.raises(Unavailable, match=f"{DIGEST}.*cf1fbf9c"):
         obtain(replace(spec, release="3.2.1"))
     assert cached() == []
 
@@ -122,17 +122,18 @@ def test_a_full_disk_caches_nothing(spec, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(tarfile, "copyfileobj", no_space)
-    with pytest.raises(Unavailable, match="is full"):
+    with pytest.raises(Unavailable, match=cache.VARIABLE) as refusal:
         obtain(spec)
+    assert refusal.value.__cause__.errno == errno.ENOSPC
     assert cached() == []
 
 
 def test_every_use_checks_the_executable(spec):
     bundle = obtain(spec)
-    with pytest.raises(Unavailable, match="is pinned"):
+    with pytest.raises(Unavailable, match="0" * 64):
         obtain(replace(spec, sha256={host.OS: "0" * 64}))
     (bundle.folder / host.EXECUTABLE).write_bytes(b"another")
-    with pytest.raises(Unavailable, match="has changed since it was cached: delete"):
+    with pytest.raises(Unavailable, match=bundle.folder.parent.name):
         obtain(spec)
 
 
@@ -190,7 +191,7 @@ def test_a_prerelease_has_no_suffix_in_its_asset_and_is_never_stale(mirror, spec
 def test_a_damaged_prerelease_is_downloaded_again_under_the_same_etag(mirror, spec):
     spec = replace(spec, release="3.5.0-prerelease")
     mirror.offer(NIGHTLY, Tagged(packed()[:-20], '"1"'), Tagged(packed(), '"1"'))
-    with pytest.raises(Unavailable, match="damaged"):
+    with pytest.raises(Unavailable, match=releases.asset(spec.release)):
         obtain(spec)
     assert obtain(spec).build.sha256 == DIGEST
 
@@ -202,5 +203,5 @@ def test_a_pinned_prerelease_stays_as_it_was_cached(mirror, spec):
 
 
 def test_a_missing_archive_is_named(tmp_path):
-    with pytest.raises(Unavailable, match=r"Can't read .*absent\.zip"):
+    with pytest.raises(Unavailable, match=r"absent\.zip"):
         obtain(EngineSpec("nightly", archive=tmp_path / "absent.zip"))

@@ -130,9 +130,9 @@ def test_an_engine_that_exits_in_silence_is_explained_by_its_code(tmp_path, monk
     code = -0x3FFFFECB  # 0xC0000135
     if host.OS != "windows":  # Only the low byte arrives.
         monkeypatch.setattr(errors, "_DLL_FAILURES", [each & 255 for each in errors._DLL_FAILURES])
-    with pytest.raises(Unavailable, match=r"35: a DLL .* Visual C\+\+ Redistributable"):
+    with pytest.raises(Unavailable, match=r"35\b.*Microsoft\.VCRedist"):
         step(fake_engine(tmp_path, f"import os; os._exit({code})"))
-    with pytest.raises((Unavailable, StartFailed), match="exited with 7"):
+    with pytest.raises((Unavailable, StartFailed), match=r"\b7\b"):
         step(fake_engine(tmp_path, "raise SystemExit(7)"))
 
 

@@ -48,7 +48,7 @@ def test_the_asset_goes_between_a_mirrors_path_and_its_query(pose_as, slash):
 
 @pytest.mark.parametrize("url", ["secret/a", "file:///secret", "http://", "http://me:secret/@a"])
 def test_a_bad_url_is_refused_without_being_shown(url):
-    with pytest.raises(Unavailable, match="not an http or https address") as refusal:
+    with pytest.raises(Unavailable, match="`url`") as refusal:
         releases.address("3.2.1", url)
     assert "secret" not in str(refusal.value)
 

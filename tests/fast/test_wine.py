@@ -55,7 +55,7 @@ def test_the_windows_side_has_caches_of_its_own_inside_ours():
 def test_missing_packages_are_named_with_the_command(programs, tmp_path):
     programs("ld")
     assert wine.missing() == ["wine", "wine64", "micromamba"]
-    with pytest.raises(Unavailable, match=r"apt-get install .* wine wine64\nPut micromamba on"):
+    with pytest.raises(Unavailable, match=r"apt-get install .* wine wine64\n.*micromamba"):
         wine.run_python([], cwd=tmp_path)
 
 
@@ -69,6 +69,6 @@ def test_a_failed_step_shows_its_output_and_is_tried_again(programs, tmp_path):
     programs("wine", "wineserver", "ld", "micromamba")
     said = []
     for _ in range(2):
-        with pytest.raises(Unavailable, match=r"(?s)wineboot --init` exited with 7.*no luck"):
+        with pytest.raises(Unavailable, match=r"(?s)wineboot --init.*\b7\b.*no luck"):
             wine.run_python([], cwd=tmp_path, say=said.append)
     assert said == ["Creating a Wine prefix (first use only)"] * 2

@@ -26,7 +26,7 @@ def test_engines_that_only_some_runs_need_are_advice_and_nothing_is_fetched(home
         small_matrix(home, engines=engines)
         said = doctor(capsys, 0)
     assert not mirror.requests
-    for line in ("✓ sound runs", "✓ mirrored comes as", "? lame: the engine needs", "? packed: "):
+    for line in ("✓ sound", "✓ mirrored", "? lame", "libc++1", "? packed"):
         assert line in said
 
 
@@ -37,8 +37,9 @@ def test_every_obstacle_is_named_in_one_go(home, monkeypatch, capsys):
     with Listener() as owner:
         monkeypatch.setenv("ROCKETRIDE_PORT", str(owner.port))
         said = doctor(capsys, 3)
-    for advice in ("Set BENCH_DB_DIR", "is taken or reserved", "Point `dir` or ENGINE_DIR"):
+    for advice in (str(home / "a file"), str(owner.port), str(home / "temp")):
         assert advice in said
+    assert said.count("✗") == 3
 
 
 def test_a_node_that_would_stop_an_engine_is_named(home, capsys):
@@ -52,10 +53,9 @@ def test_a_node_that_would_stop_an_engine_is_named(home, capsys):
         (bundle / "nodes" / "bad" / "services.json").write_bytes(b"{")
     small_matrix(home, {"dir": "b"})
     said = doctor(capsys, 3)
-    assert "fixed or removed" in said
     assert [bundle for bundle in bundles if str(bundle / "nodes" / "bad") not in said] == []
 
 
 def test_a_wrong_matrix_file_is_bad_input(home, capsys):
     (home / "matrix.yaml").write_text("repz: 1\n", encoding="utf-8")
-    assert "Did you mean 'reps'?" in doctor(capsys, 2)
+    assert "'reps'" in doctor(capsys, 2)

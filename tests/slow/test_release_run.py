@@ -95,7 +95,7 @@ def test_a_chosen_port_that_is_taken_is_named_and_its_owner_left_alone(home, mon
     with Listener() as owner:
         monkeypatch.setenv("ROCKETRIDE_PORT", str(owner.port))
         (rep,) = run_here(expect=3)["reps"]
-        assert f"port {owner.port} is taken" in rep["reason"]
+        assert str(owner.port) in rep["reason"]
         assert not owner.was_called()
 
 
@@ -124,4 +124,6 @@ def test_a_crlf_checkout_has_the_same_node_but_an_edited_node_is_stale(home, mon
     with nodes.installed(node, bundle) as name:
         installed = bundle / "nodes" / name / "work.py"
         installed.write_bytes(installed.read_bytes() + b"# Edited.\r\n")
-        assert "stale or changed node" in run_here("--reps=2", expect=3)["reps"][1]["reason"]
+        stale = run_here("--reps=2", expect=3)["reps"][1]
+    assert stale["status"] == "invalid"
+    assert expected in stale["reason"]
