@@ -370,10 +370,6 @@ def tree_cpu_s(pid: int) -> float:
     return sum(t.user + t.system + t.children_user + t.children_system for t in times)
 
 
-def tree_memory(pid: int) -> tuple[int, str]:
-    return memory_of(tree(pid))
-
-
 def memory_of(processes: Sequence[psutil.Process]) -> tuple[int, str]:
     """The bytes that they hold, and the name of the measure."""
     import psutil

@@ -74,8 +74,7 @@ def obtain(spec: EngineSpec, console: Console) -> Bundle:
         bundle = _users_folder(spec.dir.resolve(), spec.sha256.get(host.OS))
     else:
         bundle = extracted.bundle(spec, console)
-    forced = {"ROCKETRIDE_FORCE_DISPATCH": spec.dispatch} if spec.dispatch else {}
-    return dataclasses.replace(bundle, build=_identify(bundle), env={**bundle.env, **forced})
+    return dataclasses.replace(bundle, build=_identify(bundle))
 
 
 def _reference(dispatch: Dispatch) -> Bundle:

@@ -24,7 +24,7 @@ CONVENTIONAL_KEY = "MYAPIKEY"
 """What RocketRide's own examples log in with."""
 
 # Variables that would point the engine or the node somewhere that this run did not choose.
-_NOT_INHERITED = {"ROCKETRIDE_URI", "ROCKETRIDE_PORT", "ROCKETRIDE_FORCE_DISPATCH"}
+_NOT_INHERITED = {"ROCKETRIDE_URI", "ROCKETRIDE_PORT"}
 _PASSED_ON = "RR_SUBPROCESS_ENV"
 
 

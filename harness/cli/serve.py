@@ -52,6 +52,8 @@ def command(options: argparse.Namespace) -> Exit:
         ):
             key = "that of ROCKETRIDE_APIKEY" if variables.key else server.key
             console.print(f"Serving {options.engine} at {server.uri}. Its key is {key}.")
+            if engine.dispatch and not engine.build.is_reference:
+                console.print("It dispatches as shipped: only a run can force its `dispatch`.")
             if extra:
                 console.print(
                     "Your own pipelines can use your nodes here. `rrmatrix run` never does: "

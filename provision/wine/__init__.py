@@ -108,7 +108,7 @@ def _create_prefix(version: str) -> None:
         shutil.rmtree(environment.prefix())
     # One call, since its end kills Wine's server, which must first save the registry.
     as_windows_10 = r"wine reg add 'HKCU\Software\Wine' /v Version /d win10 /f"
-    _call(["sh", "-c", f"wine wineboot --init && {as_windows_10} && wineserver --wait"], env)
+    _call(["/bin/sh", "-c", f"wine wineboot --init && {as_windows_10} && wineserver --wait"], env)
     # Programs in Rust (uv, pydantic-core) import ProcessPrng, which Wine 8 lacks. This DLL holds
     # no code: it forwards that name to RtlGenRandom.
     library = environment.prefix() / "drive_c/windows/system32/bcryptprimitives.dll"
