@@ -16,13 +16,11 @@ from harness.drive.sampler import CONTROL, is_slow, shows_a_stall
 from harness.errors import Fault
 from harness.judge.finding import Finding, Kind
 from harness.judge.reps import JudgedRun, Rep, Subject, by_trial, on_same_host, values
-from harness.model.bench import amount
 from harness.model.trace import Rhythm
 from harness.report import names
 from provision.sampler import INTERVAL_MS
 
 STALLS = Kind("sampler-stalls", "The resource sampler stalls the server", explains=("wall_s",))
-METRICS = {CONTROL: amount("Time for the documents, repeated with the sampler off", "s")}
 MECHANISM = (
     f"for each pipeline it scans all the computer's processes every {INTERVAL_MS} ms, and "
     "requests wait meanwhile"

@@ -65,7 +65,7 @@ def pool_timings(subjects: Iterable[Subject]) -> Iterator[PoolTiming]:
             )
 
 
-def diagnose(run: JudgedRun) -> Iterator[Finding]:
+def diagnose(run: JudgedRun, _: Sequence[JudgedRun]) -> Iterator[Finding]:
     for subject in run.subjects:
         if stalls := sampler.finding(subject):
             yield stalls
