@@ -4,11 +4,6 @@ import difflib
 import enum
 from collections.abc import Iterable
 
-# Stored reasons hold these words, and the report counts attempts by them.
-ENGINE_SILENT = "the engine did not answer"
-ENGINE_GONE = "the connection to the engine was lost"
-CUT_SHORT = "the run was stopped during this attempt"
-
 
 class Exit(enum.IntEnum):
     OK = 0
