@@ -32,7 +32,8 @@ class _Finder:
         forms = {form: _compact(form) for value in values for form in _encodings(value) if form}
         self._pieces = {piece for form in forms.values() for piece in _windows(form, _PIECE)}
         self._probes = {probe for piece in self._pieces for probe in _windows(piece, _PROBE)}
-        short = sorted((form for form in forms if len(forms[form]) < _PIECE), key=len, reverse=True)
+        short = [form for form, compact in forms.items() if len(compact) <= _PIECE]
+        short.sort(key=len, reverse=True)
         patterns = [re.escape(REMOVED), *map(_pattern, short)]  # So a second pass changes nothing.
         self._short = re.compile("|".join(patterns), re.IGNORECASE)
 

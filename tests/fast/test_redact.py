@@ -7,7 +7,7 @@ import textwrap
 from urllib.parse import quote, quote_plus
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
 from harness.store.folder import _LOG_BYTES, RunFolder
@@ -130,3 +130,12 @@ def test_a_short_secret_goes_from_what_a_node_printed_or_raised(tmp_path):
     events = [output("task", "pin 7391\nRRBENCH_ERR\tValueError: bad pin 7391")]
     stored = gzip.decompress(RunFolder(tmp_path, frozenset({"7391"})).packed(events)).decode()
     assert ("7391" in stored, stored.count(REMOVED)) == (False, 2)
+
+
+@given(
+    st.text("ntrk3_-\\ \né", min_size=4, max_size=20).map(str.strip), st.text("a\\ \n", max_size=4)
+)
+@example("token-123456", "\\")
+def test_no_secret_survives_whatever_stands_before_it(secret, before):
+    assume(len(secret) >= 4)
+    assert secret not in redact(before + secret, frozenset({secret}))
