@@ -7,8 +7,7 @@ import multiprocessing
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import psutil
 
@@ -23,13 +22,15 @@ from harness.drive.rig import Rig, warm_up_doc
 from harness.drive.workload import Params, new_work, process_alone
 from harness.errors import Fault
 from harness.judge.finding import MISSING, Finding, paths
-from harness.judge.reps import JudgedRun
 from harness.model.bench import Metric, Settings, Variant, amount
 from harness.model.evidence import Evidence
 from harness.model.trace import Trace
 from harness.model.trial import Cell, Trial
 from provision import host
 from provision.child import is_alive
+
+if TYPE_CHECKING:
+    from harness.judge.reps import JudgedRun
 
 NAME = "fault-isolation"
 _VICTIM, *_SIBLINGS = _HELD = [f"held{number}.txt" for number in range(4)]
@@ -262,6 +263,8 @@ def _in_process(params: Params, docs: list[str]) -> Params:
 
 
 def _on_process_pool(params: Params, docs: list[str]) -> Params:
+    from concurrent.futures import ProcessPoolExecutor
+
     process = functools.partial(process_alone, params)
     with ProcessPoolExecutor(len(docs), multiprocessing.get_context("spawn")) as workers:
         return _healthy_then_crash(lambda name: workers.submit(process, name).result(), docs)
@@ -290,7 +293,7 @@ def _assess_langchain(evidence: Evidence) -> None:
     evidence.expect(completed >= len(_SIBLINGS), lost)
 
 
-def _diagnose(run: JudgedRun, _: object) -> Iterator[Finding]:
+def _diagnose(run: "JudgedRun", _: object) -> Iterator[Finding]:
     crashes = (rep for subject in run.subjects for rep in subject.valid_reps(NAME, "engine"))
     if untested := [rep for rep in crashes if rep.value("siblings_completed") is None]:
         words = (

@@ -64,18 +64,8 @@ class Pipes:
         """Await a call of `client`. By default it may take as long as a document."""
         return await call(doing, request, deadline_s or self._rig.deadlines.document, self.client)
 
-    async def start(
-        self,
-        pipeline: Any,
-        *,
-        threads: int = 1,
-        dispatch: str | None = None,
-        debugger: bool = False,
-    ) -> str:
-        """`dispatch` replaces a real engine's for this pipe: `shipped`, `pinned` or `rotating`.
-
-        The SDK's `use()` starts a debugger in each pipe, which here only `debugger` does.
-        """
+    async def start(self, pipeline: Any, *, threads: int = 1, dispatch: str | None = None) -> str:
+        """`dispatch` replaces a real engine's for this pipe: `shipped`, `pinned` or `rotating`."""
         rig = self._rig
         # An attached engine outlives us, so set a TTL in case we are killed.
         ttl = 0 if rig.server and rig.server.process else _ABANDONED_S
@@ -85,12 +75,9 @@ class Pipes:
         dispatch = dispatch or (rig.engine and rig.engine.dispatch) or "shipped"
         if rig.dispatcher and dispatch != "shipped":
             pipeline = pipelines.with_side_node(pipeline, (rig.dispatcher, {"dispatch": dispatch}))
-        options = {"pipeline": pipeline, "threads": threads, "ttl": ttl}
         async with self._starting:
-            if debugger:
-                started = self.client.use(**options)
-            else:
-                started = self.client.call("execute", args=[], noDebug=True, **options)
+            # The engine's `noDebug` would start it sooner, but changes the documents' times too.
+            started = self.client.use(pipeline=pipeline, threads=threads, ttl=ttl)
             reply = await self.call("starting a pipe", started, rig.deadlines.pipe)
         pipe = str(reply["token"])
         self._projects[pipe], self.tasks[pipe] = project, str(reply.get("id"))

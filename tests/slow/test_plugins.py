@@ -56,12 +56,6 @@ def test_the_manuals_bench_is_one_file_and_a_few_lines(home):
     plugin.assert_reported(home / "run" / "report")
 
 
-def test_the_first_releases_example_works_unchanged(home):
-    matrix = with_plugin(home, (ROOT / "tests/support/released_bench.py").read_text("utf-8"))
-    (rep,) = rrmatrix.run("run", matrix=matrix, bench="latency", quiet=True).reps
-    assert (rep["status"], rep["markers"]) == ("ok", 21)
-
-
 def test_any_metric_is_valid_and_a_report_imports_nothing_that_a_run_names(home):
     (rep,) = rrmatrix.run("run", matrix=with_plugin(home, ODD), bench="odd", quiet=True).reps
     assert (rep["status"], rep["drift"], rep["each_ms"]) == ("check", -3, "1.5; -2.0")

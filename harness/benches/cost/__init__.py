@@ -2,9 +2,13 @@
 
 from pathlib import Path
 
-from harness.benches.cost import drive, evidence, sections, settings
+from harness.benches.cost import evidence, settings
 from harness.benches.declaration import Bench
+from harness.imports import lazy
 from harness.model.bench import Variant
+
+_ON_ENGINE = lazy(f"{__name__}.drive:on_engine")
+_ON_LANGCHAIN = lazy(f"{__name__}.drive:on_langchain")
 
 BENCH = Bench(
     settings.NAME,
@@ -12,13 +16,13 @@ BENCH = Bench(
     settings=settings.Cost,
     plan=settings.plan,
     variants={
-        name: Variant(drive.on_engine if side.engine else drive.on_langchain, evidence.assess)
+        name: Variant(_ON_ENGINE if side.engine else _ON_LANGCHAIN, evidence.assess)
         for name, side in settings.SIDES.items()
     },
     figures=evidence.FIGURES,
     metrics=evidence.METRICS,
-    sections=sections.sections,
-    headlines=sections.headlines,
+    sections=lazy(f"{__name__}.sections:sections"),
+    headlines=lazy(f"{__name__}.sections:headlines"),
     inputs=settings.inputs,
     node=Path(__file__).with_name("cost_node"),
     title="what isolation costs",

@@ -123,8 +123,7 @@ class _EnginePool:
         count, threads = (m, 1) if SIDES[self._rig.trial.variant].processes else (1, m)
 
         async def start(number: int) -> None:
-            # With its debugger, since that is what a pipe costs a user of the SDK.
-            pipe = await pipes.start(pipes.webhook(config), threads=threads, debugger=True)
+            pipe = await pipes.start(pipes.webhook(config), threads=threads)
             lanes = range(number * threads, (number + 1) * threads)
             await self._answered(pipes.first_send(pipe, warm_up_doc(lane)) for lane in lanes)
             self._lanes += [pipe] * threads
