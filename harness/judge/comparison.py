@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from harness.judge import settling
 from harness.judge.claims import DECIDED, Ruling, by_case, rule
 from harness.judge.reps import Rep
 from harness.model.trial import Trial
@@ -92,12 +93,25 @@ class Comparison:
         """Both have a verdict, on work that both did."""
         return {self.before.verdict, self.after.verdict} <= DECIDED and not self.barrier
 
-    @property
+    @functools.cached_property
     def telling(self) -> tuple[Ruling, Ruling]:
-        """A failure in a trial that is no longer run must not hide one in a shared trial."""
+        """The rulings that show the change. A trial that failed before must not hide another."""
         whole = self.before, self.after
-        is_hidden = _shift(*self.shared) is Shift.BROKE and _shift(*whole) is not Shift.BROKE
-        return self.shared if is_hidden else whole
+        if _shift(*self.shared) is Shift.BROKE and _shift(*whole) is not Shift.BROKE:
+            return self.shared
+        if not all(each.verdict == "not_reproduced" for each in whole):
+            return whole
+        failed = {rep.trial for rep in self.before.failures}
+
+        def passed_before(rep: Rep) -> bool:
+            # A race that does not gate moves from trial to trial by chance.
+            is_steady = self.after.claim.gates or settling.no_race_in(rep)
+            return bool(is_steady) and not any(self._is_same(rep.trial, x) for x in failed)
+
+        was, now = (
+            rule(x.id, x.claim, x.subject, [*filter(passed_before, x.reps)]) for x in self.shared
+        )
+        return (was, now) if was.reps and now.verdict == "not_reproduced" else whole
 
     @property
     def shift(self) -> Shift:

@@ -307,3 +307,27 @@ def test_each_os_is_paired_with_its_own_baseline():
 
 def test_a_timing_that_is_undecided_in_both_is_no_change():
     assert compared([series({})], [series(None)], works=claim(QUICK)).changes == []
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "gates", "dispatch", "shifts"),
+    [
+        (GOOD, BAD, True, "shipped", [Shift.BROKE]),
+        (GOOD, BAD, False, "pinned", [Shift.BROKE]),
+        (GOOD, BAD, False, "shipped", []),
+        ({}, BAD, True, "shipped", [Shift.UNPROVEN]),
+        (None, BAD, True, "shipped", []),
+        (GOOD, GOOD, True, "shipped", []),
+        (BAD, BAD, True, "shipped", []),
+    ],
+)
+def test_a_trial_that_already_failed_hides_none_that_begins_to(was, now, gates, dispatch, shifts):
+    def ran(rep):
+        return [
+            series(x, trial=toy(m=m), setup=setup(dispatch=dispatch))
+            for m, x in [(2, rep), (3, BAD)]
+        ]
+
+    found = compared(ran(was), ran(now), works=claim(gates=gates))
+    assert [change.shift for change in found.changes] == shifts
+    assert [rep.trial.m for each in found.changes for rep in each.after.reps] == [2] * len(shifts)
