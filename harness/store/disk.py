@@ -4,6 +4,7 @@ A file is known as ours by its content, so a folder may be copied, zipped or ren
 """
 
 import contextlib
+import hashlib
 import json
 import os
 import re
@@ -13,8 +14,8 @@ from pathlib import Path
 from harness.errors import BadInput, Error
 from provision import host
 
-STAMP = "<!-- written by rrmatrix -->"
-"""Every page of ours holds it."""
+_STAMP = "<!-- written by rrmatrix"
+"""With a digest it ends each page of ours, so one that was edited or quotes one is not ours."""
 
 _KEYS = {
     "run.json": {"format", "claims", "phases"},
@@ -26,7 +27,8 @@ _KEYS = {
 # The patterns of pages are for those that were written before the stamp.
 _BEGINNINGS = {
     ".md": (
-        r"##? rrmatrix: "
+        r"## rrmatrix: [✓✗?] (No \w+ claim failed|A .*claim .*fail(ed|s)|Evidence is missing)\n\n"
+        r"|# rrmatrix: .*\n\n- (?s:.*)\n## Figures\n"
         r"|# Do the published results of the RocketRide pipeline engine against LangChain hold\?\n"
         r"|# .*\n\nThis tests .* on .*\n(?s:.*)\n<details><summary>\n\n"
         r"|# How have the results changed\?\n\nThis history has "
@@ -45,9 +47,13 @@ def publish(folder: Path, files: Mapping[str, str]) -> None:
     """Write all of `files` into a folder that the user named, or refuse and write none."""
     require_ours(folder / name for name in files)
     for name, content in files.items():
-        lacks_stamp = name.endswith((".md", ".html")) and STAMP not in content
-        stamped = f"{content}\n{STAMP}\n" if lacks_stamp else content
-        write(folder / name, stamped.encode(errors="replace"))
+        data = content.encode(errors="replace")
+        write(folder / name, _stamped(data) if name.endswith((".md", ".html")) else data)
+
+
+def _stamped(page: bytes) -> bytes:
+    digest = hashlib.sha256(page.replace(b"\r\n", b"\n")).hexdigest()[:12]
+    return page + f"\n{_STAMP} {digest} -->\n".encode()
 
 
 def withdraw(folder: Path, names: Iterable[str]) -> None:
@@ -64,8 +70,8 @@ def require_ours(paths: Iterable[Path], *, maybe_damaged: bool = False) -> None:
     for path in paths:
         if os.path.lexists(path) and not _is_ours(path, maybe_damaged):
             raise BadInput(
-                f"{path} was not written by rrmatrix, so nothing was changed. Move it away, or "
-                "choose another folder."
+                f"{path} was written or edited by someone else, so nothing was changed. Move it "
+                "away, or choose another folder."
             )
 
 
@@ -85,8 +91,10 @@ def _is_ours(path: Path, maybe_damaged: bool) -> bool:
             return maybe_damaged
         return isinstance(data, dict) and data.keys() >= keys
     page = content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
-    beginning = _BEGINNINGS.get(path.suffix)
-    return STAMP in page or bool(beginning and re.match(beginning, page))
+    body, stamp, _ = page.rpartition(f"\n{_STAMP}")
+    if stamp:
+        return _stamped(body.encode()) == page.encode()
+    return path.suffix in _BEGINNINGS and bool(re.match(_BEGINNINGS[path.suffix], page))
 
 
 def write(path: Path, content: bytes, *, durable: bool = False) -> None:

@@ -13,17 +13,18 @@ pytestmark = pytest.mark.wine
 
 USERS_OWN = {
     "summary.md": "# Notes\n\nThis tests my patience on Mondays.\nI tried rrmatrix: it ran.\n",
-    "comment.md": "rrmatrix: a draft",
+    "comment.md": "## rrmatrix: my notes\n\n- It ran.\n",
     "summary.html": '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n',
     "summary.json": '{"format": 1, "claims": []}',
+    "history.md": "# rrmatrix: my notes\n\n- It ran.\n",
     "history.json": "not JSON",
     "bisect.json": "[]",
     "reps.csv": "run,time\n1,2\n",
     "junit.xml": '<?xml version="1.0"?>\n<testsuites name="pytest tests"/>',
 }
 OLDER = {
-    "summary.md": "# rrmatrix: linux against macos\r\n\r\n- All is well.",
-    "comment.md": "## rrmatrix: ? Evidence is missing\n",
+    "summary.md": "# rrmatrix: linux against macos\r\n\r\n- All is well.\r\n\r\n## Figures\r\n",
+    "comment.md": "## rrmatrix: ? Evidence is missing\n\nIts log says why.",
     "history.md": "# How have the results changed?\n\nThis history has 4 runs on Linux.",
     "reps.csv": "\ufeffrun,bench,variant,os,engine,conn,m,case\r\n",
     "junit.xml": '<testsuites name="rrmatrix" tests="0"/>',
@@ -37,11 +38,11 @@ def contents(folder):
 @pytest.mark.parametrize("name", USERS_OWN)
 def test_a_users_file_is_named_and_nothing_changes(tmp_path, name):
     (tmp_path / name).write_text(USERS_OWN[name], encoding="utf-8")
-    disk.publish(tmp_path, {"history.md": "ours"})
+    disk.publish(tmp_path, {"history.html": "ours"})
     before = contents(tmp_path)
     for change in (disk.publish, disk.withdraw):
         with pytest.raises(BadInput, match=name):
-            change(tmp_path, {"history.md": "newer", name: "new"})
+            change(tmp_path, {"history.html": "newer", name: "new"})
     assert contents(tmp_path) == before
 
 
@@ -74,3 +75,21 @@ def test_our_damaged_run_file_is_replaced_but_not_anothers_among_our_trials(tmp_
     (tmp_path / "run.json").write_bytes(b'{"mine": true}')
     with pytest.raises(BadInput), run.folder.locked():
         pass
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda page: b"Mine.\n" + page,
+        lambda page: page + b"Mine.",
+        lambda page: page.replace(b"why", b"so"),
+    ],
+)
+def test_a_page_of_ours_that_was_edited_or_quoted_is_the_users(tmp_path, edit):
+    page = tmp_path / "comment.md"
+    disk.publish(tmp_path, {page.name: OLDER[page.name]})
+    page.write_bytes(page.read_bytes().replace(b"\n", b"\r\n"))  # As Git does on Windows.
+    disk.publish(tmp_path, {page.name: OLDER[page.name]})
+    page.write_bytes(edit(page.read_bytes()))
+    with pytest.raises(BadInput):
+        disk.publish(tmp_path, {page.name: "newer"})
