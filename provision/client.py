@@ -1,5 +1,7 @@
 """The real SDK, aimed at loopback and nowhere else."""
 
+from __future__ import annotations
+
 import asyncio
 import contextlib
 import os
@@ -44,7 +46,7 @@ def _index_hosts() -> list[str]:
 @contextlib.asynccontextmanager
 async def connected(
     uri: str, key: str, on_event: OnEvent | None = None
-) -> AsyncIterator["RocketRideClient"]:
+) -> AsyncIterator[RocketRideClient]:
     from rocketride import RocketRideClient
 
     asyncio.get_running_loop().set_exception_handler(log_unless_reset)
@@ -66,7 +68,7 @@ def log_unless_reset(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -
         loop.default_exception_handler(context)
 
 
-async def _disconnect(client: "RocketRideClient") -> None:
+async def _disconnect(client: RocketRideClient) -> None:
     """`disconnect` waits without limit, and after a hung send it leaks a slot in the engine."""
     websocket = getattr(getattr(client, "_transport", None), "_websocket", None)
     try:

@@ -5,6 +5,7 @@ request passes through. Once those scans fill the interval, the loop does little
 """
 
 import math
+import shutil
 import time
 
 import psutil
@@ -14,13 +15,9 @@ _SCANS = 3
 
 
 def stalls_from(scan_ms: float) -> int:
-    """The fewest pipes whose scans fill the interval."""
-    return math.ceil(INTERVAL_MS / max(scan_ms, 0.01))
-
-
-def may_stall(pipes: int, scan_ms: float) -> bool:
-    """Half as many already cost time, and with an NVIDIA card the engine scans twice."""
-    return 2 * pipes >= stalls_from(scan_ms)
+    """The fewest pipes whose scans fill the interval on this host."""
+    scans = 2 if shutil.which("nvidia-smi") else 1  # With an NVIDIA card the engine scans twice.
+    return math.ceil(INTERVAL_MS / max(scans * scan_ms, 0.01))
 
 
 def time_a_scan() -> tuple[int, float]:

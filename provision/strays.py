@@ -3,6 +3,8 @@
 An enclosure's leader runs this file when we die, so it imports nothing of ours.
 """
 
+from __future__ import annotations
+
 import contextlib
 import os
 import sys

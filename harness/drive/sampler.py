@@ -11,7 +11,7 @@ from harness.drive.rig import Rig
 from harness.errors import Fault
 from harness.model.evidence import Metrics, as_number
 from provision.client import connected
-from provision.sampler import may_stall, time_a_scan
+from provision.sampler import INTERVAL_MS, stalls_from, time_a_scan
 
 if TYPE_CHECKING:
     from rocketride import RocketRideClient
@@ -22,6 +22,8 @@ _PINGS = 5
 _PINGING_S = 1
 _PATIENCE_S = 20
 _SLOW = 3
+_MARGIN = 0.75
+"""The engine's usual scan takes longer than our best."""
 
 
 def choose(rig: Rig, *, timed: bool) -> None:
@@ -29,8 +31,8 @@ def choose(rig: Rig, *, timed: bool) -> None:
     if rig.engine is None or rig.engine.build.is_reference:
         return
     processes, scan_ms = time_a_scan()
-    would_stall = not timed and rig.engine.is_ours and may_stall(rig.trial.m or 1, scan_ms)
-    off = rig.engine.sampler == "off" or would_stall
+    would_stall = (rig.trial.m or 1) >= _MARGIN * stalls_from(scan_ms)
+    off = rig.engine.sampler == "off" or (would_stall and not timed and rig.engine.is_ours)
     rig.metrics |= {"host_processes": processes, "scan_ms": scan_ms, "sampler_off": off}
 
 
@@ -83,4 +85,5 @@ def shows_a_stall(metrics: Metrics, pipes: int) -> bool:
     scan_ms, lag_ms = as_number(metrics.get("scan_ms")), as_number(metrics.get("server_lag_ms"))
     if scan_ms is None or lag_ms is None or metrics.get("sampler_off"):
         return False
-    return is_slow(metrics) and may_stall(pipes, scan_ms) and lag_ms >= scan_ms / 2
+    are_dear = 2 * pipes * scan_ms >= INTERVAL_MS  # The engine may scan twice for each pipe.
+    return is_slow(metrics) and are_dear and lag_ms >= scan_ms / 2

@@ -1,6 +1,7 @@
 """When a slowdown is put down to the engine's resource sampler, and when it is not."""
 
 import asyncio
+import shutil
 import sys
 import types
 
@@ -46,8 +47,12 @@ def test_a_scan_is_measured():
     assert scan_ms > 0
 
 
-@pytest.mark.parametrize(("scan_ms", "mark", "m"), [(60.0, "?", 5), (3.0, "✓", 84)])
-def test_doctor_says_from_which_m_this_host_stalls(home, monkeypatch, capsys, scan_ms, mark, m):
+@pytest.mark.parametrize(
+    ("scan_ms", "card", "mark", "m"),
+    [(60.0, None, "?", 5), (3.0, None, "✓", 84), (60.0, "nvidia-smi", "?", 3)],
+)
+def test_doctor_says_from_which_m_it_stalls(home, monkeypatch, capsys, scan_ms, card, mark, m):
+    monkeypatch.setattr(shutil, "which", lambda name: name if name == card else None)
     monkeypatch.setattr(sampler, "time_a_scan", lambda: (2340, scan_ms))
     monkeypatch.setenv("COLUMNS", "400")
     (home / "matrix.yaml").write_text("engines: {it: {release: 3.2.1}}", encoding="utf-8")
