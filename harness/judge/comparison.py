@@ -19,6 +19,10 @@ CONDITIONS: Aspects = {
     "node": lambda rep: rep.series.setup.own_node or rep.series.setup.node_hash,
 }
 """Reps that differ in one of these did different work."""
+_LASTING_CONDITIONS: Aspects = {
+    **CONDITIONS,
+    "node": lambda rep: "the user's" if rep.series.setup.own_node else rep.series.setup.node_hash,
+}
 WORK: Aspects = {
     **CONDITIONS,
     "conn mode": lambda rep: rep.trial.conn,
@@ -79,14 +83,11 @@ class Comparison:
     @property
     def other_conditions(self) -> Aspects:
         was, now = ([rep for rep in x.reps if rep.attempt] for x in (self.before, self.after))
-        unlike = dict(differing([was, now], CONDITIONS))
-        if self.over_time:
-            kinds = [{rep.series.setup.reference for rep in side} for side in (was, now)]
-            if kinds == [{True}, {False}]:  # A real engine may take the stand-in's place.
-                return {}
-            if all(rep.series.setup.own_node for rep in (*was, *now) if rep.trial.engine):
-                unlike.pop("node", None)
-        return unlike
+        if not self.over_time:
+            return differing([was, now], CONDITIONS)
+        kinds = [{rep.series.setup.reference for rep in side} for side in (was, now)]
+        # A real engine may take the stand-in's place.
+        return {} if kinds == [{True}, {False}] else differing([was, now], _LASTING_CONDITIONS)
 
     @property
     def is_decided(self) -> bool:

@@ -331,3 +331,12 @@ def test_a_trial_that_already_failed_hides_none_that_begins_to(was, now, gates, 
     found = compared(ran(was), ran(now), works=claim(gates=gates))
     assert [change.shift for change in found.changes] == shifts
     assert [rep.trial.m for each in found.changes for rep in each.after.reps] == [2] * len(shifts)
+
+
+@pytest.mark.parametrize(("ours", "code"), [("same", Exit.OK), ("other", Exit.NO_EVIDENCE)])
+def test_a_changed_workload_may_stand_beside_our_own_node(ours, code):
+    def ran(workload, node):
+        control = series(GOOD, trial=toy("control"), setup=setup(node_hash=node))
+        return [series(GOOD, setup=setup(own_node=workload)), control]
+
+    assert compared(ran("1", "same"), ran("2", ours), works=claim(where={})).exit_code == code
