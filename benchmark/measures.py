@@ -13,8 +13,6 @@ from pathlib import Path
 from threading import Barrier
 from urllib.parse import quote
 
-import yaml
-
 from benchmark.taking import (
     BASELINE,
     RRMATRIX,
@@ -38,7 +36,8 @@ from provision import host
 
 _NOX = (sys.executable, "-m", "nox")
 _POOL = "concurrent-processing"
-_PINNED = "v3.2.1-pinned"
+_BEFORE_STANDARD = "2893e74"
+"""The last release without that profile."""
 _FIXED_REPS = 10
 _PAIRS = 7
 _QUICK_PAIRS = 21
@@ -68,16 +67,7 @@ def real_engine(setting: Setting) -> Iterator[Figure]:
     if not (variables := _with_real_engine(setting)):
         yield Figure(title, [], at_least=3)
         return
-    # `full` runs a release twice, as shipped and pinned, and ENGINE_DIR would make that once.
-    bundle, matrix = Path(variables.pop("ENGINE_DIR")).resolve(), setting.scratch / "matrix.yaml"
-    document = yaml.safe_load(shipped.MATRIX.read_bytes())
-    document["engines"] |= {
-        "v3.2.1": {"dir": str(bundle)},
-        _PINNED: {"dir": str(bundle), "dispatch": "pinned"},
-    }
-    matrix.write_text(yaml.safe_dump(document), encoding="utf-8")
-    chosen = [f"--matrix={matrix}", "--profile=full", "--m=8"]
-    chosen += ["--engine=v3.2.1", f"--engine={_PINNED}"]
+    chosen = ["--profile=full", "--m=8", "--engine=local", "--engine=local-pinned"]
     out = setting.scratch / "run"
     round_s = timed(*RRMATRIX, "run", *chosen, "--reps=1", "--out", out, variables=variables)
     overheads = list(_overheads([out], [round_s]))
@@ -87,9 +77,6 @@ def real_engine(setting: Setting) -> Iterator[Figure]:
     yield Figure(title, [_FIXED_REPS * round_s / early_s], at_least=3)
     yield seconds("one round", [round_s])
     yield seconds("until settled", [early_s])
-    first_s, all_s = (_unpinned_s(out, pattern) for pattern in ("run-01", "run-*"))
-    title = "The same without the pinned engine, by the reps' own times"
-    yield Figure(title, [_FIXED_REPS * first_s / all_s], at_least=3)
     yield _estimate_figure("that settled run", [foreseen_s / early_s])
     yield from overheads
 
@@ -103,11 +90,30 @@ def published(setting: Setting) -> Iterator[Figure]:
     yield seconds("one round of `published`", walls)
 
 
+def standard(setting: Setting) -> Iterator[Figure]:
+    """The bare session on a fresh clone of the last commit. The engine has had its first start."""
+    title = (
+        f"`{host.OS}_matrix` on a real engine, against one rep of `published` in {_BEFORE_STANDARD}"
+    )
+    variables, before = _with_real_engine(setting), setting.release(_BEFORE_STANDARD)
+    if not (variables and before):
+        yield Figure(title, [], 3)
+        return
+    clone = setting.scratch / "clone"
+    output("git", "clone", "--quiet", shipped.ROOT, clone)
+    output(*RRMATRIX, "provision", "local", cwd=before, variables=variables)
+    rep_s = timed(*RRMATRIX, "run", "--profile=published", cwd=before, variables=variables)
+    session_s = timed(*_NOX, "-s", f"{host.OS}_matrix", cwd=clone, variables=variables)
+    yield Figure(title, [session_s / rep_s], 3)
+    yield seconds("the session", [session_s])
+    yield seconds("that rep", [rep_s])
+
+
 def _with_real_engine(setting: Setting) -> dict[str, str] | None:
     """Only with ENGINE_DIR: the reference engine can't stand in, and we download nothing."""
     if not os.environ.get("ENGINE_DIR"):
         return None
-    variables = {"ENGINE_DIR": os.environ["ENGINE_DIR"], **setting.own_cache}
+    variables = {"ENGINE_DIR": str(Path(os.environ["ENGINE_DIR"]).resolve()), **setting.own_cache}
     output(*RRMATRIX, "provision", "local", variables=variables)
     return variables
 
@@ -120,12 +126,6 @@ def _overheads(runs: Sequence[Path], walls: Sequence[float]) -> Iterator[Figure]
         [metric(run, "data-isolation", x) for run in runs] for x in ("teardown_s", "warm_s")
     )
     yield Figure("Stopping 32 real pipes, against starting them", ratios(stops, starts), 0.02)
-
-
-def _unpinned_s(run: Path, reps: str) -> float:
-    records = (json.loads(path.read_bytes()) for path in run.glob(f"*/*/{reps}/results.json"))
-    unpinned = (each for each in records if each["trial"]["engine"] != _PINNED)
-    return float(sum(sum(each["phases"].values()) for each in unpinned))
 
 
 def _estimate_s(selectors: Sequence[str], variables: Mapping[str, str]) -> float:
@@ -196,7 +196,7 @@ def fresh_clone(setting: Setting) -> Iterator[Figure]:
 
 
 def start_up(setting: Setting) -> Iterator[Figure]:
-    baseline = setting.baseline()
+    baseline = setting.release(BASELINE)
     for word in ("--help", "plan"):
         now, before = side_by_side(baseline, _QUICK_PAIRS, *RRMATRIX, word)
         yield Figure(f"`rrmatrix {word}`, against {BASELINE}", ratios(now, before), MIN_EFFECT)
@@ -206,7 +206,7 @@ def start_up(setting: Setting) -> Iterator[Figure]:
 def report(setting: Setting) -> Iterator[Figure]:
     command: list[str | Path] = [*RRMATRIX, "report", *setting.runs]
     command += ["--out", setting.scratch / "report"]
-    now, before = side_by_side(setting.baseline(), _QUICK_PAIRS, *command)
+    now, before = side_by_side(setting.release(BASELINE), _QUICK_PAIRS, *command)
     names = ", ".join(run.name for run in setting.runs)
     yield Figure(f"Report of {names}: sooner than {BASELINE}", ratios(before, now), at_least=2)
     yield seconds("the report", now)
@@ -225,5 +225,6 @@ MEASURES: Mapping[str, Callable[[Setting], Iterator[Figure]]] = {
     "real-engine": real_engine,
     "fresh-clone": fresh_clone,
     "published": published,
+    "standard": standard,
 }
 BY_DEFAULT = ("report", "disturbance", "start-up", "settled", "real-engine")

@@ -72,17 +72,17 @@ class Setting:
         """So that no timing of an earlier run is known."""
         return {cache.VARIABLE: str(self.scratch / "cache")}
 
-    def baseline(self) -> Path | None:
-        """The baseline's files, if Git's history here has them."""
+    def release(self, commit: str) -> Path | None:
+        """An earlier release's files, if Git's history here has them."""
         if not shutil.which("git"):
             return None
-        command = ["git", "archive", "--format=zip", BASELINE]
+        command = ["git", "archive", "--format=zip", commit]
         done = subprocess.run(command, cwd=shipped.ROOT, capture_output=True, check=False)
         if done.returncode:
             return None
         with zipfile.ZipFile(io.BytesIO(done.stdout)) as archive:
-            archive.extractall(self.scratch / BASELINE)
-        return self.scratch / BASELINE
+            archive.extractall(self.scratch / commit)
+        return self.scratch / commit
 
 
 def output(

@@ -44,8 +44,8 @@ def test_the_bare_work_stores_every_document_from_a_process_for_each_pipe(tmp_pa
 
 
 def test_nothing_stands_in_for_a_real_engine():
-    done = benchmark("--only", "published", "--only", "real-engine")
-    assert (done.returncode, done.stdout.count("not measured")) == (0, 4)
+    done = benchmark("--only", "published", "--only", "real-engine", "--only", "standard")
+    assert (done.returncode, done.stdout.count("not measured")) == (0, 5)
 
 
 def test_a_command_that_fails_gives_no_figure(tmp_path):
