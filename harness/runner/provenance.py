@@ -68,6 +68,18 @@ def actual_setup(selection: Selection, trial: Trial, engine: Engine | None) -> S
     )
 
 
+def broken_build_setups(selection: Selection, engine: str) -> dict[Trial, Setup]:
+    """A user's build that is there and won't start may have changed, so no earlier rep counts."""
+    spec = selection.engines[engine]
+    if not any(path.exists() for path in (spec.dir, spec.archive) if path):
+        return {}
+    return {
+        trial: dataclasses.replace(planned_setup(selection.bench(trial), spec), build="unknown")
+        for trial in selection.trials
+        if trial.engine == engine
+    }
+
+
 def _has_package(engine: Engine | None, name: str) -> bool:
     """A real engine has packages of its own. The reference engine runs on our Python."""
     if engine and isinstance(engine.home, Bundle) and not engine.build.is_reference:

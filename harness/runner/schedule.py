@@ -19,7 +19,7 @@ from harness.plan.selection import Selection
 from harness.runner import stopping
 from harness.runner.attempt import Job, attempt
 from harness.runner.estimate import Pace
-from harness.runner.provenance import actual_setup
+from harness.runner.provenance import actual_setup, broken_build_setups
 from harness.runner.rounds import Rounds, reps_left
 from harness.store.folder import RunFolder
 from harness.store.redact import redact
@@ -179,6 +179,8 @@ class Schedule:
 
         Another venv's SDK may do better, so its cells get a try of their own.
         """
+        if name not in self._engines:
+            self._folder.use_setups(broken_build_setups(self._selection, name))
         self._engines[name] = None
         cause = self._redacted(f"engine {name} is unavailable: {error}")
         self._console.print(text.printable(cause), style="red")

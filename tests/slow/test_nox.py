@@ -135,6 +135,20 @@ def test_a_session_named_after_a_matrix_session_runs_even_if_that_one_fails(home
     assert (home / "later").exists()
 
 
+def test_only_what_a_round_left_open_is_repeated(home):
+    """A rep in which no pipe changed thread has not tested its conn mode."""
+    engines = {
+        "stays": {"dir": make_bundle(home / "bundle", dispatch="pinned")},
+        "moves": {"reference": "rotating"},
+    }
+    profiles = {"standard": {"max_reps": 2}}
+    small_matrix(home / "small", engines=engines, m=1, profiles=profiles)
+    with nox("-s", SESSION, *SMALL) as run:
+        run.ends_with(0)
+    made = [(rep["engine"], rep["rep"]) for rep in summary_in(home / "run/report")["reps"]]
+    assert sorted(made) == [("moves", 1), ("stays", 1), ("stays", 2)]
+
+
 def test_a_round_covers_every_cell_before_the_next_and_ends_with_a_report(home):
     engines = {"forced": {"reference": "pinned"}, "free": {"reference": "pool"}}
     small_matrix(home / "small", engines=engines, conn=["module", "per_call"], m=1)

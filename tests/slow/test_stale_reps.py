@@ -1,11 +1,12 @@
 """A resume repeats a rep when anything that it depended on has changed, and only then."""
 
 import json
+import shutil
 import sys
 
 import pytest
 
-from harness import imports
+from harness import imports, shipped
 from harness.cli.main import main
 from harness.judge import bisection
 from harness.model.provenance import Setup
@@ -104,6 +105,14 @@ def test_an_input_that_is_gone(home, monkeypatch):
     assert counted_attempt(home, expect=1) == 2
 
 
+def test_the_builds_that_are_counted(home):
+    builds = shutil.copytree(shipped.SAMPLES / "builds", home / "builds")
+    small_matrix(home, benches={"lines-of-code": {"builds": "builds"}})
+    assert [counted_attempt(home, "lines-of-code") for _ in range(2)] == [1, 1]
+    write(next(builds.rglob("*.py")), "print('shorter')\n")
+    assert counted_attempt(home, "lines-of-code") == 2
+
+
 def test_a_python_file_of_a_dir_build_even_for_a_trial_that_is_not_selected(home):
     bundle = make_bundle(home / "bundle")
     small_matrix(home, {"dir": bundle}, m=[1, 2])
@@ -113,6 +122,13 @@ def test_a_python_file_of_a_dir_build_even_for_a_trial_that_is_not_selected(home
     summary = run_here("--m", 1)
     assert [(rep["m"], rep["attempt"]) for rep in summary["reps"]] == [(1, 2)]
     assert [rep["m"] for rep in summary["missing_reps"]] == [2]
+
+
+def test_reps_of_a_build_that_no_longer_starts_are_no_pass(home):
+    small_matrix(home, {"dir": make_bundle(home / "bundle")}, m=1)
+    run_here()
+    make_bundle(home / "bundle", fault="needs_libcxx")
+    run_here(expect=3)
 
 
 def test_bisect_names_the_build_whose_python_files_have_changed(home, monkeypatch):
