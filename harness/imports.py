@@ -4,7 +4,6 @@ import contextlib
 import gc
 import importlib
 import importlib.util
-import itertools
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -12,8 +11,6 @@ from types import ModuleType
 from typing import Any
 
 FILE_MODULE = "rrmatrix_file_"
-_OUR_PACKAGES = ("harness", "provision", "rrmatrix")
-"""They lie beside a plug-in that is kept in a clone."""
 
 
 class Package(str):
@@ -53,6 +50,8 @@ def from_path(path: Path) -> ModuleType:
     """A .py file or a package's folder. It is imported again only if its sources have changed."""
     import hashlib  # Slow to import, and --help imports this module.
 
+    from harness.sources import sources
+
     file, files = _entry_file(path), sources(path)
     content = b"".join(bytes(each) + each.read_bytes() for each in (file, *files))
     name = FILE_MODULE + hashlib.sha256(content).hexdigest()[:12]
@@ -73,47 +72,13 @@ def from_path(path: Path) -> ModuleType:
 
 
 def sources(path: Path) -> list[Path]:
-    """A .py file or a package, with each file in or below its folder that it may import."""
-    root = _entry_file(path).parent
-    found = set(root.rglob("*.py")) if path.is_dir() else {_entry_file(path)}
-    unread = list(found)
-    while unread:
-        new = set(_imported_files(unread.pop(), root)) - found
-        found |= new
-        unread += new
-    return sorted(found)
+    from harness import sources
+
+    return sources.sources(path)
 
 
 def _entry_file(path: Path) -> Path:
     return (path / "__init__.py" if path.is_dir() else path).absolute()
-
-
-def _imported_files(file: Path, root: Path) -> Iterator[Path]:
-    """Imports inside functions count too, so the source is read and not run."""
-    import ast  # Slow to import.
-
-    try:
-        tree = ast.parse(file.read_bytes())
-    except (OSError, SyntaxError, ValueError):  # Importing it will say what is wrong.
-        return
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            names = [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            names = [f"{node.module or ''}.{alias.name}" for alias in node.names]
-        else:
-            continue
-        level = getattr(node, "level", 0)
-        folders = file.parents[level - 1 : level] if level else {root, file.parent}
-        for folder, name in itertools.product(folders, names):
-            if level or name.partition(".")[0] not in _OUR_PACKAGES:
-                yield from _module_files(folder, name)
-
-
-def _module_files(folder: Path, dotted_name: str) -> Iterator[Path]:
-    for part in filter(None, dotted_name.split(".")):
-        yield from filter(Path.is_file, (folder / f"{part}.py", folder / part / "__init__.py"))
-        folder /= part
 
 
 def _forget_earlier_import(file: Path, files: list[Path]) -> None:

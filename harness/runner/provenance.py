@@ -8,7 +8,8 @@ import importlib.metadata
 import os
 import platform
 import subprocess
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from harness import __version__, imports, shipped, text
@@ -18,6 +19,7 @@ from harness.model.provenance import Host, Provenance, Setup
 from harness.model.trial import Cell, Trial
 from harness.plan.pins import Pins, unmet
 from harness.plan.selection import Selection
+from harness.sources import sources
 from provision import host, nodes
 from provision.engine import Bundle, Engine, EngineSpec
 
@@ -91,7 +93,7 @@ def _has_package(engine: Engine | None, name: str) -> bool:
 
 def _plugin_digest(bench: Bench, plugins: Iterable[Path]) -> str | None:
     own = (path for path in plugins if imports.from_path(path).BENCH.name == bench.name)
-    return next((_digest(imports.sources(path)) for path in own), None)
+    return next((_digest(sources(path, sys.path)) for path in own), None)
 
 
 def _digest(inputs: Iterable[Path | str]) -> str:
@@ -104,9 +106,17 @@ def _contents(path: Path) -> list[tuple[str, str]]:
     """The name and hash of a file, or of each file in a folder."""
     if not path.is_dir():
         return [(path.name, _file_hash(path))]
-    names = (file.relative_to(path) for file in path.rglob("*") if file.is_file())
-    kept = (name for name in names if _CACHES.isdisjoint(name.parts))
-    return sorted((name.as_posix(), _file_hash(path / name)) for name in kept)
+    return sorted((file.relative_to(path).as_posix(), _file_hash(file)) for file in _files_in(path))
+
+
+def _files_in(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """Links are followed, but not in a circle."""
+    if folder.resolve() not in above:
+        for entry in folder.glob("*"):
+            if entry.is_file():
+                yield entry
+            elif entry.is_dir() and entry.name not in _CACHES:
+                yield from _files_in(entry, above | {folder.resolve()})
 
 
 def _file_hash(file: Path) -> str:

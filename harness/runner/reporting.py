@@ -52,9 +52,8 @@ def expected_trials(selection: Selection) -> dict[Trial, int]:
         for check in claim.checks
         if claim.gates and not check.report
     ]
-    reps = 1 if selection.sequential else selection.reps
     return {
-        as_stored_anywhere(trial, selection.secrets): reps
+        as_stored_anywhere(trial, selection.secrets): selection.reps
         for trial in selection.trials
         if trial.engine or any(checks.is_about(trial, where) for where in gates)
     }

@@ -6,10 +6,12 @@ import sys
 
 import pytest
 
-from harness import imports, shipped
+from harness import shipped
 from harness.cli.main import main
 from harness.judge import bisection
 from harness.model.provenance import Setup
+from harness.sources import sources
+from provision import host
 from tests.support import bundles
 from tests.support.bundles import make_bundle
 from tests.support.cli import small_matrix, summary_in
@@ -113,6 +115,19 @@ def test_the_builds_that_are_counted(home):
     assert counted_attempt(home, "lines-of-code") == 2
 
 
+@pytest.mark.skipif(host.OS == "windows", reason="a link needs a privilege there")
+def test_builds_behind_a_link_that_also_leads_in_a_circle(home):
+    real = shutil.copytree(shipped.SAMPLES / "builds", home / "real")
+    (home / "builds").mkdir()
+    for name in ("rocketride", "langchain"):
+        (home / "builds" / name).symlink_to(real / name)
+    (home / "builds" / "again").symlink_to(home / "builds")
+    small_matrix(home, benches={"lines-of-code": {"builds": "builds"}})
+    assert counted_attempt(home, "lines-of-code") == 1
+    write(next(real.rglob("*.py")), "print('shorter')\n")
+    assert counted_attempt(home, "lines-of-code") == 2
+
+
 def test_a_python_file_of_a_dir_build_even_for_a_trial_that_is_not_selected(home):
     bundle = make_bundle(home / "bundle")
     small_matrix(home, {"dir": bundle}, m=[1, 2])
@@ -165,7 +180,22 @@ def test_sources_follow_imports_through_packages_and_leave_ours_out(tmp_path):
     reached = ["b.py", "lib/__init__.py", "lib/deep/__init__.py"]
     for name in [*reached, "harness/api.py", "lib/other.py"]:
         write(tmp_path / name, "")
-    found = {
-        path.relative_to(tmp_path).as_posix() for path in imports.sources(tmp_path / "bench.py")
-    }
+    found = {path.relative_to(tmp_path).as_posix() for path in sources(tmp_path / "bench.py")}
     assert found == {"bench.py", "lib/a.py", *reached}
+
+
+@pytest.mark.parametrize(
+    ("source", "helper"),
+    [
+        ("sys.path.insert(0, str(Path(__file__).parent / 'lib'))\nimport it", "mine/lib/it.py"),
+        ("sys.path.append(os.path.join(HERE, '..', 'a', 'b'))\nimport it", "a/b/it.py"),
+        ("def f():\n    sys.path += [str(Path(__file__).parents[1])]\n    import it", "it.py"),
+        ("importlib.import_module('it')", "mine/it.py"),
+        ("runpy.run_path(HERE / 'it.py')", "mine/it.py"),
+        ("sys.path.append(os.environ['LIB'])\nimport it", "on the path/it.py"),
+    ],
+)
+def test_sources_find_a_helper_that_is_reached_in_another_way(tmp_path, source, helper):
+    write(bench := tmp_path / "mine/bench.py", source)
+    write(tmp_path / helper, "")
+    assert set(sources(bench, [str(tmp_path / "on the path")])) == {bench, tmp_path / helper}
