@@ -15,6 +15,9 @@ inputs:
   engine-dir:
     description: The folder of your own engine build. It takes the place of every engine.
     default: ""
+  workload:
+    description: The folder of a node to run in the benches, in place of the shipped one.
+    default: ""
   nodes:
     description: Folders of nodes to audit, one on each line. An audit runs their code.
     default: ""
@@ -37,8 +40,8 @@ inputs:
     description: Whether to upload the run, with its report, as an artifact.
     default: "true"
   comment:
-    description: Whether to comment on a pull request that is not from a fork.
-    default: "true"
+    description: '`always`, `never`, or `on-failure` to post only for a failure or a change.'
+    default: always
 
 outputs:
   run:
@@ -82,14 +85,18 @@ runs:
       shell: bash
       run: |
         sudo timeout 150 apt-get update
-        sudo timeout 150 apt-get install --yes libc++1 libc++abi1 libgomp1 libunwind-18
+        sudo timeout 150 apt-get install --yes libc++1 libc++abi1 libgomp1
+        # Up to Ubuntu 24.04, libc++1 brings LLVM's libunwind. Later it is a package of its own.
+        if [[ $(ldconfig -p) != *"libunwind.so.1 "* ]]; then
+          sudo timeout 150 apt-get install --yes llvm-libunwind1
+        fi
 
     - name: Restore the engine's download
       id: cache
       if: steps.prepare.outputs.download
       uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
-        path: ${{ runner.temp }}/rr/bundles
+        path: ${{ runner.temp }}/rr/engines
         key: engine-${{ runner.os }}-${{ runner.arch }}-${{ steps.prepare.outputs.download }}
     - name: Download the engine
       id: fetch
@@ -105,7 +112,7 @@ runs:
       if: steps.fetch.outcome == 'success' && steps.prepare.outputs.save == 'true'
       uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
-        path: ${{ runner.temp }}/rr/bundles
+        path: ${{ runner.temp }}/rr/engines
         key: ${{ steps.cache.outputs.cache-primary-key }}
 
     - name: Run
@@ -143,8 +150,11 @@ runs:
       if: ${{ !cancelled() && steps.prepare.outputs.pull }}
       continue-on-error: true # Without `pull-requests: write` there is still the step summary.
       shell: bash
-      run: '"$PYTHON" -P -m harness comment "$OUT/report" --pr "$PULL" --commit "$COMMIT" --name "$NAME"'
+      run: >-
+        "$PYTHON" -P -m harness comment "$OUT/report" --pr "$PULL" --commit "$COMMIT"
+        --name "$NAME" ${QUIET:+--on-failure}
       env:
+        QUIET: ${{ inputs.comment == 'on-failure' && 'yes' || '' }}
         PYTHON: ${{ steps.install.outputs.python }}
         OUT: ${{ steps.prepare.outputs.out }}
         PULL: ${{ steps.prepare.outputs.pull }}

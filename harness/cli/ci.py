@@ -4,7 +4,8 @@ import argparse
 from pathlib import Path
 
 from harness.errors import BadInput, Exit, suggest
-from harness.github import workflow
+from harness.github import action, workflow
+from harness.github.action import WorkflowInputs
 from harness.plan.selection import Selection, select
 from harness.plan.selectors import Selectors
 from provision.engine import EngineSpec
@@ -25,11 +26,17 @@ def command(options: argparse.Namespace) -> Exit:
 
 
 def _selection(options: argparse.Namespace) -> Selection:
+    if getattr(options, "inputs", False):
+        return WorkflowInputs.read().selection()
+    if not options.profile:
+        raise BadInput("give --profile, or --inputs.")
     return select(Selectors(options.matrix, options.profile))
 
 
 def _plan(options: argparse.Namespace) -> Exit:
     workflow.set_outputs(matrix={"include": workflow.jobs(_selection(options))})
+    if options.inputs:
+        workflow.set_outputs(pull=WorkflowInputs.read().pull_request())
     return Exit.OK
 
 
@@ -54,8 +61,9 @@ def _baseline(options: argparse.Namespace) -> Exit:
     from harness.github import api, runs
 
     branch = workflow.event(workflow.Event).repository.default_branch
+    name = options.workflow or workflow.running_file()
     with api.connected() as github:
-        found = api.with_retries(lambda: runs.baseline(github, options.workflow, branch))
+        found = api.with_retries(lambda: runs.baseline(github, name, branch))
     if found:
         workflow.set_outputs(run=found)
     else:
@@ -113,8 +121,6 @@ def _history(options: argparse.Namespace) -> Exit:
 
 
 def _action(options: argparse.Namespace) -> Exit:
-    from harness.github import action
-
     if options.part == "prepare":
         workflow.set_outputs(**action.prepare(action.Inputs.read()))
     elif options.part == "fetch":
@@ -129,13 +135,17 @@ def _action(options: argparse.Namespace) -> Exit:
 
 def comment(options: argparse.Namespace) -> Exit:
     from harness.github import api
-    from harness.github.comment import compose, publish
+    from harness.github.comment import compose, is_uneventful, publish
 
     report = _read_comment(options.folder / "comment.md")
     with api.connected() as github:
         body = compose(report, github.repository, options.run, options.commit, options.name)
-        done = publish(github, options.pr, body)
-    print(f"{done} the comment on pull request {options.pr} of {github.repository}.")
+        may_create = not (options.on_failure and is_uneventful(options.folder))
+        done = publish(github, options.pr, body, may_create=may_create)
+    where = f"pull request {options.pr} of {github.repository}"
+    print(
+        f"{done} the comment on {where}." if done else f"All is well, so {where} gets no comment."
+    )
     return Exit.OK
 
 

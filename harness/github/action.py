@@ -1,4 +1,4 @@
-"""The steps of action.yml, which hands over its inputs as JSON in the variable INPUTS."""
+"""The steps of action.yml. It and compare.yml hand over their inputs as JSON, in INPUTS."""
 
 import hashlib
 import os
@@ -6,8 +6,9 @@ import runpy
 import sys
 import tempfile
 from dataclasses import dataclass
+from importlib import resources
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -22,7 +23,7 @@ from harness.store.load import load_runs
 from provision import host
 from provision.engine import EngineSpec
 
-_SHAPE_THE_CACHE = ("archive.py", "extracted.py", "releases.json")
+_SHAPE_THE_CACHE = ("archive.py", "extracted.py", "trimming.py", "releases.json")
 _PRIVILEGED_EVENTS = ("pull_request_target", "workflow_run")
 """They can be started from a fork, and have the repository's secrets and a token that writes."""
 _PAGES = ("summary.md", "comment.md")
@@ -36,6 +37,7 @@ class Inputs(BaseModel):
     matrix: str = ""
     engine: str = ""
     engine_dir: str = Field(default="", alias="engine-dir")
+    workload: str = ""
     nodes: str = ""
     sample: str = ""
     config: str = ""
@@ -43,7 +45,7 @@ class Inputs(BaseModel):
     out: str = ""
     name: str = ""
     upload: bool = True
-    comment: bool = True
+    comment: Literal["always", "never", "on-failure", "true", "false"] = "always"
 
     @classmethod
     def read(cls) -> Self:
@@ -61,6 +63,8 @@ class Inputs(BaseModel):
     def selectors(self) -> Selectors:
         matrix = Path(self.matrix) if self.matrix else None
         filters = (("engine", engines),) if (engines := _lines(self.engine)) else ()
+        if self.nodes and self.workload:
+            raise BadInput("`nodes` asks for an audit, and `workload` for the benches. Give one.")
         if self.nodes:
             nodes, samples = (tuple(map(Path, _lines(each))) for each in (self.nodes, self.sample))
             audit = Audit(nodes, samples, self.config or None)
@@ -70,10 +74,32 @@ class Inputs(BaseModel):
         usual = (name for name in ("pr", "full") if name in load_matrix(matrix).profiles)
         profile = self.profile or next(usual, None)
         # A matrix file that is named runs whole, and never as its `quick` profile.
-        return Selectors(matrix or (None if profile else Path("matrix.yaml")), profile, filters)
+        matrix = matrix or (None if profile else Path("matrix.yaml"))
+        return Selectors(
+            matrix, profile, filters, workload=Path(self.workload) if self.workload else None
+        )
 
     def selection(self) -> Selection:
         return select(self.selectors(), only_os=host.OS)
+
+    def pull_request(self) -> int | str:
+        """The one to comment on, or nothing. A fork's token can't comment."""
+        is_wanted = self.comment not in {"never", "false"}
+        if not (is_wanted and os.environ.get("GITHUB_EVENT_NAME") == "pull_request"):
+            return ""
+        pull = workflow.event(_PullEvent).pull_request
+        return pull.number if pull.head.repo == pull.base.repo else ""
+
+
+class WorkflowInputs(Inputs):
+    """Those of compare.yml. It uses its further ones itself."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    def selection(self) -> Selection:
+        if self.name:
+            checked_name(self.name)
+        return select(self.selectors())
 
 
 @dataclass(frozen=True)
@@ -102,10 +128,10 @@ def prepare(inputs: Inputs) -> dict[str, object]:
     """Refuse bad inputs before anything is downloaded. Returns what the later steps need."""
     event, selection = os.environ.get("GITHUB_EVENT_NAME", ""), inputs.selection()
     audits = any(trial.bench == "audit" for trial in selection.trials)
-    if audits and event in _PRIVILEGED_EVENTS:
+    if (audits or selection.matrix.workload) and event in _PRIVILEGED_EVENTS:
         raise BadInput(
-            f"an audit runs the nodes' code, and a `{event}` workflow would give a fork's code "
-            "its token and secrets. Audit in a `pull_request` or `push` workflow."
+            f"this runs your nodes' code, and a `{event}` workflow would give a fork's code "
+            "its token and secrets. Use a `pull_request` or `push` workflow."
         )
     if inputs.baseline:
         load_runs([Path(inputs.baseline)])
@@ -116,7 +142,7 @@ def prepare(inputs: Inputs) -> dict[str, object]:
         "download": _cache_key(selection),
         "save": not (event.startswith("pull_request") or event in _PRIVILEGED_EVENTS),
         "upload": inputs.upload,
-        "pull": _own_pull_request() if inputs.comment and event == "pull_request" else "",
+        "pull": inputs.pull_request(),
     }
 
 
@@ -129,7 +155,9 @@ def run(inputs: Inputs) -> None:
     """Become nox, which exits by itself. In this process, it gets a cancellation's signal."""
     selectors = inputs.selectors()
     session = "audit" if selectors.audit else f"{host.OS}_matrix"
-    nox = ["nox", "-f", str(shipped.ROOT / "noxfile.py"), "-s", session]
+    if not (noxfile := shipped.ROOT / "noxfile.py").is_file():
+        raise BadInput("this step needs a checkout of rrmatrix. From a wheel, use `rrmatrix run`.")
+    nox = ["nox", "-f", str(noxfile), "-s", session]
     sys.argv = [*nox, "--", *selectors.arguments(), "--out", os.environ["OUT"]]
     os.environ["RRMATRIX_FROM"] = str(Path.cwd())  # Nox leaves the folder that paths start from.
     runpy.run_module("nox", run_name="__main__")
@@ -164,17 +192,11 @@ def _run_folder(inputs: Inputs) -> Path:
         raise BadInput("the input `out` is one folder. Write it on one line.")
     out = Path(inputs.out).absolute()
     # If this run fails early, an older report must not pass for its own.
-    disk.withdraw(out / "report", _PAGES)
+    disk.withdraw(out / "report", [*_PAGES, "summary.json"])
     return out
 
 
 def _cache_key(selection: Selection) -> str:
     keys = sorted(set(map(workflow.download_key, downloads(selection))))
-    code = [(shipped.ROOT / "provision" / name).read_bytes() for name in _SHAPE_THE_CACHE]
+    code = [(resources.files("provision") / name).read_bytes() for name in _SHAPE_THE_CACHE]
     return hashlib.sha256(repr([keys, code]).encode()).hexdigest()[:16] if keys else ""
-
-
-def _own_pull_request() -> int | str:
-    """Its number, or nothing for a fork's, whose token can't comment."""
-    pull = workflow.event(_PullEvent).pull_request
-    return pull.number if pull.head.repo == pull.base.repo else ""

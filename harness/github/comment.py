@@ -1,8 +1,10 @@
 """Create or update our one comment on a pull request."""
 
+import json
 import os
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from harness.errors import BadInput
 from harness.github.api import Api, Refused, RetryableError, User, with_retries
@@ -45,16 +47,28 @@ def checked_name(name: str) -> str:
     return name
 
 
-def publish(api: Api, number: int, body: str) -> str:
-    """Create or update our comment that has the same marker, and say which."""
+def is_uneventful(report: Path) -> bool:
+    """Whether nothing failed and nothing changed. A run that left no verdicts has failed."""
+    try:
+        summary = json.loads((report / "summary.json").read_bytes())
+        changed = summary["baseline"] and (summary["changes"] or summary["baseline"]["findings"])
+        return not (summary["exit_code"] or changed)
+    except (OSError, ValueError, LookupError, TypeError):
+        return False
+
+
+def publish(api: Api, number: int, body: str, *, may_create: bool = True) -> str | None:
+    """Create or update our comment that has the same marker, and say which, if either."""
     author, marker = with_retries(lambda: _author(api)), body.partition("\n")[0]
 
     # A POST that failed may have been carried out, so every attempt starts by looking.
-    def attempt() -> str:
+    def attempt() -> str | None:
         thread = f"issues/{number}/comments"
         comments = (comment for page in api.pages(thread, list[Comment]) for comment in page)
         ours = next((each for each in comments if _is_ours(each, author, marker)), None)
         if ours is None:
+            if not may_create:
+                return None
             api.write("POST", thread, Comment, body=body)
             return "Created"
         try:

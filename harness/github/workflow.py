@@ -16,7 +16,7 @@ from harness.store import disk
 from provision import releases
 from provision.engine import EngineSpec
 
-# Ubuntu is pinned: on 26.04, libc++1 no longer brings the libunwind.so.1 that the engine needs.
+# Ubuntu is pinned, so that a new image does not pass for a change in the engine.
 RUNNERS = {"windows": "windows-latest", "macos": "macos-latest", "linux": "ubuntu-24.04"}
 ARTIFACT_PREFIX = "run-"
 
@@ -74,6 +74,14 @@ def event(shape: type[_T]) -> _T:
             "GITHUB_EVENT_PATH does not name the payload of the event that this step is for. "
             "Run it as the workflows in .github/workflows do."
         ) from error
+
+
+def running_file() -> str:
+    """The name of the workflow that was started. In a reusable workflow, that is its caller."""
+    _, _, rest = os.environ.get("GITHUB_WORKFLOW_REF", "").partition("/.github/workflows/")
+    if not rest:
+        raise BadInput("GITHUB_WORKFLOW_REF names no workflow. Give its file's name.")
+    return rest.partition("@refs/")[0]
 
 
 def set_outputs(**outputs: object) -> None:

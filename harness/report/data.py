@@ -59,6 +59,7 @@ def document(summary: Summary, opening: Opening | None = None) -> dict[str, Any]
             "pairs": [{"baseline": old.title, "now": new.title} for old, new in baseline.pairs],
             "unpaired": comparisons.unpaired(baseline),
             "compared": baseline.compared,
+            "findings": [_finding(finding) for finding in summary.changed],
             "gaps": comparisons.baseline_gaps(baseline),
         },
         "findings": [_finding(finding) for finding in summary.findings],

@@ -17,6 +17,7 @@ from tests.support.cli import small_matrix
 from tests.support.github import FORK, HOME, GitHub
 from tests.support.mirror import Mirror, pack
 from tests.support.nodes import copy_node
+from tests.support.runs import MadeUpRun
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_bytes())
 DEFAULTS = {name: each["default"] for name, each in ACTION["inputs"].items()}
@@ -76,7 +77,7 @@ def test_fetches_the_selected_release_without_running_it(step, home):
         mirror.offer(asset, pack(asset, {host.EXECUTABLE: b"no program", "nodes/a": b""}))
         small_matrix(home, {"release": "9.9", "url": mirror.url})
         step("fetch")
-    assert len(list(home.glob(f"cache/bundles/*/engine/{host.EXECUTABLE}"))) == 1
+    assert len(list(home.glob(f"cache/engines/*/engine/{host.EXECUTABLE}"))) == 1
 
 
 def test_a_list_has_one_path_on_each_line(step, home):
@@ -85,7 +86,7 @@ def test_a_list_has_one_path_on_each_line(step, home):
     step(nodes=f"{AWKWARD}/my_node\r\n\n")
     assert action.Inputs.read().selectors().audit.nodes == (Path(AWKWARD, "my_node"),)
     inputs = action.Inputs(nodes=" a b\nc\n", sample="d", config='{"e": 1}', engine="f\ng")
-    assert inputs.selectors().arguments() == [
+    assert inputs.selectors().arguments() == [  # And never --show-text.
         *("a b", "c", "--sample=d", '--config={"e": 1}'),
         *("--engine", "f", "--engine", "g"),
     ]
@@ -97,7 +98,7 @@ def test_no_audit_runs_with_a_token_that_a_fork_could_reach(step, home, event, c
     assert step(event=event, nodes="my_node", expect=2) == {}
     small_matrix(home, nodes=["my_node"])
     assert step(event=event, expect=2) == {}
-    assert capsys.readouterr().err.count("an audit runs the nodes' code") == 2
+    assert capsys.readouterr().err.count(event) == 2
 
 
 @pytest.mark.parametrize(
@@ -134,6 +135,46 @@ def test_an_older_report_does_not_pass_for_a_run_that_left_none(step, home, monk
     step("summarise")
     for page in (home / "page.md", home / "out" / "report" / "comment.md"):
         assert "The run left no report" in page.read_text(encoding="utf-8")
+
+
+def test_on_failure_posts_for_a_failure_or_a_change_and_then_keeps_its_comment_true(
+    home, monkeypatch
+):
+    steady, moving = (MadeUpRun(home / str(n), reps=n).pool(rotates=n > 1).path for n in (1, 2))
+    failing = MadeUpRun(home / "failing").control(fails=False).path
+
+    def comments_after(*runs, pull):
+        assert main(["report", *map(str, runs), "--out=report"]) == 0
+        assert main(["comment", "report", f"--pr={pull}", "--on-failure"]) == 0
+        return [each["body"] for each in github.comments if each["issue"] == pull]
+
+    with GitHub() as github:
+        for name, value in github.variables().items():
+            monkeypatch.setenv(name, value)
+        for number in (7, 8):
+            github.open_pull(number)
+        assert comments_after(moving, pull=7) == []
+        assert len(comments_after(moving, f"--baseline={steady}", pull=7)) == 1
+        (failure,) = comments_after(failing, pull=8)
+        (update,) = comments_after(steady, pull=8)
+    assert update != failure
+
+
+def test_a_called_workflow_plans_every_os_from_its_inputs(step, home, monkeypatch, capsys):
+    copy_node("connection_per_thread", home / "my_node")
+    monkeypatch.setenv("INPUTS", json.dumps({"nodes": "my_node", "minutes": 50}))
+    assert main(["ci", "plan", "--inputs"]) == 0
+    outputs = dict(line.split("=", 1) for line in capsys.readouterr().out.splitlines())
+    jobs = json.loads(outputs["matrix"])["include"]
+    assert sorted(job["os"] for job in jobs) == ["linux", "macos", "windows"]
+
+
+def test_a_workload_reaches_the_run_and_no_privileged_event(step, home):
+    copy_node("connection_per_thread", home / "my_node")
+    step(workload="my_node")
+    assert action.Inputs.read().selection().matrix.workload.resolve() == home / "my_node"
+    assert "--workload" in action.Inputs.read().selectors().arguments()
+    assert step(event="pull_request_target", workload="my_node", expect=2) == {}
 
 
 def test_each_name_keeps_a_comment_of_its_own(home, monkeypatch):

@@ -84,7 +84,7 @@ def test_fetches_a_release_without_running_it(ci, tmp_path, monkeypatch):
         small_matrix(tmp_path, {"release": "9.9", "url": mirror.url}, profiles={"pr": {}})
         ci("fetch", "it", "--profile", "pr")
         ci("fetch", "reference-pool", "--profile", "pr", expect=2)
-    assert len(list(tmp_path.glob(f"cache/bundles/*/engine/{host.EXECUTABLE}"))) == 1
+    assert len(list(tmp_path.glob(f"cache/engines/*/engine/{host.EXECUTABLE}"))) == 1
 
 
 @pytest.mark.parametrize("source", [FORK, HOME])
@@ -204,8 +204,9 @@ def test_compares_with_a_baseline_if_it_can_be_read(judge, tmp_path):
     (tmp_path / "before" / "stray").touch()
     assert "baseline" not in judge(3)
     arrive(tmp_path, "macos", "before")
-    assert "1 verdict changed against the baseline" in judge(3)
-    assert "1 verdict changed against the baseline" in read(tmp_path / "out" / "comment.md")
+    judge(3)
+    changes = json.loads(read(tmp_path / "out" / "summary.json"))["changes"]
+    assert [(each["id"], each["shift"]) for each in changes] == [("one-thread-a-pipe", "broke")]
 
 
 def test_can_fail_on_a_changed_verdict_that_does_not_gate(ci, judge, tmp_path):

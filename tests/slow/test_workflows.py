@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from harness.github.workflow import ARTIFACT_PREFIX, RUNNERS
+from harness.model.trial import OS_NAMES
 from provision import host
 from tests.support import ROOT
 from tests.support.actions import Actions
@@ -21,7 +22,7 @@ pytestmark = [pytest.mark.ci, pytest.mark.timeout(1500)]
 
 HERE = host.OS
 SECOND, THIRD = (os for os in RUNNERS if os != HERE)
-PULL, OWN_PULL = 7, 8
+PULL, OWN_PULL, THIRD_PULL = 7, 8, 9
 POOL = "concurrent-processing"
 FORGED = "All is well, says the pull request"
 
@@ -42,11 +43,11 @@ def commit_matrix(repository, dispatch):
     return repository.commit()
 
 
-def as_if_from(os, actions, github, run):
+def as_if_from(os, actions, github, run, source):
     """One machine runs one OS, so another's artifact is this one's real run, relabelled."""
-    name = f"{ARTIFACT_PREFIX}{os}-it"
+    name = source.name.replace(HERE, os, 1)
     folder = actions.artifact(run, name)
-    shutil.copytree(actions.artifact(run, f"{ARTIFACT_PREFIX}{HERE}-it"), folder)
+    shutil.copytree(source, folder)
     for path in folder.rglob("*.json"):
         path.write_bytes(path.read_bytes().replace(f'"{HERE}"'.encode(), f'"{os}"'.encode()))
     for trial in list(folder.glob(f"*/{HERE}-*")):
@@ -71,6 +72,7 @@ def test_our_workflows_and_the_manuals_recipes(tmp_path):
         pushed, pulled = from_plan_to_comment(actions, github, main, head)
         weekly_history(actions, github, main, [pushed, pulled])
         recipes(actions, github, tmp_path / "another repository")
+        one_comment_for_three_oses(actions, github, tmp_path / "a third repository")
 
 
 def from_plan_to_comment(actions, github, main, head):
@@ -107,7 +109,7 @@ def from_plan_to_comment(actions, github, main, head):
     assert set(github.artifacts[run["id"]]) == {f"{ARTIFACT_PREFIX}{HERE}-it", "report"}
     assert not (actions.artifact(run, f"{ARTIFACT_PREFIX}{HERE}-it") / "report").exists()
     report = actions.artifact(run, "report")
-    assert (report / "comment.md").read_text(encoding="utf-8") == FORGED
+    assert (report / "comment.md").read_text(encoding="utf-8").startswith(FORGED)
     assert (report / "summary.html").is_file()
     for page in (jobs["Report"].summary, body := the_comment()):
         assert missing(page) == {SECOND, THIRD}, page
@@ -116,12 +118,12 @@ def from_plan_to_comment(actions, github, main, head):
 
     # All have arrived.
     for os in (SECOND, THIRD):
-        as_if_from(os, actions, github, run)
+        as_if_from(os, actions, github, run, actions.artifact(run, f"{ARTIFACT_PREFIX}{HERE}-it"))
     job = actions.replay("matrix.yml", run, {}, head, only=["report"])["Report"]
     assert not job.failed, job.log
     assert missing(job.summary) == missing(body := the_comment()) == set()
     assert "No required claim failed" in body
-    assert "| Linux | macOS | Windows |" in body, body
+    assert "|Linux|macOS|Windows|" in body, body
     reps = json.loads((report / "summary.json").read_bytes())["reps"]
     seen = {rep["os"]: (rep["status"], rep["metrics"]["rotating_pipes"]) for rep in reps}
     assert seen == dict.fromkeys(RUNNERS, ("ok", 2))
@@ -143,9 +145,59 @@ def weekly_history(actions, github, main, earlier):
     assert history["answer"][0] in job.summary
 
 
-def recipes(actions, github, workspace):
+def manuals_recipes():
     manual = (ROOT / "docs" / "github-actions.md").read_text(encoding="utf-8")
-    claims, audit = map(yaml.safe_load, re.findall(r"(?s)```yml\n(.*?)```", manual))
+    return list(map(yaml.safe_load, re.findall(r"(?s)```yml\n(.*?)```", manual)))
+
+
+def one_comment_for_three_oses(actions, github, workspace):
+    """Another repository calls compare.yml, with an engine that its own job has built."""
+    caller, _ = manuals_recipes()
+    (job,) = caller["jobs"].values()
+    job["with"] = {"engine-artifact": "build", "engine": "local", "comment": "on-failure"}
+    job["with"]["fail-on-change"] = True
+    workspace.mkdir()
+    small_matrix(workspace, profiles={"pr": {"bench": POOL, "os": list(RUNNERS)}})
+    github.comments.clear()
+    github.open_pull(THIRD_PULL, source=HOME)
+
+    def replay(event, dispatch, others_from=None):
+        run = github.add_run(event, None, {f"build-{HERE}": False})
+        make_bundle(actions.artifact(run, f"build-{HERE}"), dispatch=dispatch)
+        name = f"{ARTIFACT_PREFIX}{HERE}-local@rrmatrix"
+
+        def others_arrive(key):
+            for os in (SECOND, THIRD) if key == "run" else ():
+                as_if_from(os, actions, github, run, actions.artifact(others_from or run, name))
+
+        actions.after_job = others_arrive
+        jobs = actions.replay_elsewhere(caller, workspace, run, {"pull_request": github.pulls[-1]})
+        assert not jobs[f"local on {HERE}"].failed, jobs[f"local on {HERE}"].log
+        report = actions.artifact(run, "report@rrmatrix")
+        return run, jobs, json.loads((report / "summary.json").read_bytes())
+
+    pushed, jobs, summary = replay("push", "pinned")
+    assert ("Comment" in jobs, summary["exit_code"]) == (False, 0), jobs["Report"].summary
+
+    # Pipes now change thread on this OS alone.
+    run, jobs, summary = replay("pull_request", "rotating", others_from=pushed)
+    (row,) = [each for each in summary["diff"] if each["state"] == "diverge"]
+    assert (row["id"], len(row["subjects"])) == ("one-thread-a-pipe", 3)
+    assert [(each["run"], each["shift"]) for each in summary["changes"]] == [(HERE, "broke")]
+    assert jobs["Report"].failed
+    (comment,) = github.comments
+    report = (actions.artifact(run, "report@rrmatrix") / "comment.md").read_text(encoding="utf-8")
+    assert (comment["issue"], report.strip() in comment["body"]) == (THIRD_PULL, True)
+    assert all(name in report.partition("<details>")[0] for name in OS_NAMES.values())
+
+    run, jobs, _ = replay("pull_request", "pinned")
+    assert not jobs["Report"].failed, jobs["Report"].summary
+    (comment,) = github.comments
+    assert f"/actions/runs/{run['id']})" in comment["body"]
+
+
+def recipes(actions, github, workspace):
+    _, claims = manuals_recipes()
     make_bundle(workspace / "dist" / "engine", dispatch="pinned")
     copy_node("state_on_global", workspace / "nodes" / "my_node")
     small_matrix(workspace, profiles={"pr": {"bench": POOL}})
@@ -177,7 +229,8 @@ def recipes(actions, github, workspace):
     assert job.failed
     assert "held in the baseline now fails" in heading, job.log
 
-    job, _, heading, ran = replay(audit)
+    claims["jobs"]["claims"]["steps"][-1]["with"] = {"nodes": "nodes/my_node", "name": "audit"}
+    job, _, heading, ran = replay(claims)
     assert job.failed
     assert (ran, "A required claim failed" in heading) == ({("audit", "reference-pool")}, True)
     assert len(github.comments) == 3

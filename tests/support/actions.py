@@ -24,6 +24,7 @@ _EXPRESSION = re.compile(r"\$\{\{(.*?)\}\}")
 _TOKEN = re.compile(r"'[^']*'|!=|&&|\|\||!|[A-Za-z][\w.-]*\(?")
 _OPERATORS = {"&&": " and ", "||": " or ", "!": " not "}
 _LEAVES_THIS_MACHINE = re.compile(r"\bsudo\b|\bci (action )?fetch\b")
+OURS, _OUR_COMMIT = "OWNER/rrmatrix", "COMMIT"
 _VENV = "rrmatrix-venv"
 _GH = """\
 #!/bin/sh
@@ -46,7 +47,7 @@ def evaluate(expression, context):
         return value
 
     functions = {"always": lambda: True, "cancelled": lambda: False, "fromJSON": json.loads}
-    functions["toJSON"] = json.dumps
+    functions |= {"toJSON": json.dumps, "format": str.format}
     return eval(_TOKEN.sub(python, expression).strip(), {"look_up": look_up, **functions})
 
 
@@ -84,6 +85,7 @@ class Actions:
         self._programs = checkout.new_venv(self._temp / _VENV)
         (self._programs / "gh").write_bytes(_GH.encode())
         (self._programs / "gh").chmod(0o755)
+        self.after_job = lambda _: None
 
     def artifact(self, run, name):
         return self._folder / "artifacts" / str(run["id"]) / name
@@ -102,24 +104,54 @@ class Actions:
         assert run["event"] in workflow[True]  # To YAML, `on` is true.
         facts |= {"event_name": run["event"], "event": {"repository": HOME, **event}}
         facts |= {"run_id": run["id"], "repository": REPOSITORY}
+        ran = self._run(workflow, {"github": facts, "inputs": {}}, only, workflow["permissions"])
+        run["conclusion"] = "failure" if any(job.failed for job in ran.values()) else "success"
+        run["status"] = "completed"
+        return ran
+
+    def _run(self, workflow, shared, only, permissions):
         ran, by_id = {}, {}
         for key, job in workflow["jobs"].items():
-            needed = by_id.get(job.get("needs"), [])
-            context = {"github": facts | {"job": key}, "inputs": {}}
-            context["needs"] = {job["needs"]: {"outputs": needed[0].outputs}} if needed else {}
-            all_well = not any(each.failed for each in needed)
-            if (only and key not in only) or not _is_due(job.get("if"), context, all_well=all_well):
+            needs = job.get("needs", [])
+            needed = {n: by_id.get(n, []) for n in ([needs] if isinstance(needs, str) else needs)}
+            context = shared | {"github": shared["github"] | {"job": key}}
+            context["needs"] = {n: {"outputs": x[0].outputs} for n, x in needed.items() if x}
+            context["permissions"] = job.get("permissions", permissions)
+            all_well = not any(each.failed for jobs in needed.values() for each in jobs)
+            is_wanted = not only or key in only or "uses" in job
+            if not (is_wanted and _is_due(job.get("if"), context, all_well=all_well)):
+                continue
+            if "uses" in job:
+                ran |= (called := self._call(job, context, only))
+                by_id[key] = list(called.values())
                 continue
             for index, matrix in enumerate(_matrix(job, context)):
                 own = context | {"matrix": matrix, "strategy": {"job-index": index}}
                 place = filled({"name": job.get("name", ""), "runner": job["runs-on"]}, own)
-                is_here = not matrix or place["runner"] == RUNNERS[host.OS]
-                done = self._job(workflow, job, own) if is_here else Job(failed=True)
+                if not matrix or place["runner"] == RUNNERS[host.OS]:
+                    done = self._job(workflow, job, own)
+                else:
+                    done = Job(failed=True)
                 ran[place["name"] or place["runner"]] = done
                 by_id.setdefault(key, []).append(done)
-        run["conclusion"] = "failure" if any(job.failed for job in ran.values()) else "success"
-        run["status"] = "completed"
+            self.after_job(key)
         return ran
+
+    def _call(self, job, context, only):
+        """As GitHub documents it: the caller's `github` context and permissions, and no `env`."""
+        path = re.fullmatch(rf"(?:\./|{OURS}/)(.+?)(?:@{_OUR_COMMIT})?", job["uses"])[1]
+        called = self._read(path)
+        declared = called[True]["workflow_call"]["inputs"]
+        given = filled(job.get("with", {}), context)
+        assert given.keys() <= declared.keys()
+        inputs = {name: each.get("default", "") for name, each in declared.items()}
+        for name, value in given.items():
+            inputs[name] = value if declared[name]["type"] == "string" else json.loads(value)
+        for each in called["jobs"].values():  # It checks even a job that will be skipped.
+            assert each.get("permissions", {}).items() <= context["permissions"].items()
+        source = {"workflow_repository": OURS, "workflow_sha": _OUR_COMMIT}
+        shared = {"github": context["github"], "inputs": inputs, "job": source}
+        return self._run(called, shared, only, context["permissions"])
 
     def _read(self, path):
         return yaml.safe_load((self._repository.path / path).read_bytes())
@@ -129,9 +161,9 @@ class Actions:
         for left in temp.glob("*/"):
             if left.name != _VENV:
                 shutil.rmtree(left)
-        permissions = job.get("permissions", workflow["permissions"])
+        permissions = context["permissions"]
         token = ACTIONS_TOKEN if permissions.get("pull-requests") == "write" else READ_ONLY_TOKEN
-        context |= {"runner": {"temp": temp}, "steps": {}, "permissions": permissions}
+        context |= {"runner": {"temp": temp}, "steps": {}, "checkouts": {}}
         context["github"] = context["github"] | {"token": token}
         (temp / "event.json").write_text(json.dumps(context["github"]["event"]), encoding="utf-8")
         (temp / "summary.md").write_bytes(b"")
@@ -161,7 +193,13 @@ class Actions:
         if "run" in step:
             return self._script(step, context, job)
         given = filled(step.get("with", {}), context)
-        match step["uses"].partition("@")[0]:
+        uses = step["uses"].partition("@")[0]
+        for path in context["checkouts"]:  # Every job reads the one copy, which is installed.
+            uses = uses.replace(f"./{path}/", "./").replace(f"./{path}", "./")
+        match uses:
+            case "actions/checkout" if "repository" in given:
+                assert (given["repository"], given["ref"]) == (OURS, _OUR_COMMIT)
+                context["checkouts"][given["path"]] = OURS
             case "actions/checkout":
                 assert "ref" not in given
                 if "sha" in context["github"]:
@@ -170,6 +208,10 @@ class Actions:
                 return 0, {"python-path": sys.executable}
             case "astral-sh/setup-uv":
                 pass
+            case "./" | "./.github/actions/setup" if (
+                uses == step["uses"] and "sha" not in context["github"]
+            ):
+                raise AssertionError(f"{uses} is not in the caller's repository")
             case "./.github/actions/setup":
                 return self._composite(".github/actions/setup", given, context, job)
             case "./" | "OWNER/rrmatrix":
@@ -180,7 +222,7 @@ class Actions:
                 if "run-id" in given:
                     assert given["github-token"]
                     assert context["permissions"]["actions"] == "read"
-                self._download(given, given.get("run-id", context["github"]["run_id"]))
+                self._download(given, context["github"])
             case other:
                 raise AssertionError(f"the replay has no stand-in for {other}")
         return 0, {}
@@ -209,6 +251,7 @@ class Actions:
             "STORED_ARTIFACTS": self._folder / "artifacts",
             "GITHUB_EVENT_NAME": github["event_name"],
             "GITHUB_EVENT_PATH": temp / "event.json",
+            "GITHUB_WORKFLOW_REF": f"{REPOSITORY}/.github/workflows/matrix.yml@refs/heads/main",
             "GITHUB_JOB": github["job"],
             "GITHUB_OUTPUT": temp / "outputs",
             "GITHUB_STEP_SUMMARY": temp / "summary.md",
@@ -245,12 +288,17 @@ class Actions:
             shutil.copytree(source, target, ignore=skipped)
             self._github.artifacts[run][given["name"]] = False
 
-    def _download(self, given, run):
+    def _download(self, given, github):
         """A lone match is unpacked without its folder."""
-        names = fnmatch.filter(self._github.artifacts[int(run)], given["pattern"])
+        run = given.get("run-id", github["run_id"])
+        wanted = given.get("name") or given["pattern"]
+        names = fnmatch.filter(self._github.artifacts[int(run)], wanted)
+        assert names or "pattern" in given
         for name in names:
-            target = Path(given["path"], name if names[1:] else "")
-            shutil.copytree(self.artifact({"id": run}, name), target)
+            target = Path(github["workspace"], given["path"], name if names[1:] else "")
+            # An artifact keeps no file modes.
+            source = self.artifact({"id": run}, name)
+            shutil.copytree(source, target, copy_function=shutil.copyfile, dirs_exist_ok=True)
 
 
 def _matrix(job, context):

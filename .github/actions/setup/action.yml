@@ -12,4 +12,5 @@ runs:
         activate-environment: true
         enable-cache: false # The comment workflow can write, so it runs nothing from a cache.
     - run: uv pip install --editable . "nox[uv]"
+      working-directory: ${{ github.action_path }}/../../..
       shell: bash
