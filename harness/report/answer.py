@@ -15,13 +15,13 @@ from harness.report.wording import shift_entry
 
 
 def question(summary: Summary) -> str:
-    ruled = {ruling.id: ruling.claim.group for ruling in summary.rulings if ruling.reps}
-    if set(ruled.values()) == {"node"}:
+    ruled = [ruling for ruling in summary.rulings if ruling.reps]
+    if {ruling.claim.group for ruling in ruled} == {"node"}:
         return "Does the node survive RocketRide's threads?"
+    shipped = (each for each in ruled if each.id in summary.rules.shipped)
+    benches = (rep.bench for each in shipped if each.claim.group != "node" for rep in each.reps)
     reps = [rep for run in summary.runs if run.sets_exit_code for rep in run.reps]
-    if not reps or any(
-        group != "node" and name in summary.rules.shipped for name, group in ruled.items()
-    ):
+    if not reps or any(bench and not bench.optional for bench in benches):
         return "Do RocketRide's published results against LangChain hold?"
     titles = ((rep.bench and rep.bench.title) or f"the bench {rep.trial.bench}" for rep in reps)
     return text.sentence(text.listed(titles, 3)).removesuffix(".")
@@ -78,6 +78,15 @@ def _machine(run: JudgedRun, summary: Summary) -> str:
     return f"{opening}{', '.join(facts)})" if facts else name
 
 
+def workloads(summary: Summary) -> Iterator[Headline]:
+    if nodes := names.workloads(rep for run in summary.runs for rep in run.reps):
+        words = (
+            f"The engine ran the workload node {text.listed(nodes, 3)} in place of ours. The "
+            "parity gate, which proves that both sides do the same work, does not cover it."
+        )
+        yield Headline(words, topic=Topic.ANSWER)
+
+
 def failed_gates(summary: Summary, told: Set[str]) -> Iterator[Headline]:
     failed = [
         ruling
@@ -119,7 +128,9 @@ def against_baseline(summary: Summary) -> Iterator[Headline]:
 
 
 def _changed(change: Change) -> str:
-    return names.claim(change.after.claim) + (f" of {change.case}" if change.case else "")
+    return names.claim(change.after.id, change.after.claim) + (
+        f" of {change.case}" if change.case else ""
+    )
 
 
 def gaps(summary: Summary) -> Iterator[Headline]:
@@ -146,7 +157,7 @@ def gaps(summary: Summary) -> Iterator[Headline]:
     if any(run.run.has("merged") for run in runs):
         clauses.append("several folders that tested one engine were merged")
     lacking = [
-        names.claim(ruling.claim)
+        names.claim(ruling.id, ruling.claim)
         for ruling in summary.deciding
         if ruling.lacks_evidence and ruling.verdict != "not_reproduced"
     ]

@@ -22,6 +22,9 @@ def failures(summary: Summary, explained: Set[str], *, only_gates: bool) -> Iter
         told = [cause.text for ruling in rulings for cause in summary.causes(ruling)]
         if unexplained := [ruling for ruling in rulings if not summary.causes(ruling)]:
             told.append(_counts(unexplained, summary))
+        if rulings and rulings[0].claim.group != "node":  # An audit's witness quotes its error.
+            errors = (rep.assessment.first_error for each in rulings for rep in each.failures)
+            told += [f"The first error: “{error}”" for error in errors if error][:1]
         yield from (Headline(words, topic=Topic.CAUSE, covers=(name,)) for words in told)
 
 
@@ -34,7 +37,7 @@ def builds(summary: Summary) -> Iterator[Headline]:
     for subject in (each for each in featured if not each.setup.reference):
         for build in subject.builds:
             sides[f"{build.version}, hash {build.hash}"].append(subject)
-    ran = [f"{names.place(own, summary, featured)} ran {build}" for build, own in sides.items()]
+    ran = [f"{names.place(own, summary, featured)} ran {title}" for title, own in sides.items()]
     if ran[1:]:
         hashes = {build.hash for own in sides.values() for each in own for build in each.builds}
         differ = "differ" if len(hashes) > 1 else "differ, though their hash is the same"
@@ -64,12 +67,10 @@ def _of_interest(summary: Summary) -> list[Ruling]:
 def _counts(rulings: Sequence[Ruling], summary: Summary) -> str:
     first = rulings[0]
     where = names.place((ruling.subject for ruling in rulings), summary)
-    errors = filter(None, (rep.assessment.first_error for rep in first.failures))
-    raised = [f"The first error: “{error}”" for error in errors][:1]
-    claim = names.claim(first.claim)
+    claim = names.claim(first.id, first.claim)
     why = reasons.why(first)
     why = f"On {names.place([first.subject], summary)}: {why}" if rulings[1:] else why
-    return " ".join([f"{claim} failed on {where}.", why, *raised])
+    return f"{claim} failed on {where}. {why}"
 
 
 def comparison(summary: Summary, told: Set[str]) -> Iterator[Headline]:

@@ -31,6 +31,7 @@ _OF_RUN: Mapping[str, Callable[[Provenance, Setup], object]] = {
     "SDK": lambda _, setup: setup.sdk,
     "LangChain": lambda _, setup: setup.langchain,
     "Node hash": lambda _, setup: setup.node_hash,
+    "Other node": lambda _, setup: setup.own_node,
     "Harness": lambda p, _: p.harness and f"rrmatrix {p.harness} {p.harness_commit or ''}".strip(),
     "Variables": lambda p, _: " ".join(f"{name}={value}" for name, value in p.variables.items()),
 }

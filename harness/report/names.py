@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from harness import text
 from harness.judge.axes import Difference
-from harness.judge.reps import JudgedRun, Subject
+from harness.judge.reps import JudgedRun, Rep, Subject
 from harness.judge.summary import Summary
 from harness.model.bench import Metric
 from harness.model.claim import Claim
@@ -65,6 +65,13 @@ def place(subjects: Iterable[Subject], summary: Summary, among: Sequence[Subject
     return text.listed(places, 4)
 
 
+def workloads(reps: Iterable[Rep]) -> list[str]:
+    """The name and hash of each node that took the place of the shipped one."""
+    variants = ((rep, rep.bench.variants.get(rep.trial.variant)) for rep in reps if rep.bench)
+    taking = (rep for rep, variant in variants if variant and variant.takes_workload)
+    return list(dict.fromkeys(filter(None, (rep.series.setup.own_node for rep in taking))))
+
+
 def venvs(subjects: Iterable[Subject]) -> list[str]:
     """A sentence on what each named venv held."""
     by_venv = defaultdict(list)
@@ -113,9 +120,9 @@ def value(numbers: Sequence[float], metric: Metric) -> str:
     return f"{text.span(numbers, 3)}{space}{metric.unit}"
 
 
-def claim(named: Claim) -> str:
+def claim(name: str, named: Claim) -> str:
     """A fix's title makes sense only under the result that it fixes."""
-    return quoted(named.title if named.title and not named.fix_for else named.wording)
+    return quoted(name if named.fix_for else named.title or named.wording)
 
 
 def quoted(wording: str) -> str:

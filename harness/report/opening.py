@@ -14,11 +14,13 @@ from harness.report.parts import Entry, Headline, Section, Table, Topic, present
 
 MOST_WORDS = 700
 HEADINGS = {
-    Topic.CAUSE: "What went wrong",
+    Topic.CAUSE: "What happened",
     Topic.SPEED: "Speed",
     Topic.CONTROLS: "Controls: one thing changed at a time",
     Topic.ADVICE: "What to do",
 }
+_TURN_LENGTHS = {Topic.ANSWER: 0, Topic.ADVICE: 0.4, Topic.CAUSE: 0.5}
+"""A topic with shorter turns gets more headlines in before the room runs out."""
 _FRAME_WORDS = 80
 """For the title, the headings, the names of the folds and the comment's link."""
 _HEADLINE_WORDS, _TITLE_WORDS = 80, 16
@@ -77,13 +79,14 @@ class Opening:
 def _headlines(summary: Summary) -> list[Headline]:
     of_benches = [each for bench in presentations(summary) for each in bench.headlines(summary)]
     answered = {name for each in of_benches if each.topic is Topic.ANSWER for name in each.covers}
-    explained = {n for each in of_benches if each.topic is not Topic.ANSWER for n in each.covers}
+    explained = {name for each in of_benches if each.topic in HEADINGS for name in each.covers}
     tally = list(published.tally(summary))
     answered.update(*(each.covers for each in tally))
     every = [
         *answer.failed_gates(summary, answered),
         *(each for each in of_benches if each.topic is Topic.ANSWER),
         *answer.against_baseline(summary),
+        *answer.workloads(summary),
         *tally,
         *answer.gaps(summary),
         *causes.failures(summary, explained, only_gates=True),
@@ -106,7 +109,7 @@ def _in_turns(headlines: Sequence[Headline]) -> list[tuple[int, Headline]]:
     """Each with its place in its topic."""
     places: dict[Topic, itertools.count[int]] = defaultdict(itertools.count)
     numbered = [(next(places[each.topic]), each) for each in headlines]
-    return sorted(numbered, key=lambda pair: -1 if pair[1].topic is Topic.ANSWER else pair[0])
+    return sorted(numbered, key=lambda pair: (pair[0] + 1) * _TURN_LENGTHS.get(pair[1].topic, 1))
 
 
 def _shortened(words: str, most: int) -> str:

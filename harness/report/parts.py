@@ -1,11 +1,14 @@
 """What a report is made of. It is all plain text and numbers, which each form draws its own way."""
 
+from __future__ import annotations
+
 import enum
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from harness.judge.summary import Summary
+if TYPE_CHECKING:  # Planning imports every bench, and needs no judge.
+    from harness.judge.summary import Summary
 
 Style = Literal["subject", "peer", "guide"]
 Tone = Literal["good", "bad", "neutral", "unsure", "absent"]

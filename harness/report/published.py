@@ -23,7 +23,7 @@ def tally(summary: Summary) -> Iterator[Headline]:
         return
     every = [ruling for own in results.values() for ruling in own.values()]
     failed = _with(every, "not_reproduced")
-    words = f"{_verdict(results, summary)} {_counts(results, summary)}"
+    words = _verdict(results, summary)
     # The words name no subject beyond the featured, so any other's failed gate is still told.
     untold = {r.id for r in _with(summary.rulings, "not_reproduced") if r not in failed}
     covers = tuple({ruling.id for ruling in failed} - untold)
@@ -50,34 +50,37 @@ def _reproduced(own: Mapping[str, Ruling], summary: Summary) -> list[str]:
 
 
 def _verdict(results: _Results, summary: Summary) -> str:
-    """The answer to the report's question."""
-    first = next(iter(results))
-    is_real = (first.is_as_shipped or not first.engine) and not all(
-        subject.run.wine for subject in results
-    )
+    """The answer to the report's question, and the tally."""
+    every = [ruling for own in results.values() for ruling in own.values()]
+    failures, counts = _failures(results, summary), _counts(results, summary)
+    if names.workloads(rep for ruling in every for rep in ruling.reps):
+        held = "all of these held" if _with(every, "reproduced") == every else "some are unsettled"
+        start = f"With your workload node, {failures or held}."
+        return f"{start} It is not the published node: {counts}"
+    if not any((s.is_as_shipped or not s.engine) and not s.run.wine for s in results):
+        start = f"This is not RocketRide as shipped, so it can't say: {counts}"
+        return f"{start} {text.sentence(failures)}" if failures else start
+    if failures:
+        return f"No: {failures}. {counts}"
+    counted = [_reproduced(own, summary) for own in results.values()]
+    unsettled = [n for n in summary.published_results if not all(n in own for own in counted)]
+    if not unsettled:
+        return f"Yes. {counts}"
+    titles = text.listed(names.claim(name, summary.rules.shipped[name]) for name in unsettled)
+    where = " everywhere" if any(name in own for name in unsettled for own in counted) else ""
+    return f"Not settled: none is refuted, but these runs do not confirm {titles}{where}. {counts}"
+
+
+def _failures(results: _Results, summary: Summary) -> str:
     failed = _with([r for own in results.values() for r in own.values()], "not_reproduced")
     clauses = []
     for name in dict.fromkeys(ruling.id for ruling in failed):
         subjects = [ruling.subject for ruling in failed if ruling.id == name]
-        clause = f"{_title(name, summary)} failed on {_place(subjects, summary)}"
+        clause = f"{names.claim(name, summary.rules.shipped[name])} failed on {_place(subjects, summary)}"
         fixes = [r for each in subjects for r in results[each].values() if r.claim.fix_for == name]
         is_fixed = len(_with(fixes, "reproduced")) == len(subjects)
         clauses.append(f"{clause}, but holds with the fix" if is_fixed else clause)
-    failures = "; ".join(clauses)
-    if not is_real:
-        start = "This run can't say, as it did not test RocketRide as it is shipped."
-        return f"{start} {text.sentence(failures)}" if failures else start
-    if failures:
-        return f"No: {failures}."
-    counted = [_reproduced(own, summary) for own in results.values()]
-    unsettled = [n for n in summary.published_results if not all(n in own for own in counted)]
-    if not unsettled:
-        return "Yes."
-    titles = text.listed(_title(name, summary) for name in unsettled)
-    where = " everywhere" if any(name in own for name in unsettled for own in counted) else ""
-    return (
-        f"Not settled: no published result failed, but these runs do not confirm {titles}{where}."
-    )
+    return "; ".join(clauses)
 
 
 def _counts(results: _Results, summary: Summary) -> str:
@@ -85,15 +88,17 @@ def _counts(results: _Results, summary: Summary) -> str:
     alike = defaultdict(list)
     for subject, own in results.items():
         alike[len(_reproduced(own, summary))].append(subject)
-    total, parts = len(summary.published_results), list[str]()
+    five, parts = summary.published_results, list[str]()
     for held, subjects in sorted(alike.items()):
         noun = "" if parts else " published results reproduced"
-        parts.append(f"{held} of {total}{noun} on {_place(subjects, summary)}")
-    return f"{text.listed(parts)}."
+        parts.append(f"{held} of {len(five)}{noun} on {_place(subjects, summary)}")
+    skipped = sum(all(name not in own for own in results.values()) for name in five)
+    return text.listed(parts) + (f", with {skipped} not run." if 0 < skipped < len(five) else ".")
 
 
 def _table(results: _Results, summary: Summary) -> Table:
     subjects = _columns(results)
+    has_workload = names.workloads(rep for subject in results for rep in subject.engine_reps)
     rows: list[Cells] = []
     for result in summary.published_results:
         fixes = [name for name, each in summary.rules.shipped.items() if each.fix_for == result]
@@ -101,10 +106,18 @@ def _table(results: _Results, summary: Summary) -> Table:
             claim = summary.rules.shipped[name]
             title = Entry((claim.title or name).capitalize(), detail=claim.published or "")
             cells = (_cell(results[subject].get(name), summary) for subject in subjects)
-            rows.append([title if name == result else f"↳ {claim.title} (not counted)", *cells])
+            if not has_workload:
+                rows.append([title if name == result else f"↳ {claim.title} (not counted)", *cells])
+            elif any(name in own for own in results.values()):
+                rows.append([name, *cells])
     header = [names.column(subject, subjects, summary)[:60] for subject in subjects]
     more = len(results) - len(subjects)
-    return Table("", ["Published result", *header], rows, f"{more} more are folded." * bool(more))
+    return Table(
+        "",
+        ["Claim" if has_workload else "Published result", *header],
+        rows,
+        f"{more} more are folded." * bool(more),
+    )
 
 
 def _columns(results: _Results) -> list[Subject]:
@@ -134,13 +147,6 @@ def _cell(ruling: Ruling | None, summary: Summary) -> Entry:
         notes += ["partly untested"] if ruling.left_open else []
     notes += ["sampler off"] if ruling.sampler_off else []
     return dataclasses.replace(verdicts.verdict(ruling, summary), detail=", ".join(notes))
-
-
-def _title(name: str, summary: Summary) -> str:
-    claim = summary.rules.shipped[name]
-    if claim.fix_for:
-        return f"the fix for {_title(claim.fix_for, summary)}"
-    return names.quoted(claim.title or name)
 
 
 def _place(subjects: Sequence[Subject], summary: Summary) -> str:

@@ -66,7 +66,8 @@ def timelines(summary: Summary) -> list[Timeline]:
     picks.sort(key=lambda pick: (pick[0], bool(pick[1].setup.reference), _most_telling(pick[2])))
     featured = names.featured(summary)
     firsts = [rep for turn, subject, rep in picks if not turn and subject in featured]
-    beside = [rep for rep in firsts if rep.role == "subject"][:_MOST_BESIDE_OPENING]
+    judged = {rep for ruling in summary.rulings for rep in ruling.reps if rep.role == "subject"}
+    beside = [rep for rep in firsts if rep in judged][:_MOST_BESIDE_OPENING]
     picks.sort(key=lambda pick: pick[2] not in beside)
     return [_timeline(s, rep, summary, rep in beside) for _, s, rep in picks[:MOST_TIMELINES]]
 
@@ -78,14 +79,14 @@ def _one_for_each_trial(subject: Subject) -> list[Rep]:
 
 def _most_telling(rep: Rep) -> tuple[bool, ...]:
     """A sort key. A control is meant to fail, so its errors are no news."""
-    is_clean, is_steady = not rep.value("node_errors"), not rep.value("rotating_pipes")
-    return rep.role != "subject", is_clean, is_steady, rep.value("p50_ms") is None
+    pipes = rep.assessment.pipes
+    is_clean, is_steady = not any(x.errors for x in pipes), all(x.threads == 1 for x in pipes)
+    return rep.role != "subject", is_clean, is_steady, any(x.crashed for x in pipes)
 
 
 def _timeline(subject: Subject, rep: Rep, summary: Summary, beside_opening: bool) -> Timeline:
-    rotating, pipes, errors = (
-        rep.value(name) or 0 for name in ("rotating_pipes", "marker_pids", "node_errors")
-    )
+    seen = rep.topology
+    rotating, pipes, errors = (seen.rotating_pipes, seen.pipes, seen.errors) if seen else (0, 0, 0)
     is_subject = rep.role == "subject"
     words = f"{rotating} of {text.count(pipes, 'pipe')} changed thread"
     words += f"{'' if is_subject else ' (by design)'}, {text.count(errors, 'error')}"

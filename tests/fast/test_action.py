@@ -128,9 +128,9 @@ def test_comments_only_where_the_token_can(step, monkeypatch, source, pull):
 
 
 def test_an_older_report_does_not_pass_for_a_run_that_left_none(step, home, monkeypatch):
-    (home / "out" / "report").mkdir(parents=True)
-    for name in ("summary.md", "comment.md"):
-        (home / "out" / "report" / name).write_text(f"All is well {disk.STAMP}", encoding="utf-8")
+    disk.publish(
+        home / "out" / "report", dict.fromkeys(("summary.md", "comment.md"), "All is well")
+    )
     monkeypatch.setenv("OUT", step(out="out")["out"])
     step("summarise")
     for page in (home / "page.md", home / "out" / "report" / "comment.md"):

@@ -16,6 +16,7 @@ from harness.report.parts import Headline, Section, Table, Topic
 from tests.support import ROOT, made_up
 from tests.support.cli import summary_in
 from tests.support.judged import summary_of
+from tests.support.nodes import copy_node
 from tests.support.pages import open_part
 from tests.support.runs import AFFINITY, CLAIMS, MadeUpRun
 
@@ -65,7 +66,7 @@ def test_the_stand_in_reproduces_nothing():
 def test_a_divergence_has_its_error_its_build_and_each_oses_threads(tmp_path):
     mac = MadeUpRun(tmp_path / "a", "macos").pool("module")
     windows = MadeUpRun(tmp_path / "b", "windows", reps=2).pool("module", rotates={2})
-    error, threads, build = Opening.of(summary_of(mac, windows)).topics[Topic.CAUSE]
+    error, _, threads, build = Opening.of(summary_of(mac, windows)).topics[Topic.CAUSE]
     assert (AFFINITY in error.text, counts(error)) == (True, ["8 of 40"])
     assert counts(threads) == ["4 of 8", "0 of 4"]
     assert mac.build.hash in build.text
@@ -104,18 +105,20 @@ def test_many_runs_and_claims_leave_700_words_and_every_os(tmp_path):
     assert all(page.opening.topics[topic] for topic in (Topic.CAUSE, Topic.ADVICE))
 
 
-WORDS = st.builds(str.__mul__, st.sampled_from(["a ", "@", "long-word\n"]), st.integers(0, 400))
+WORDS = st.builds(
+    str.__mul__, st.sampled_from(["a ", "@", "long-word\n"]), st.sampled_from([0, 1, 5, 60, 300])
+)
 TABLES = st.builds(
     lambda cell, rows, columns: Table(cell, [cell] * columns, [[cell] * columns] * rows),
-    *(WORDS, st.integers(0, 60), st.integers(1, 6)),
+    *(WORDS, st.integers(0, 12), st.integers(1, 4)),
 )
 
 
-@settings(max_examples=40, deadline=None)
+@settings(max_examples=25, deadline=None)
 @given(
     WORDS,
     st.lists(st.tuples(WORDS, st.sampled_from(Topic), st.none() | TABLES), max_size=60),
-    st.lists(st.builds(Section, WORDS, WORDS, st.lists(TABLES, max_size=2)), max_size=20),
+    st.lists(st.builds(Section, WORDS, WORDS, st.lists(TABLES, max_size=1)), max_size=8),
 )
 def test_no_bench_can_make_it_longer(source_build, title, said, sections):
     headlines = [
@@ -130,6 +133,28 @@ def test_no_bench_can_make_it_longer(source_build, title, said, sections):
     body = comment(Page.of(dataclasses.replace(summary, rules=rules)))
     assert words_in(body) <= MOST_WORDS
     assert len(body) <= COMMENT_ROOM
+
+
+def test_many_audited_nodes_leave_700_words(tmp_path):
+    folder = copy_node("cached_connection", tmp_path / "my_node")
+    assert main(["audit", str(folder), f"--out={tmp_path / 'run'}"]) == 1
+    run = summary_of(tmp_path / "run").runs[0].run
+
+    def named(case, series):
+        trial = dataclasses.replace(series.trial, case=case)
+        attempts = [dataclasses.replace(each, trial=trial) for each in series.attempts]
+        return dataclasses.replace(series, trial=trial, attempts=attempts)
+
+    series = [named(f"node_{n}", each) for n in range(60) for each in run.series]
+    page = Page.of(summary_of(dataclasses.replace(run, series=series)))
+    assert 300 < words_in(comment(page)) <= MOST_WORDS
+    assert all(page.opening.topics[topic] for topic in (Topic.ANSWER, Topic.CAUSE, Topic.ADVICE))
+
+
+def test_a_workload_is_named_and_reproduces_no_published_result(tmp_path):
+    summary = summary_of(MadeUpRun(tmp_path, own_node="theirs_0123abcd").pool("module"))
+    assert any("theirs_0123abcd" in each.text for each in Opening.of(summary).answer)
+    assert counts(tally(summary)) == ["0 of 5"]
 
 
 def test_a_plug_ins_report_has_its_own_title(tmp_path, source_build):

@@ -24,6 +24,7 @@ MODES = {
     "per_call": "a connection per document",
 }
 _ADVICE = "`rrmatrix audit NODE_FOLDER` shows whether your own node survives a change of thread."
+_WORKLOAD_ADVICE = "Give each thread its own connection, in a `threading.local()`."
 
 
 def diagnose(run: JudgedRun, runs: Sequence[JudgedRun]) -> Iterator[Finding]:
@@ -87,6 +88,11 @@ def _cause(subject: Subject, failing: list[Rep], runs: Sequence[JudgedRun]) -> F
     opening = f"On {names.located(subject)}, {errors} failed with {modes}"
     traces = [rep.topology for rep in failing if rep.topology]
     only_strays = all(seen.errors == seen.off_thread == seen.off_thread_errors for seen in traces)
+    if only_strays and traces and names.workloads(failing):
+        # That node may ignore the conn mode, so only its own errors can show the cause.
+        words = f"On {names.located(subject)}, {errors} failed in the workload node, exactly those "
+        words += "that ran off its connection's thread."
+        return Finding(AFFINITY, subject, words, files, _WORKLOAD_ADVICE)
     if not only_strays or any(rep.trial.conn in _CONTROLS for rep in failing):
         words = (
             f"{opening}, and not just those that ran off a shared connection's thread. Thread "

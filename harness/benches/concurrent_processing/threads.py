@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from harness import text
-from harness.benches.concurrent_processing import affinity
+from harness.benches.concurrent_processing import affinity, sampler
 from harness.benches.concurrent_processing.affinity import MODES, rotated_reps, traced_pools
 from harness.benches.concurrent_processing.experiment import NAME
 from harness.judge.reps import JudgedRun, Rep, Subject, distinct
@@ -14,8 +14,8 @@ from harness.report import names
 from harness.report.parts import Cells, Entry, Headline, Section, Table, Topic
 from harness.report.wording import verdict_entry
 
-diagnose = affinity.diagnose
 _MOST_RUNS = 4
+_AS_PUBLISHED, _SAMPLER_OFF = "As published: one shared connection", "Resource sampler off"
 _CAUSES = {
     affinity.UNEXPLAINED: "A change of thread does not explain all these errors.",
     affinity.MISSING_CONTROL: "A change of thread is the likely cause, but no control ran.",
@@ -34,26 +34,30 @@ class Option:
     supported: bool | None
     why: str
 
-    def __str__(self) -> str:
-        state = {True: "supported", False: "not supported", None: "unproven"}[self.supported]
-        return f"Option {self.letter}, {self.change}, is {state}: {self.why}."
-
 
 def headlines(summary: Summary) -> Iterator[Headline]:
     featured = names.featured(summary)
     moved = [subject for subject in featured if rotated_reps(traced_pools(subject))]
-    failing = [s for s in featured if any(rep.errors_seen for rep in _pools([s], "module"))]
+    # A user's workload may ignore the conn mode, so its modes are no controls of each other.
+    ours = [subject for subject in featured if not names.workloads(subject.engine_reps)]
+    failing = [s for s in ours if any(rep.errors_seen for rep in _pools([s], "module"))]
     if failing:
-        words = _failure(failing, summary)
-        yield Headline(words, topic=Topic.CAUSE, covers=("safe-by-default",))
+        yield Headline(_failure(failing, summary), topic=Topic.CAUSE, covers=("safe-by-default",))
+        kinds = {each.kind for each in summary.findings if each.about in failing}
+        for cause in [cause for kind, cause in _CAUSES.items() if kind in kinds][:1]:
+            yield Headline(cause, topic=Topic.CAUSE)
     if moved:
         words = _rotation(moved, summary)
         words += "" if failing else " That can break a node that shares a database connection."
         yield Headline(words, topic=Topic.CAUSE, covers=("one-thread-a-pipe",))
-    if table := _controls(featured, summary):
+    if table := _controls(ours, summary):
         yield Headline("", topic=Topic.CONTROLS, table=table)
-    if moved:
-        yield from (Headline(str(option), topic=Topic.ADVICE) for option in options(moved))
+    if weighed := [subject for subject in moved if subject in ours]:
+        where = " (on the stand-in)" if weighed[0].setup.reference else ""
+        states = {True: f"supported{where}", False: "not supported", None: "unproven"}
+        for option in options(weighed):
+            words = f"Option {option.letter}, {option.change}, is {states[option.supported]}"
+            yield Headline(f"{words}: {option.why}.", topic=Topic.ADVICE)
 
 
 def _pools(subjects: Iterable[Subject], conn: str) -> list[Rep]:
@@ -88,12 +92,11 @@ def _failure(failing: Sequence[Subject], summary: Summary) -> str:
         f"{_failed(_pools([s], 'module'))} on {names.place([s], summary, featured)}"
         for s in failing
     )
-    words = f"With {MODES['module']}, as published, documents failed: {text.listed(counts, 4)}."
+    words = f"With one shared SQLite connection, documents failed: {text.listed(counts, 4)}."
     errors = (rep.assessment.first_error for rep in _pools(failing, "module"))
     if error := next(filter(None, errors), None):
         words += f" The first error: “{error}”"
-    kinds = {each.kind for each in summary.findings if each.about in failing}
-    return " ".join([words, *[cause for kind, cause in _CAUSES.items() if kind in kinds][:1]])
+    return words
 
 
 def _rotation(moved: Sequence[Subject], summary: Summary) -> str:
@@ -121,25 +124,27 @@ def _beyond_windows(moved: Sequence[Subject]) -> list[str]:
 
 
 def _controls(featured: Sequence[Subject], summary: Summary) -> Table:
-    columns = {}
+    columns, titles = {}, {}
     for run in dict.fromkeys(subject.run for subject in featured):
         own = [each for each in featured if each.run is run and each.setup.dispatch != "pinned"]
         cells = {
-            "As published: one shared connection": _documents(_pools(own, "module")),
+            _AS_PUBLISHED: _documents(_pools(own, "module")),
             "A connection per thread (A)": _documents(_pools(own, "thread_local")),
             "A connection per document (per_call)": _documents(_pools(own, "per_call")),
             "Shared connection, thread pinned (C)": _documents(_pools(_pinned(own), "module")),
-            "Resource sampler off": _sampler_off(run),
+            _SAMPLER_OFF: _sampler_off(run),
         }
-        if sum(map(bool, cells.values())) > 1:
+        if any(list(cells.values())[1:]) and (cells[_AS_PUBLISHED] or cells[_SAMPLER_OFF]):
             columns[run] = cells
+            labels = text.listed(label for each in own for label in each.labels)
+            titles[run] = names.machine(run, summary) + (f" ({labels})" if labels else "")
     runs = list(columns)[:_MOST_RUNS]
     rows: list[Cells] = [
         [title, *(columns[run][title] or verdict_entry(None) for run in runs)]
         for title in (columns[runs[0]] if runs else ())
         if any(columns[run][title] for run in runs)
     ]
-    return Table("", ["Setup", *(names.machine(run, summary) for run in runs)], rows)
+    return Table("", ["Setup", *(titles[run] for run in runs)], rows)
 
 
 def _documents(reps: Sequence[Rep]) -> Entry | None:
@@ -148,14 +153,17 @@ def _documents(reps: Sequence[Rep]) -> Entry | None:
 
 
 def _sampler_off(run: JudgedRun) -> Entry | None:
-    return None
+    if not (times := sampler.control_times(run)):
+        return None
+    shipped, off = (text.figure(seconds, 2) for seconds in times)
+    return Entry(f"{off} s, against {shipped} s as shipped", "neutral")
 
 
 def options(moved: Sequence[Subject]) -> list[Option]:
     """What the evidence says of each way out, for subjects whose pipes changed thread."""
     return [
-        Option("A", "a connection per thread in your node", *_weigh_a(moved)),
-        Option("B", "limiting the claim to some OSes", *_weigh_b(moved)),
+        Option("A", "the fix of a connection per thread in your node", *_weigh_a(moved)),
+        Option("B", "limiting the claim by OS to leave out Windows", *_weigh_b(moved)),
         Option("C", "an engine that keeps each pipe on one thread", *_weigh_c(moved)),
     ]
 
@@ -170,9 +178,8 @@ def _weigh_a(moved: Sequence[Subject]) -> tuple[bool | None, str]:
 
 
 def _weigh_b(moved: Sequence[Subject]) -> tuple[bool | None, str]:
-    """The option was proposed to leave out Windows, where the failure was first seen."""
     if others := _beyond_windows(moved):
-        return False, f"leaving out Windows is not enough, as pipes move on {text.listed(others)}"
+        return False, f"pipes change thread on {text.listed(others)}"
     if moved[0].is_as_shipped:
         return None, "only Windows showed it here, but a race can show on any OS"
     return None, "it needs RocketRide as shipped"
