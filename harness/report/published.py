@@ -76,7 +76,8 @@ def _failures(results: _Results, summary: Summary) -> str:
     clauses = []
     for name in dict.fromkeys(ruling.id for ruling in failed):
         subjects = [ruling.subject for ruling in failed if ruling.id == name]
-        clause = f"{names.claim(name, summary.rules.shipped[name])} failed on {_place(subjects, summary)}"
+        title = names.claim(name, summary.rules.shipped[name])
+        clause = f"{title} failed on {_place(subjects, summary)}"
         fixes = [r for each in subjects for r in results[each].values() if r.claim.fix_for == name]
         is_fixed = len(_with(fixes, "reproduced")) == len(subjects)
         clauses.append(f"{clause}, but holds with the fix" if is_fixed else clause)
