@@ -83,9 +83,10 @@ class NoxRun:
 
     def finish(self, session: nox.Session) -> None:
         """Run the later rounds, and report."""
-        runner, ready = self.runner, set(self._sessions)
+        runner, ready = self.runner, list(self._sessions)
         runner.book("venv", self._idle_since)
-        rounds = Rounds(runner.selection, runner.folder, runner.selection.trials)
+        trials = {trial: None for cell_id in ready for trial in self._trials(cell_id)}
+        rounds = Rounds(runner.selection, runner.folder, trials)
         for number in runner.each_round(rounds, self._console, after=1):
             if not self._later_round({trial for trial, _ in rounds.work(number)}, number):
                 break
@@ -95,7 +96,7 @@ class NoxRun:
         self._is_reported = True
         if code:
             session.error(f"rrmatrix failed with exit code {code:d}")
-        if failed := sorted(ready - self._sessions.keys()):
+        if failed := [cell_id for cell_id in ready if cell_id not in self._sessions]:
             session.error(f"{text.listed(failed)} failed after the first round")
 
     def _later_round(self, work: set[Trial], number: int) -> bool:

@@ -339,7 +339,10 @@ def test_ctrl_c_between_two_cells_leaves_a_report_too(home):
 @pytest.mark.ci
 def test_a_failed_cell_stops_neither_the_others_nor_the_report(home):
     with Mirror() as mirror:
-        engines = {"gone": {"release": "9.9.9", "url": mirror.url}, "here": {"reference": "pool"}}
+        engines = {
+            "gone": {"release": "9.9.9", "url": mirror.url, "sdk": "1.2.0"},
+            "here": {"reference": "pool"},
+        }
         small_matrix(home / "small", engines=engines)
         with nox("-s", SESSION, *SMALL, "--reps", 1, venvs=True) as run:
             output = run.ends_with(1)
