@@ -99,9 +99,11 @@ class Headline:
     """A plain sentence or two for a report's opening, which shows it if there is room."""
 
     text: str
-    topic: Topic = Topic.NOTE
+    rank: int = 50
     covers: tuple[str, ...] = ()
     """The claims whose failure it tells or explains, so that the opening does not do so again."""
+    follow_up: str = ""
+    topic: Topic = Topic.NOTE
     table: Table | None = None
 
 
