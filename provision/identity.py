@@ -1,17 +1,23 @@
 """Digests that tell one real engine from another, and the check against a pin."""
 
+import contextlib
+import csv
+import fnmatch
 import hashlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from harness.model.provenance import Build, Source
-from provision import cache, host, node_folder, nodes
+from provision import cache, host, nodes
 from provision.errors import Unavailable
+from provision.reference.services import DEFINITION_FILES
 
 _LIBRARIES = ("engine.dll", "libengine.dylib", "libengine.so")
 """From 3.5 the executable is a stub, and one of these beside it is the engine."""
-_WRITTEN_BY_THE_ENGINE = {"__pycache__", "site-packages"}
-_TOP_FOLDERS_LEFT_OUT = {"bin", "cache", "Scripts", nodes.LEDGER}
+_CODE = ("*.py", "*.pyd", "*.dll", "*.dylib", "*.so", "*.so.*", DEFINITION_FILES)
+_NOT_THE_BUILDS = {"bin", "cache", "Scripts", nodes.LEDGER}
+_CLOCK_SLACK_S = 2
 
 
 def of_bundle(folder: Path, source: Source, pin: str | None, fix: str) -> Build:
@@ -42,17 +48,36 @@ def program_digest(folder: Path) -> str:
 
 
 def _code_digest(bundle: Path) -> str:
-    """Of the Python files and node definitions, without those that we or the engine add."""
     digest = hashlib.sha256()
+    for file in sorted(_code_files(bundle)):
+        digest.update(os.fsencode(file.relative_to(bundle).as_posix()))
+        digest.update(cache.sha256(file).encode())
+    return digest.hexdigest()[:16]
+
+
+def _code_files(bundle: Path) -> Iterator[Path]:
+    """Python files, libraries and node definitions, without those that we or the engine add."""
     for parent, folders, names in os.walk(bundle, followlinks=True):
         here = Path(parent)
-        left_out = _WRITTEN_BY_THE_ENGINE | (_TOP_FOLDERS_LEFT_OUT if here == bundle else set())
-        folders[:] = sorted(name for name in set(folders) - left_out if _belongs(here / name))
-        for name in sorted(names):
-            if (name.endswith(".py") or node_folder.is_definition(name)) and (here / name).exists():
-                digest.update(os.fsencode((here / name).relative_to(bundle).as_posix()))
-                digest.update(cache.sha256(here / name).encode())
-    return digest.hexdigest()[:16]
+        if here.name == "site-packages":
+            folders.clear()
+            yield from _edited_since_installed(here)
+            continue
+        left_out = _NOT_THE_BUILDS if here == bundle else {"__pycache__"}
+        folders[:] = [name for name in set(folders) - left_out if _belongs(here / name)]
+        code = {name for pattern in _CODE for name in fnmatch.filter(names, pattern)}
+        yield from filter(Path.is_file, (here / name for name in code - set(_LIBRARIES)))
+
+
+def _edited_since_installed(packages: Path) -> Iterator[Path]:
+    """The engine installs packages whenever a node needs them. Only an edit is the user's."""
+    for record in packages.glob("*.dist-info/RECORD"):
+        with contextlib.suppress(OSError), record.open(encoding="utf-8", errors="replace") as rows:
+            installed_at = record.stat().st_mtime + _CLOCK_SLACK_S
+            for name in (row[0] for row in csv.reader(rows) if row and row[0].endswith(".py")):
+                file = packages / name
+                if file.is_file() and file.stat().st_mtime > installed_at:
+                    yield file
 
 
 def _belongs(folder: Path) -> bool:

@@ -28,6 +28,20 @@ LEDGER = ".rrmatrix"
 MARK = ".added-by-rrmatrix"
 """In each folder that we added. We remove no folder that lacks it."""
 _GUARD_S = 120
+_ALIAS = """\
+import importlib, importlib.util, pathlib, sys
+
+code = pathlib.Path(__file__).with_name("code") / "__init__.py"
+spec = importlib.util.spec_from_file_location({package!r}, code)
+sys.modules[spec.name] = package = importlib.util.module_from_spec(spec)
+parent, _, name = spec.name.rpartition(".")
+if parent:
+    setattr(sys.modules.setdefault(parent, type(sys)(parent)), name, package)
+spec.loader.exec_module(package)
+node = importlib.import_module({module!r})
+IGlobal, IInstance = node.IGlobal, node.IInstance
+"""
+"""Loads a node under its own name, so that it imports itself and never a namesake in the bundle."""
 
 
 def hashed_name(node: Path) -> str:
@@ -46,11 +60,7 @@ def installed(node: Path, bundle: Path, name: str | None = None) -> Iterator[str
     Yields its provider. Every pipe that starts reads all definitions, so none may vanish sooner.
     """
     name = name or hashed_name(node)
-    service = node_folder.services(node)[0]
-    module = f"nodes.{name}{service.module.removeprefix(service.package)}"
-    definition = {**service.definition, "protocol": f"{name}://", "path": module, "prefix": name}
-    files = {k: v for k, v in node_folder.files(node).items() if not node_folder.is_definition(k)}
-    files["services.json"] = json.dumps(definition, indent=2).encode()
+    files = _renamed(node, name)
     with _in_use(bundle):
         with _guarded(bundle):
             if not (bundle / "nodes" / name).exists():
@@ -94,6 +104,19 @@ def broken(bundle: Path) -> dict[Path, str]:
         except BadNode as error:
             found[path.parent] = str(error)
     return found
+
+
+def _renamed(node: Path, name: str) -> dict[str, bytes]:
+    service = node_folder.services(node)[0]
+    files = {k: v for k, v in node_folder.files(node).items() if not node_folder.is_definition(k)}
+    module = f"nodes.{name}{service.module.removeprefix(service.package)}"
+    own_import = rf"(?m)^\s*(from|import)\s+{re.escape(service.package.partition('.')[0])}\b"
+    if any(re.search(own_import.encode(), v) for k, v in files.items() if k.endswith(".py")):
+        alias = _ALIAS.format(package=service.package, module=service.module).encode()
+        files = {"code/__init__.py": b"", **{f"code/{k}": v for k, v in files.items()}}
+        files["__init__.py"], module = alias, f"nodes.{name}"
+    definition = {**service.definition, "protocol": f"{name}://", "path": module, "prefix": name}
+    return {**files, "services.json": json.dumps(definition, indent=2).encode()}
 
 
 @contextlib.contextmanager

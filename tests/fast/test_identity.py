@@ -1,6 +1,7 @@
 """A build's digests change with all that it runs, and with nothing that a run adds to it."""
 
 import hashlib
+import os
 
 import pytest
 
@@ -21,7 +22,7 @@ def build(bundle, pin=None):
     return identity.of_bundle(bundle, "dir", pin, "mend it")
 
 
-@pytest.mark.parametrize("name", [*FILES, "nodes/new/__init__.py", "ai/cache/x.py"])
+@pytest.mark.parametrize("name", [*FILES, "nodes/new/__init__.py", "ai/cache/x.py", "lib/z.so.1"])
 def test_a_change_to_its_code_is_seen(bundle, name):
     before = build(bundle)
     node_folder.write({name: b"two"}, bundle)
@@ -40,6 +41,16 @@ def test_our_nodes_and_what_the_engine_writes_are_no_change(bundle):
     node_folder.write(dict.fromkeys(written, b""), bundle)
     with nodes.installed(shipped.NODE, bundle):
         assert build(bundle) == before
+
+
+def test_a_package_counts_once_it_is_edited(bundle):
+    before, packages = build(bundle), bundle / "lib" / "site-packages"
+    node_folder.write({"a/b.py": b"", "a-1.dist-info/RECORD": b"a/b.py,,\r\ngone.py,,"}, packages)
+    os.utime(packages / "a-1.dist-info/RECORD", (1e9, 1e9))
+    os.utime(packages / "a/b.py", (1e9, 1e9))
+    assert build(bundle) == before
+    (packages / "a/b.py").write_bytes(b"raise")
+    assert build(bundle).code != before.code
 
 
 @pytest.mark.parametrize("library", ["engine.dll", "libengine.so", "libengine.dylib"])

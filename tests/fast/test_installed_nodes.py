@@ -2,6 +2,8 @@
 
 import contextlib
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -82,6 +84,21 @@ def test_any_folder_name_and_definition_can_be_installed_under_a_hashed_name(tmp
     with nodes.installed(node, bundle) as name:
         assert name.isidentifier()
         assert services.scan(bundle / "nodes")[name]["path"] == f"nodes.{name}.inner"
+
+
+@pytest.mark.parametrize(
+    "own_import",
+    ["from nodes.stock import part", "import nodes.stock.part as part", "from . import part"],
+)
+def test_a_node_imports_itself_and_never_a_namesake(tmp_path, bundle, own_import):
+    (bundle / "nodes" / "stock" / "part.py").write_bytes(b"WHOSE = 'stale'")
+    node = make_node(tmp_path / "stock")
+    code = f"{own_import}\nIGlobal = IInstance = part.WHOSE"
+    node_folder.write({"__init__.py": code.encode(), "part.py": b"WHOSE = 'mine'"}, node)
+    with nodes.installed(node, bundle) as name:
+        script = f"import nodes.{name} as node; print(node.IGlobal)"
+        said = subprocess.check_output([sys.executable, "-E", "-S", "-c", script], cwd=bundle)
+    assert said.split() == [b"mine"]
 
 
 def test_installing_outlasts_a_virus_scanner(bundle, monkeypatch):
