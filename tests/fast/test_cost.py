@@ -46,6 +46,12 @@ def test_it_runs_only_when_named(home):
     assert {trial.params["work"] for trial in trials} == {"wait", "cpu"}
 
 
+def test_a_backslash_in_double_quotes_is_a_separator(home):
+    (home / "my").mkdir()
+    (home / "my" / "tools.py").write_bytes(HANDLE)
+    assert planned(home, r'{work: "my\tools.py:handle"}')[0].params["work"] == "tools.py:handle"
+
+
 def test_lists_of_sizes_are_a_sweep_with_a_folder_for_each(home):
     trials = planned(home, "{work: [Wait, cpu], docs: [4, 8], io_s: [0.1, 0.2], loops: 5}")
     assert len({trial.folder for trial in trials}) == len(trials) == 4 * 2 * 3

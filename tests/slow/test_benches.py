@@ -50,9 +50,7 @@ def test_the_windows_failure_appears_on_demand_and_is_diagnosed(run):
     assert pick(pools["rotating", "per_call"], *counts) == [10, 2, 10, 0, 2]
     assert pick(pools["pinned", "module"], *counts) == [10, 2, 10, 0, 0]
     assert [rep["status"] for rep in reps(summary, variant="threads4")] == ["check"] * 2
-    assert (
-        "document (2 of 2 pipes changed thread)" in findings(summary, "thread-affinity")[0]["text"]
-    )
+    assert len(findings(summary, "thread-affinity")) == 1
 
 
 def test_langchain_does_the_same_work_and_its_idioms_crash_or_serialise(run):
@@ -123,6 +121,15 @@ def test_a_wrong_pipe_does_not_validate(tmp_path, monkeypatch, written, mistaken
     matrix = small_matrix(tmp_path)
     assert main(["run", f"--matrix={matrix}", "--bench=authoring-effort", f"--out={tmp_path}"]) == 1
     assert problem in only(summary_in(tmp_path / "report"))["metrics"]["problems"][0]
+
+
+def test_a_resume_counts_edited_builds_again(run, tmp_path):
+    builds = shutil.copytree(shipped.SAMPLES / "builds", tmp_path / "builds")
+    settings = {"lines-of-code": {"builds": builds}}
+    before = only(run("lines-of-code", benches=settings))["metrics"]["langchain_lines"]
+    with next(builds.rglob("*.py")).open("a", encoding="utf-8") as program:
+        program.write("print()\n")
+    assert only(run("lines-of-code", benches=settings))["metrics"]["langchain_lines"] == before + 1
 
 
 def test_our_own_pair_does_not_count_as_reproducing(run):

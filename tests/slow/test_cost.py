@@ -8,6 +8,7 @@ import pytest
 import rrmatrix
 from harness.benches.cost.settings import SIDES
 from provision import host
+from tests.support.bundles import make_bundle
 from tests.support.cli import small_matrix
 from tests.support.running import assert_none_left_in, contents
 
@@ -23,12 +24,12 @@ def handle(name):
 """
 
 
-def run(home, source="", *, m=1, deadlines=None, expect=0, reps=1, **cost):
+def run(home, source="", *, m=1, deadlines=None, expect=0, reps=1, engine=None, **cost):
     (home / FOLDER).mkdir(exist_ok=True)
     (home / FOLDER / "mine.py").write_text(source, encoding="utf-8")
     settings = {"cost": {"docs": 4, "work": f"{FOLDER}/mine.py:handle", **cost}}
     options = {"m": m, "benches": settings, "deadlines": deadlines, "reps": reps}
-    matrix = small_matrix(home, {"reference": "pool"}, **options)
+    matrix = small_matrix(home, engine or {"reference": "pool"}, **options)
     summary = rrmatrix.run("run", matrix=matrix, bench="cost", quiet=True)
     assert summary.exit_code == expect
     assert_none_left_in(home)
@@ -97,6 +98,14 @@ def test_memory_that_is_freed_before_the_end_counts(home):
     source = "import time\ndef handle(name):\n    held = b'x' * 2**28\n    time.sleep(0.5)"
     for rep in run(home, source, docs=1, variants=["engine", "langchain"]):
         assert 256 < rep["memory_mib"] < 512
+
+
+def test_a_users_function_sees_its_variables_on_an_engine_that_passes_few(home, monkeypatch):
+    monkeypatch.setenv("MY_SETTING", "1")
+    engine = {"dir": make_bundle(home / "bundle", fault="passes_few_variables")}
+    source = "import os\ndef handle(name): os.environ['MY_SETTING']"
+    (rep,) = run(home, source, engine=engine, variants="engine")
+    assert rep["status"] == "ok"
 
 
 def test_a_resume_notices_a_changed_neighbour(home):

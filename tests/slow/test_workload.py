@@ -86,6 +86,14 @@ def test_a_defective_engine_is_refuted_from_what_the_driver_saw(home, fault, ben
     assert summary["reps"][0]["metrics"][metric] == value
 
 
+@pytest.mark.parametrize("fault", [None, "reports_task_errors"], ids=["3.2.1", "3.4"])
+def test_an_exception_in_the_node_is_its_result_on_any_engine(home, fault):
+    edit = 'mode = params.get("mode", "none")', 'assert obj.name != "doc0003.txt"; mode = "sqlite"'
+    engine = {"dir": make_bundle(home / "bundle", fault=fault, dispatch="pinned")}
+    (rep,) = run(home, edit=edit, expect=1, engine=engine)["reps"]
+    assert (rep["status"], rep["metrics"]["dropped"]) == ("check", ["doc0003.txt"])
+
+
 @pytest.mark.parametrize(
     ("edit", "bench"),
     [

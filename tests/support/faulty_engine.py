@@ -285,6 +285,14 @@ def reports_task_errors(options):
 
 
 @fault
+def passes_few_variables(options):
+    """As from 3.5 on, for the variables of our tests."""
+    listed = os.environ.get("RR_SUBPROCESS_ENV", "").split(",")
+    for name in [name for name in os.environ if name.startswith("MY_") and name not in listed]:
+        del os.environ[name]
+
+
+@fault
 def checks_definitions_strictly(options):
     """As after 3.6: a definition needs `properties`, and a config may hold no other key."""
     kinds = {"string": str, "number": int | float, "boolean": bool}

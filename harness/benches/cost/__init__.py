@@ -24,6 +24,7 @@ BENCH = Bench(
     sections=lazy(f"{__name__}.sections:sections"),
     headlines=lazy(f"{__name__}.sections:headlines"),
     inputs=settings.inputs,
+    variables=settings.variables,
     node=Path(__file__).with_name("cost_node"),
     title="what isolation costs",
     optional=True,

@@ -1,6 +1,7 @@
 """The bench's sides, its settings and its trials."""
 
 import functools
+import os
 import re
 import symtable
 import warnings
@@ -131,6 +132,11 @@ def inputs(settings: Cost, trial: Trial) -> list[Path]:
     """The modules that the user's file imports from beside it. Its own hash is in the trial."""
     file = file_of(settings, trial)
     return [each for each in imports.sources(file) if each != file] if file else []
+
+
+def variables(settings: Cost, trial: Trial) -> list[str]:
+    """The user's function sees the whole environment under LangChain, so it must in a pipe too."""
+    return list(os.environ) if file_of(settings, trial) else []
 
 
 def _works(settings: Cost) -> Iterator[tuple[str, dict[str, Param]]]:
