@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import psutil
 
 from harness.drive import sampler
-from harness.drive.calls import Refused, connection_lost, no_answer, together
-from harness.drive.calls import call as call
+from harness.drive.calls import Refused, call, connection_lost, no_answer, together
 from harness.drive.capture import until
 from harness.drive.rig import Rig, database, warm_up_doc
 from harness.errors import Fault

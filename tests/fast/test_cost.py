@@ -214,6 +214,10 @@ def test_the_opening_does_not_blame_every_missing_figure_on_one_cause(home):
     assert "2 of the 4 measurements of cost gave no figure, 1 of them for this reason" in said
 
 
+def test_a_users_function_that_takes_as_long_on_every_side_has_a_winner(home):
+    assert "finishes first up to" in made_up(home, work="a.py:f")[1]
+
+
 def test_wines_figures_are_left_out(home):
     summary, page = made_up(home, wine=True)
     assert {rep["status"] for rep in summary.reps} == {"ok"}

@@ -36,6 +36,11 @@ def run(home, source="", *, m=1, deadlines=None, expect=0, reps=1, engine=None, 
     return summary.reps
 
 
+def names_a_winner():
+    page = Path("run/report/summary.html").read_text(encoding="utf-8")
+    return "finishes first" in page.replace("Who finishes first", "")
+
+
 def test_a_users_function_runs_unchanged_on_every_side(home):
     (home / FOLDER / "seen").mkdir(parents=True)
     (home / FOLDER / "work.py").write_text("SUFFIX = '-'", encoding="utf-8")
@@ -77,8 +82,19 @@ def test_work_that_fails_on_one_side_names_no_winner(home):
         "langchain",
         "langchain_processes",
     }
-    page = Path("run/report/summary.html").read_text(encoding="utf-8")
-    assert "finishes first" not in page.partition("Who finishes first is projected")[0]
+    assert not names_a_winner()
+
+
+def test_a_cache_that_only_the_first_side_fills_names_no_winner(home):
+    source = (
+        "import pathlib, time\n"
+        "def handle(name):\n"
+        "    if not (cache := pathlib.Path(__file__).with_name(name)).exists():\n"
+        "        time.sleep(0.5)\n"
+        "        cache.touch()\n"
+    )
+    run(home, source, docs=2, m=2, variants=["engine", "langchain"])
+    assert not names_a_winner()
 
 
 def test_every_rep_of_every_side_starts_with_empty_folders(home):

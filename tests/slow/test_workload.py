@@ -39,15 +39,16 @@ def shifts(run, baseline, expect):
 def test_the_fix_reads_as_fixed_and_its_revert_fails_the_gate(home):
     """The stand-in's own dispatch is a pool, so only the side node makes every pipe rotate."""
     engine = {"dir": make_bundle(home / "bundle"), "dispatch": "rotating"}
-    (before,) = run(home, expect=1, out="before", engine=engine)["reps"]
+    both = {"engine": engine, "variants": ["engine", "threads4"]}
+    (before,) = reps(run(home, expect=1, out="before", **both), variant="engine")
     assert (before["metrics"]["rotating_pipes"], before["metrics"]["docs_lost"]) == (2, 0)
     assert before["metrics"]["node_errors"] > 0
 
-    (fixed,) = run(home, edit=FIX, expect=0, out="fixed", engine=engine)["reps"]
+    (fixed,) = reps(run(home, edit=FIX, expect=0, out="fixed", **both), variant="engine")
     assert fixed["setup"]["own_node"] != before["setup"]["own_node"]
     assert shifts("fixed", "before", expect=0)[POOL] == "fixed"
 
-    run(home, expect=1, out="reverted", engine=engine)
+    run(home, expect=1, out="reverted", **both)
     assert shifts("reverted", "fixed", expect=1)[POOL] == "broke"
 
 

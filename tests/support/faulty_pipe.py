@@ -21,14 +21,14 @@ def no_crash(pipe):
 
 def lacks_a_module(pipe):
     """As on a real engine, the pipe says that it runs, and only then builds its nodes."""
-    serve, build, nodes = pipe._serve, pipe.Node, []
+    serve, build, nodes = pipe._serve, pipe.Components, []
 
     def serve_without_nodes(*arguments):
         if any(nodes):
             raise ModuleNotFoundError("No module named 'PIL'")
         serve(*arguments)
 
-    pipe.Node = lambda node: nodes.append(node) or build(None)
+    pipe.Components = lambda source, specs: nodes.extend(specs) or build(source, [])
     pipe._serve = serve_without_nodes
     pipe.main()
 

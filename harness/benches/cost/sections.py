@@ -18,6 +18,7 @@ from harness.report.parts import Cells, Chart, Entry, Headline, Line, Section, T
 _TITLE = "What isolation costs"
 _CLAIM = "cost-sides-work"
 _MOST_SECTIONS = 24
+_UNEQUAL, _NOISE_MS = 2, 5
 _MEASURES = {
     "PSS": "PSS, which counts a shared page once",
     "USS": "USS plus one process's shared pages, which is close to counting a shared page once",
@@ -75,7 +76,24 @@ class Comparison:
         """Whether every side that was planned at this M has figures, and none failed there."""
         reps, sides = [rep for rep in self.reps if rep.trial.m == m], self.measured[m]
         is_whole = all(rep.trial.variant in sides and rep.status != "check" for rep in reps)
-        return is_whole and len(sides) > 1
+        return is_whole and len(sides) > 1 and not self.unequal_work(m)
+
+    def unequal_work(self, m: int) -> tuple[str, str] | None:
+        """A side whose calls of the user's function took too long beside another's, and that other.
+
+        Calls slow each other down only where they share a process or keep the CPU busy.
+        """
+        if "work_hash" not in self.reps[0].trial.params:  # The results prove the built-in work.
+            return None
+        work_ms = {side: self.figure(m, side, "work_ms") for side in self.measured[m]}
+        quickest = min(work_ms, key=work_ms.__getitem__)
+        for side, ms in work_ms.items():
+            figure = functools.partial(self.figure, m, side)
+            is_shared = not SIDES[side].processes or figure("cpu_s") > figure("wall_s") / 2
+            alone_ms = ms / figure("most_at_once") if is_shared else ms
+            if alone_ms > _UNEQUAL * work_ms[quickest] + _NOISE_MS:
+                return side, quickest
+        return None
 
     @property
     def largest_m(self) -> int | None:
@@ -115,6 +133,8 @@ def headlines(summary: Summary) -> Iterator[Headline]:
         if not any(each.largest_m for each in found):
             words = f"there is no comparison, since {words}"
         yield Headline(text.sentence(f"{words}: {reason}"), topic=Topic.ANSWER, covers=(_CLAIM,))
+    if unequal := [words for each in found for words in _unequal_work(each)]:
+        yield Headline(unequal[0], topic=Topic.ANSWER)
     compared = [(each, m) for each in found if (m := each.largest_m)]
     if real := [(each, m) for each, m in compared if each.is_rocketride]:
         # One engine on one machine, so that the sentences can be read together.
@@ -181,7 +201,22 @@ def _what_ran(each: Comparison, summary: Summary) -> Iterator[str]:
         yield "Wine is not Windows, so the figures are left out."
 
 
+def _unequal_work(each: Comparison) -> Iterator[str]:
+    for m in each.measured:
+        if sides := each.unequal_work(m):
+            slow, quick = (
+                f"{text.figure(each.figure(m, side, 'work_ms'))} ms for {each.name(side)}"
+                for side in sides
+            )
+            yield (
+                f"The sides did not do the same work, so there is no winner: a call took {slow}, "
+                f"and {quick}. If it keeps a cache, put that in its working folder."
+            )
+            return
+
+
 def _who_is_first(each: Comparison) -> Iterator[str]:
+    yield from _unequal_work(each)
     if not (m := each.largest_m):
         return
     yield text.sentence(_ranking(each, m))

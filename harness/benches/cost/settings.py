@@ -130,8 +130,10 @@ def file_of(settings: Cost, trial: Trial) -> Path | None:
 
 def inputs(settings: Cost, trial: Trial) -> list[Path]:
     """The modules that the user's file imports from beside it. Its own hash is in the trial."""
+    from harness.sources import sources  # Slow to import, and `plan` imports every bench.
+
     file = file_of(settings, trial)
-    return [each for each in imports.sources(file) if each != file] if file else []
+    return [each for each in sources(file) if each != file] if file else []
 
 
 def variables(settings: Cost, trial: Trial) -> list[str]:
