@@ -4,6 +4,7 @@ import socket
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 from provision import host
@@ -68,3 +69,10 @@ def test_a_port_that_is_listened_on_cannot_be_bound():
 def test_a_command_is_quoted_for_this_shell():
     quote = '"' if host.OS == "windows" else "'"
     assert host.quote_command(["a", "b c"]) == f"a {quote}b c{quote}"
+
+
+def test_macos_is_never_asked_in_the_way_that_can_hang(monkeypatch):
+    monkeypatch.setattr(host, "OS", "macos")
+    monkeypatch.setattr(psutil.Process, "memory_full_info", lambda _: pytest.fail("it may hang"))
+    size, measure = host.memory_of([psutil.Process()])
+    assert (size > 0, measure) == (True, "RSS")

@@ -4,10 +4,12 @@ import json
 
 import pytest
 
+from harness import text
 from harness.cli.main import main
 from harness.drive import sampler
 from provision import node_folder
 from tests.support.cli import findings, small_matrix, summary_in, verdicts
+from tests.support.pages import open_part
 from tests.support.running import POOL, attempts, run_here
 from tests.support.sampling_engine import make_sampling_bundle
 
@@ -46,7 +48,10 @@ def test_a_stalled_pool_gets_one_control_and_is_itself_timed_as_shipped(home, bu
         assert each["wall_s"] > 1.9
     (control_s,) = [each[sampler.CONTROL] for each in metrics if sampler.CONTROL in each]
     (finding,) = findings(summary, "sampler-stalls")
-    assert f"{control_s:.3g} s" in finding["text"]
+    opening = open_part((home / "run/report/summary.md").read_text(encoding="utf-8"))
+    for shown in finding["text"], opening:
+        assert f"{text.figure(control_s, 3)} s" in shown
+    assert opening.count("rrmatrix doctor") == 1
 
 
 def test_a_delay_elsewhere_in_the_server_is_not_put_down_to_the_sampler(home, busy_host):

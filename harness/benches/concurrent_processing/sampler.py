@@ -25,7 +25,7 @@ MECHANISM = (
     f"for each pipeline it scans all the computer's processes every {INTERVAL_MS} ms, and "
     "requests wait meanwhile"
 )
-_ADVICE = (
+ADVICE = (
     "For speed, close other programs or run fewer pipelines: `rrmatrix doctor` says how many. "
     "RocketRide should sample once for all pipelines, off its event loop. `sampler: off` shows "
     "the gain."
@@ -83,7 +83,7 @@ def finding(subject: Subject) -> Finding | None:
         f"On {names.located(subject)}, the server {verb} its resource sampler: {MECHANISM}. "
         f"{text.sentence(found.evidence)} {control_result(found)}"
     )
-    return Finding(STALLS, subject, words, [rep.trace_path for rep in found.reps], _ADVICE)
+    return Finding(STALLS, subject, words, [rep.trace_path for rep in found.reps], ADVICE)
 
 
 def control_result(found: Stall) -> str:

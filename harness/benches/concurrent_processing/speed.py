@@ -111,6 +111,8 @@ def headlines(summary: Summary) -> Iterator[Headline]:
     for words in _why_slow(summary), _start_up(shown), _careful_langchain(every):
         if words:
             yield Headline(words, topic=Topic.SPEED)
+    if any(each.kind is sampler.STALLS for each in summary.findings):
+        yield Headline(sampler.ADVICE, topic=Topic.ADVICE)  # Even with too few reps for a verdict.
 
 
 def _against_the_loop(by_place: Mapping[str, Sequence[PoolTiming]]) -> str:
