@@ -122,16 +122,15 @@ class Timings:
 def settled_reps(selection: Selection) -> dict[Trial, int]:
     """How many reps of each trial are likely to settle it."""
     from harness.judge import settling  # Slow to import, and `plan` seldom needs these.
-    from harness.runner.provenance import planned_setup
+    from harness.runner.provenance import planned_setups
 
-    claims, specs = claims_of(selection.matrix).values(), selection.engines
-    foreseen = {}
-    for trial in selection.trials:
-        bench = selection.bench(trial)
-        setup = planned_setup(bench, specs.get(trial.engine or ""))
-        reps = settling.foreseen_reps(trial, bench, setup, claims)
-        foreseen[trial] = min(reps, selection.reps)
-    return foreseen
+    claims = claims_of(selection.matrix).values()
+    return {
+        trial: min(
+            selection.reps, settling.foreseen_reps(trial, selection.bench(trial), setup, claims)
+        )
+        for trial, setup in planned_setups(selection).items()
+    }
 
 
 def foreseen_reps(selection: Selection) -> dict[Trial, int]:

@@ -42,6 +42,13 @@ def planned_setup(bench: Bench, spec: EngineSpec | None) -> Setup:
     )
 
 
+def planned_setups(selection: Selection) -> dict[Trial, Setup]:
+    return {
+        trial: planned_setup(selection.bench(trial), selection.engines.get(trial.engine or ""))
+        for trial in selection.trials
+    }
+
+
 def actual_setup(selection: Selection, trial: Trial, engine: Engine | None) -> Setup:
     """All that a rep depends on, beside its trial. A resume reuses it only while this holds."""
     bench, versions = selection.bench(trial), installed_versions()
@@ -76,8 +83,8 @@ def broken_build_setups(selection: Selection, engine: str) -> dict[Trial, Setup]
     if not any(path.exists() for path in (spec.dir, spec.archive) if path):
         return {}
     return {
-        trial: dataclasses.replace(planned_setup(selection.bench(trial), spec), build="unknown")
-        for trial in selection.trials
+        trial: dataclasses.replace(setup, build="unknown")
+        for trial, setup in planned_setups(selection).items()
         if trial.engine == engine
     }
 

@@ -46,7 +46,7 @@ class Rounds:
     def numbers(self, fits: Callable[[Trial], bool], after: int = 0) -> Iterator[int]:
         """Each round that has anything to do, by what the rounds before it have found."""
         while True:
-            self.review()
+            self._review()
             later = range(after + 1, max(after, *self._planned.values(), 0) + 2)
             after = next((n for n in later if any(fits(trial) for trial, _ in self.work(n))), 0)
             if not after:
@@ -88,7 +88,7 @@ class Rounds:
             left[trial] = sum((trial.folder, rep) not in done for rep in reps)
         return {trial: n for trial, n in left.items() if not self._folder.unavailable(trial)}
 
-    def review(self) -> None:
+    def _review(self) -> None:
         """Decide from the reps so far which trials get more."""
         if self._selection.sequential:
             self.stop_settled()

@@ -1,41 +1,33 @@
-"""Open a run, go through its rounds, and report. The command line, nox and the API all call this.
-
-Nox has no SDK, and a cell's process seldom reports, so both are imported where they are used.
-"""
-
-from __future__ import annotations
+"""Open a run, go through its rounds, and report: for the command line, nox and the API alike."""
 
 import contextlib
 import dataclasses
 import importlib
 import itertools
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+from rich.console import Console
 
 from harness import imports, shipped, text
 from harness.errors import BadInput
+from harness.judge.summary import Summary
 from harness.model.clock import Clock, Phase, duration
 from harness.model.section import PIPE_MIB
-from harness.model.trial import Cell, Trial
+from harness.model.trial import Cell
 from harness.plan.matrix_file import claims_of
 from harness.plan.selection import Selection, select
 from harness.plan.selectors import Selectors
-from harness.runner import stopping
+from harness.runner import reporting, stopping
 from harness.runner.estimate import Pace
-from harness.runner.provenance import planned_setup, unpinned, why_not_here
+from harness.runner.provenance import planned_setups, unpinned, why_not_here
 from harness.runner.rounds import Rounds, reps_left
+from harness.runner.schedule import Schedule
 from harness.store.folder import RunFolder
 from harness.store.secrets import without
-from provision import host
+from provision import host, published
 from provision.errors import Unavailable
-
-if TYPE_CHECKING:
-    from rich.console import Console
-
-    from harness.judge.summary import Summary
-    from harness.runner.schedule import Schedule
 
 _RESERVED_MIB = 1024
 _EVERY_ROUND_UNTIL = 20
@@ -70,8 +62,6 @@ def fetch_published(
     releases = any(selection.engines[name].release for _, name in selection.engines_by_os)
     if not (selectors.published or releases):
         return None, None
-    from provision import published
-
     try:
         found = published.fetch(console)
     except Unavailable as error:
@@ -111,7 +101,6 @@ class Runner:
         self.folder = RunFolder(out or new_folder(), self.selection.secrets)
         self.page = self.folder.path / "report" / "summary.html"
         self.command = command
-        self._under_nox = under_nox
         self.pace = Pace(self.selection, under_nox=under_nox)
         self.arguments = [*selectors.arguments(), "--out", str(self.folder.path)]
 
@@ -119,21 +108,21 @@ class Runner:
     def opened(self, say: Callable[[str], None]) -> Iterator[None]:
         """Lock the folder, and record in it which reps are expected."""
         selection = self.selection
-        setups = {
-            trial: planned_setup(selection.bench(trial), selection.engines.get(trial.engine or ""))
-            for trial in selection.trials
-        }
         with self.folder.locked():
             for line in selection.announcements():
                 say(line)
             say(f"{selection.describe()} They go to {self.folder.path}.")
             if self._left_out:
                 say(self._how_to_run_the_rest(self.arguments))
-            claims, sequential = claims_of(selection.matrix), selection.sequential
-            self.folder.declare(claims, setups, selection.reps, sequential=sequential)
+            self._declare()
             for line in self.pace.estimate.lines(reps_left(selection, self.folder)):
                 say(line)
             yield
+
+    def _declare(self) -> None:
+        selection = self.selection
+        claims, setups = claims_of(selection.matrix), planned_setups(selection)
+        self.folder.declare(claims, setups, selection.reps, sequential=selection.sequential)
 
     def prepare(
         self, cells: Iterable[Cell], console: Console, *, own_process: bool = False
@@ -144,14 +133,9 @@ class Runner:
         warnings = (line for cell in cells for line in unpinned(self.selection.pins(cell)))
         for line in dict.fromkeys(warnings):
             console.print(line)
-        with imports.gc_paused() if own_process else contextlib.nullcontext():
-            from harness.runner.schedule import Schedule
-
-            # Now, or the first rep and the first report would seem slower than all the others.
-            if any(cell.engine for cell in cells):
-                importlib.import_module("rocketride")
-            if not self._under_nox:
-                importlib.import_module("harness.runner.reporting")
+        if any(cell.engine for cell in cells):  # Now, or the first rep would seem slower.
+            with imports.gc_paused() if own_process else contextlib.nullcontext():
+                importlib.import_module("rocketride")  # Nox's own process lacks it.
         startup_s = self.book("startup", started)
         if own_process:
             self.pace.timings.keep_overhead("startup", startup_s)
@@ -163,7 +147,12 @@ class Runner:
         ended = time.monotonic()
         for number in rounds.numbers(self.pace.fits, after):
             if after and (after <= _EVERY_ROUND_UNTIL or after % 10 == 0):
-                self._report_so_far(after, rounds.left(number), console)
+                left = duration(self.pace.seconds_left(rounds.left(number)))
+                console.print(f"\nAfter round {after}, with about {left} left:", style="bold")
+                reporting.report_so_far(
+                    self.selection, self.folder.path, console, self.published_run
+                )
+                console.print(f"The report so far is in {self.page}.\n")
             self.book("report", ended)
             yield number
             after, ended = number, time.monotonic()
@@ -175,6 +164,7 @@ class Runner:
             self.selection, most_reps=0, until_settled=False, budget_s=None
         )
         self.pace = Pace(self.selection, under_nox=False)
+        self._declare()
         schedule, rounds = self.prepare(cells, console)
         for number in rounds.numbers(self.pace.fits):
             schedule.run_round(rounds, number)
@@ -184,14 +174,6 @@ class Runner:
         seconds = time.monotonic() - since
         self.folder.write_phases(Clock(phase, self.folder.phases(), {phase: seconds}).totals())
         return seconds
-
-    def _report_so_far(self, number: int, left: Mapping[Trial, int], console: Console) -> None:
-        from harness.runner import reporting
-
-        time_left = duration(self.pace.seconds_left(left))
-        console.print(f"\nAfter round {number}, with about {time_left} left:", style="bold")
-        reporting.report_so_far(self.selection, self.folder.path, console, self.published_run)
-        console.print(f"The report so far is in {self.page}.\n")
 
     def _can_run(self, cell: Cell, console: Console) -> bool:
         """Nox may have been told to use another Python, or no venv."""
@@ -220,9 +202,6 @@ class Runner:
     ) -> Summary:
         """`real_engine` is the command to suggest if only reference engines ran."""
         started, selection = time.monotonic(), self.selection
-        from harness.runner import reporting
-
-        import_s = time.monotonic() - started
         if selection.sequential:
             out_of_time = selection.budget_s is not None and not interrupted
             rounds = Rounds(selection, self.folder, selection.trials)
@@ -231,7 +210,7 @@ class Runner:
         summary = reporting.report_on_run(
             selection, self.folder.path, console, self.published_run, next_command
         )
-        self.pace.timings.keep_overhead("report", self.book("report", started) - import_s)
+        self.pace.timings.keep_overhead("report", self.book("report", started))
         console.print(f"\nThe report is in {self.page} and summary.md beside it.")
         engines = (selection.engines[trial.engine] for trial in selection.trials if trial.engine)
         if real_engine and self.audits and all(engine.reference for engine in engines):

@@ -82,17 +82,8 @@ def _restart() -> NoReturn:
     except OSError as error:
         sys.exit(f"rrmatrix can't set up nox: {error}. Use a clone that you can write to.")
     given = invocation()
-    command = [
-        python,
-        "-P",
-        "-m",
-        "nox",
-        *given.nox_words,
-        "-f",
-        str(NOXFILE),
-        "--",
-        *given.posargs,
-    ]
+    nox = [python, "-P", "-m", "nox", *given.nox_words]
+    command = [*nox, "-f", str(NOXFILE), "--", *given.posargs]
     os.environ.update(given.as_environment())
     os.chdir(given.folder or shipped.ROOT)
     if sys.platform == "win32":  # There, exec returns to the prompt while the command runs on.
@@ -123,7 +114,7 @@ def _missing(requirements: Iterable[str]) -> list[str]:
 
 
 def _own_python() -> str:
-    """The Python of a venv in `.nox` that meets _REQUIREMENTS, built on first use."""
+    """The Python of a venv in `.nox` that meets our requirements, built on first use."""
     parent = shipped.ROOT / ".nox"
     key = hashlib.sha256(repr((_REQUIREMENTS, sys.base_prefix, sys.version)).encode()).hexdigest()
     prefix = f"launcher-{key[:8]}-"
