@@ -20,10 +20,9 @@ from harness.model.trial import Cell, Trial
 from harness.plan.pins import Pins, unmet
 from harness.plan.selection import Selection
 from harness.sources import sources
+from harness.store.records import RUN_FILE
 from provision import host, nodes
 from provision.engine import Bundle, Engine, EngineSpec
-
-_CACHES = {".git", "__pycache__"}
 
 
 def planned_setup(bench: Bench, spec: EngineSpec | None) -> Setup:
@@ -57,12 +56,15 @@ def actual_setup(selection: Selection, trial: Trial, engine: Engine | None) -> S
         f"{each}: {_has_package(engine, each)}" if isinstance(each, imports.Package) else each
         for each in bench.inputs(selection.settings[bench.name], trial)
     ]
+    plugin = _plugin_of(bench, selection.matrix.plugins)
+    if plugin and plugin.is_dir():  # A package may hold data beside its code.
+        inputs.append(plugin)
     setup = dataclasses.replace(
         planned_setup(bench, selection.engines.get(trial.engine or "")),
         sdk=versions["rocketride"],
         langchain=versions["langchain-core"],
         python=versions["python"],
-        plugin=_plugin_digest(bench, selection.matrix.plugins),
+        plugin=_digest(sources(plugin, sys.path)) if plugin else None,
         inputs=_digest(inputs) if inputs else None,
     )
     if engine is None:
@@ -98,9 +100,8 @@ def _has_package(engine: Engine | None, name: str) -> bool:
     return importlib.machinery.PathFinder.find_spec(name) is not None
 
 
-def _plugin_digest(bench: Bench, plugins: Iterable[Path]) -> str | None:
-    own = (path for path in plugins if imports.from_path(path).BENCH.name == bench.name)
-    return next((_digest(sources(path, sys.path)) for path in own), None)
+def _plugin_of(bench: Bench, plugins: Iterable[Path]) -> Path | None:
+    return next((x for x in plugins if imports.from_path(x).BENCH.name == bench.name), None)
 
 
 def _digest(inputs: Iterable[Path | str]) -> str:
@@ -117,12 +118,12 @@ def _contents(path: Path) -> list[tuple[str, str]]:
 
 
 def _files_in(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """Links are followed, but not in a circle."""
-    if folder.resolve() not in above:
+    """Without caches and run folders. Links are followed, but not in a circle."""
+    if folder.resolve() not in above and not (above and (folder / RUN_FILE).exists()):
         for entry in folder.glob("*"):
             if entry.is_file():
                 yield entry
-            elif entry.is_dir() and entry.name not in _CACHES:
+            elif entry.is_dir() and not entry.name.startswith((".", "__pycache__")):
                 yield from _files_in(entry, above | {folder.resolve()})
 
 

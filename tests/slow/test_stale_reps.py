@@ -98,6 +98,16 @@ def test_a_plug_ins_own_file_but_not_its_line_ends_or_an_unrelated_neighbour(hom
     assert counted_attempt(home, expect=1) == 2
 
 
+def test_a_data_file_in_a_plug_ins_package_but_not_a_run_that_lies_there(home):
+    write_plugin(home, entry="mine/__init__.py")
+    write(home / "mine/cases.json", "1")
+    assert counted_attempt(home) == 1
+    shutil.copytree(home / "run", home / "mine/runs/first")
+    assert counted_attempt(home) == 1
+    write(home / "mine/cases.json", "2")
+    assert counted_attempt(home) == 2
+
+
 def test_an_input_that_is_gone(home, monkeypatch):
     write_plugin(home)
     write(home / "mine/answer.py", "VALUE = 0")
