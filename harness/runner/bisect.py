@@ -18,7 +18,6 @@ from harness.plan.matrix_file import claims_of
 from harness.plan.selection import Selection, select
 from harness.plan.selectors import Selectors
 from harness.report.bisection import Account
-from harness.runner.provenance import planned_setup
 from harness.runner.reporting import report_on_folder
 from harness.runner.run import Runner, refuse_what_wont_fit
 from harness.store import disk
@@ -90,11 +89,6 @@ class _Builds:
         # A resumed search starts from the top, and must not expect less than it did before.
         reps = max(wanted, *(folder.reps_begun(trial) for trial in plan.trials if trial.engine))
         runner.selection = dataclasses.replace(plan, reps=reps)
-        setups = {
-            trial: planned_setup(plan.bench(trial), plan.engines.get(trial.engine or ""))
-            for trial in plan.trials
-        }
-        folder.declare(claims_of(plan.matrix), setups, reps)
         runner.run_cells(plan.cells, self._console)
 
     def _rule(self, plan: Selection) -> Ruling:
