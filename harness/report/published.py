@@ -93,8 +93,16 @@ def _counts(results: _Results, summary: Summary) -> str:
     for held, subjects in sorted(alike.items()):
         noun = "" if parts else " published results reproduced"
         parts.append(f"{held} of {len(five)}{noun} on {_place(subjects, summary)}")
-    skipped = sum(all(name not in own for own in results.values()) for name in five)
-    return text.listed(parts) + (f", with {skipped} not run." if 0 < skipped < len(five) else ".")
+    decided = {
+        name
+        for own in results.values()
+        for name, ruling in own.items()
+        if ruling.verdict == "not_reproduced" or name in _reproduced(own, summary)
+    }
+    undecided = len(set(five) - decided)
+    return text.listed(parts) + (
+        f", with {undecided} left open." if 0 < undecided < len(five) else "."
+    )
 
 
 def _table(results: _Results, summary: Summary) -> Table:

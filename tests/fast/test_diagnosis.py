@@ -3,6 +3,7 @@ import pytest
 from harness.benches.concurrent_processing import affinity, threads
 from tests.support.cli import findings
 from tests.support.judged import judged, summary_of
+from tests.support.pages import numbers
 from tests.support.runs import MadeUpRun, output, pipe_events
 
 
@@ -19,8 +20,7 @@ def supported(*runs):
 
 def test_thread_affinity_cites_its_control_and_points_at_both_traces(run):
     (finding,) = findings(judged(run.pool("per_call", rotates=True)), "thread-affinity")
-    assert "16 documents failed with one shared connection, exactly those" in finding["text"]
-    assert "a connection per document (8 of 8 pipes changed thread)" in finding["text"]
+    assert numbers(finding["text"]) == [16, 8, 8]  # The errors, and the control's pipes that moved.
     assert ["module" in finding["files"][0], "per_call" in finding["files"][1]] == [True, True]
     assert all((run.path / name).is_file() for name in finding["files"])
 
@@ -60,8 +60,7 @@ def test_option_b_falls_when_pipes_change_thread_beyond_windows(run, tmp_path, r
 def test_rotation_is_a_rate_over_reps_and_leaves_the_control_out(tmp_path):
     summary = judged(MadeUpRun(tmp_path, reps=6).pool(rotates={2}).control())
     (finding,) = findings(summary, "thread-rotation")
-    assert "4 of 24 pipes changed thread" in finding["text"]
-    assert "1 of 6 reps (95% interval 0–64%)" in finding["text"]
+    assert numbers(finding["text"]) == [4, 24, 2, 1, 6, 95, 0, 64]
 
 
 @pytest.mark.parametrize(
@@ -69,4 +68,4 @@ def test_rotation_is_a_rate_over_reps_and_leaves_the_control_out(tmp_path):
 )
 def test_where_the_time_went(tmp_path, wall_s, kind):
     (finding,) = findings(judged(MadeUpRun(tmp_path).pool(wall_s=wall_s)), kind)
-    assert f"{6 if wall_s < 1 else 99}% of a document's time is outside" in finding["text"]
+    assert numbers(finding["text"])[0] == (6 if wall_s < 1 else 99)

@@ -8,6 +8,7 @@ from harness.cli.main import main
 from tests.support.cli import findings, summary_in, verdicts
 from tests.support.earlier import earlier_run, pool_events, running, write_trace
 from tests.support.judged import reps
+from tests.support.pages import numbers
 
 POOL = "concurrent-processing"
 
@@ -59,12 +60,12 @@ def test_the_figures_stand_side_by_side(summary, report):
 
 
 def test_diagnosis(summary):
-    assert "macos and windows ran the same build" in said(summary, "same-build")[None]
+    assert "114509c6" in said(summary, "same-build")[None]
     assert list(said(summary, "conn-not-recorded")) == ["macos", "windows"]
     assert list(said(summary, "thread-rotation")) == ["windows"]
-    assert "2 of 6 pipes" in said(summary, "thread-rotation")["windows"]
-    assert said(summary, "foreign-tasks")["macos"].startswith("2 foreign tasks")
-    assert "10 extra are exactly those left by the M=2" in said(summary, "leftover-rows")["windows"]
+    assert numbers(said(summary, "thread-rotation")["windows"])[:2] == [2, 6]
+    assert numbers(said(summary, "foreign-tasks")["macos"])[0] == 2
+    assert numbers(said(summary, "leftover-rows")["windows"])[-2:] == [10, 2]
     assert all(
         "never tested a sibling" in each for each in said(summary, "missing-evidence").values()
     )

@@ -7,6 +7,7 @@ import pytest
 from tests.support import SHARED, needs_shared
 from tests.support.cli import findings, rrmatrix, summary_in, verdicts
 from tests.support.judged import reps
+from tests.support.pages import numbers
 
 pytestmark = needs_shared
 RUNS = ("macos", "windows", "linux")
@@ -87,21 +88,21 @@ def test_leftover_rows_are_a_fault_of_the_harness(summary):
     assert [(rep["status"], rep["recorded_status"]) for rep in sixteen] == [("ok", "check")] * 10
     (finding,) = findings(summary, "leftover-rows")
     assert finding["fault"]
-    assert "The 72 extra are exactly those left by the M=8 cell" in finding["text"]
+    assert numbers(finding["text"]) == [10, 16, 152, 80, 72, 8]
 
 
 def test_diagnosis(summary):
     def said(kind):
         return {finding["run"]: finding["text"] for finding in findings(summary, kind)}
 
-    assert "macos, windows and linux ran the same build" in said("same-build")[None]
+    assert "114509c6" in said("same-build")[None]
     assert tuple(said("conn-not-recorded")) == ("windows", "linux")
     assert list(said("thread-rotation")) == ["windows", "linux"]
-    assert "8 of 24 pipes" in said("thread-rotation")["windows"]
+    assert numbers(said("thread-rotation")["windows"])[:2] == [8, 24]
     assert list(said("time-outside-node")) == ["windows"]
     assert "98–99%" in said("time-outside-node")["windows"]
     assert list(said("foreign-tasks")) == ["macos"]
-    assert said("foreign-tasks")["macos"].startswith("8 foreign tasks")
+    assert numbers(said("foreign-tasks")["macos"])[0] == 8
     untested = [each for each in summary["findings"] if "never tested a sibling" in each["text"]]
     assert tuple(each["run"] for each in untested) == RUNS
 
