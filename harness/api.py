@@ -125,7 +125,7 @@ def _paths(given: StrPath | Sequence[StrPath]) -> tuple[Path, ...]:
 def _run(selectors: Selectors, out: StrPath | None, *, quiet: bool) -> Summary:
     from rich.console import Console
 
-    from harness.runner import run as runner
+    from harness.runner.run import run_selected
 
     console = Console(quiet=quiet, markup=False, highlight=False, emoji=False, soft_wrap=True)
     with contextlib.suppress(RuntimeError):
@@ -134,7 +134,7 @@ def _run(selectors: Selectors, out: StrPath | None, *, quiet: bool) -> Summary:
             "rrmatrix.run needs a thread with no event loop, and a notebook has one. Call "
             "`await asyncio.to_thread(rrmatrix.run, ...)`."
         )
-    return _summary(runner.run(selectors, _path(out), console))
+    return _summary(run_selected(selectors, _path(out), console))
 
 
 def report(

@@ -14,6 +14,7 @@ from harness.errors import Error, Exit
 from harness.plan.selectors import (
     add_audit_options,
     add_matrix_option,
+    add_out_option,
     add_published_options,
     add_reps_options,
     add_run_options,
@@ -98,8 +99,7 @@ def build_parser() -> argparse.ArgumentParser:
     report = add(
         "reading:report", "summarise runs; two or more give the diff", "runs/mac runs/win.zip"
     )
-    report.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="a run folder or a zip")
-    report.add_argument("--out", type=Path, metavar="DIR", help="default: runs/report")
+    _add_stored_runs(report, "runs/report")
     report.add_argument("--check", action="store_true", help="exit as the runs did, not with 0")
     report.add_argument(
         "--baseline",
@@ -119,12 +119,7 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="OLD=NEW",
         help="compare the baseline's engine OLD with the engine NEW; may be repeated",
     )
-    report.add_argument(
-        "--matrix", type=Path, metavar="FILE", help="judge by this file's claims, not the runs' own"
-    )
-    report.add_argument(
-        "--expect", metavar="PROFILE", help="name each trial of this profile with no run"
-    )
+    report.add_argument("--expect", metavar="PROFILE", help="name its reps that the runs lack")
     add_published_options(report)
 
     bisect = add(
@@ -142,16 +137,10 @@ def build_parser() -> argparse.ArgumentParser:
     )
     add_selectors(bisect)
     bisect.add_argument("--reps", type=int, metavar="N", help="the fewest that a build must pass")
-    bisect.add_argument(
-        "--out", type=Path, metavar="DIR", help="the run folder; naming it again resumes"
-    )
+    add_out_option(bisect)
 
     history = add("changes:history", "show verdicts and ratios over time", "runs/week-*")
-    history.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="a run folder or a zip")
-    history.add_argument("--out", type=Path, metavar="DIR", help="default: runs/history")
-    history.add_argument(
-        "--matrix", type=Path, metavar="FILE", help="judge by this file's claims, not the runs' own"
-    )
+    _add_stored_runs(history, "runs/history")
 
     comment = add("ci:comment", "create or update the one comment on a PR", "runs/report --pr 12")
     comment.description = f"{comment.description}\n\n{_COMMENT_READS}"
@@ -195,8 +184,14 @@ def build_parser() -> argparse.ArgumentParser:
     add("matrix:schema", "print the JSON Schema of a matrix file", "> matrix.schema.json")
     _add_ci_steps(add("ci", "do one step of the GitHub workflows", "plan --profile pr"))
 
-    commands.add_parser("step").set_defaults(handler="step:command")  # Hidden: only nox calls it.
+    commands.add_parser("step").set_defaults(handler="running:step")  # Hidden: only nox calls it.
     return parser
+
+
+def _add_stored_runs(command: argparse.ArgumentParser, out: str) -> None:
+    command.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="a run folder or a zip")
+    command.add_argument("--out", type=Path, metavar="DIR", help=f"default: {out}")
+    add_matrix_option(command, "judge by this file's claims, not the runs' own")
 
 
 def _add_ci_steps(ci: argparse.ArgumentParser) -> None:

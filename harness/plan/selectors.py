@@ -14,6 +14,12 @@ _FILTERS = {
     "bench": "a bench's name",
     "cell": "a cell's id, as `rrmatrix plan` lists it",
 }
+_SINGLE = ("matrix", "profile", "reps", "budget", "workload")
+_SWITCHES = {
+    "until_settled": ("--until-settled", "--no-until-settled"),
+    "published": ("--with-published", "--no-published"),
+}
+_MATRIX_HELP = "the matrix file (default: ./matrix.yaml, or else the shipped one)"
 _AUDIT_SWITCHES = {
     "remembers": "the node remembers on purpose: waive node-keeps-documents-apart",
     "appends": "the node adds to its input on purpose: waive node-sends-once",
@@ -65,36 +71,22 @@ class Selectors:
     def parsed(cls, options: argparse.Namespace) -> Self:
         given = ((name, getattr(options, name)) for name in _FILTERS)
         filters = tuple((name, tuple(values)) for name, values in given if values)
-        reps, published = getattr(options, "reps", None), getattr(options, "published", None)
         audit = Audit.parsed(options) if getattr(options, "audits", False) else None
-        stopping = getattr(options, "until_settled", None), getattr(options, "budget", None)
-        return cls(
-            options.matrix,
-            options.profile,
-            filters,
-            reps,
-            published,
-            audit,
-            *stopping,
-            options.workload,
-        )
+        others = {name: getattr(options, name, None) for name in (*_SINGLE, *_SWITCHES)}
+        return cls(filters=filters, audit=audit, **others)
 
     def arguments(self) -> list[str]:
         """The command line that gives these selectors."""
-        single = {"matrix": self.matrix, "profile": self.profile, "reps": self.reps}
-        single |= {"budget": self.budget, "workload": self.workload}
-        pairs = [(name, value) for name, value in single.items() if value]
+        pairs = [(name, getattr(self, name)) for name in _SINGLE if getattr(self, name)]
         pairs += [(name, value) for name, values in self.filters for value in values]
         words = [word for name, value in pairs for word in (f"--{name}", str(value))]
-        if self.until_settled is not None:
-            words.append("--until-settled" if self.until_settled else "--no-until-settled")
-        if self.published is not None:
-            words.append("--with-published" if self.published else "--no-published")
+        for name, (yes, no) in _SWITCHES.items():
+            if getattr(self, name) is not None:
+                words.append(yes if getattr(self, name) else no)
         return [*self.audit.arguments(), *words] if self.audit else words
 
 
-def add_matrix_option(parser: argparse._ActionsContainer) -> None:
-    help_text = "the matrix file (default: ./matrix.yaml, or else the shipped one)"
+def add_matrix_option(parser: argparse._ActionsContainer, help_text: str = _MATRIX_HELP) -> None:
     parser.add_argument("--matrix", type=Path, metavar="FILE", help=help_text)
 
 
@@ -119,9 +111,13 @@ def add_reps_options(parser: argparse.ArgumentParser) -> None:
 def add_run_options(parser: argparse.ArgumentParser) -> None:
     add_selectors(parser)
     add_reps_options(parser)
+    add_out_option(parser)
+    add_published_options(parser)
+
+
+def add_out_option(parser: argparse.ArgumentParser) -> None:
     help_text = "the run folder; naming it again resumes (default: a new one in runs/)"
     parser.add_argument("--out", type=Path, metavar="DIR", help=help_text)
-    add_published_options(parser)
 
 
 def add_audit_options(parser: argparse.ArgumentParser) -> None:

@@ -34,7 +34,7 @@ _EVERY_ROUND_UNTIL = 20
 """Each report reads the whole run, so after this round only every tenth has one."""
 
 
-def run(
+def run_selected(
     selectors: Selectors, out: Path | None, console: Console, *, own_process: bool = False
 ) -> Summary:
     """Run the reps that `out` lacks, and report. Any thread may call this.

@@ -13,7 +13,7 @@ from nox.command import CommandFailed
 
 from harness import shipped, text
 from harness.cli.console import new_console
-from harness.cli.step import Step
+from harness.cli.running import Step
 from harness.errors import BadInput, Error
 from harness.model.trial import OS_NAMES, Trial
 from harness.plan.selection import load_matrix, select

@@ -19,7 +19,7 @@ from rich.console import Console
 from harness.drive.pipes import Pipes
 from harness.plan.selectors import Selectors
 from harness.runner import attempt, schedule, stopping
-from harness.runner.run import run as run_selected
+from harness.runner.run import run_selected
 from tests.support.bundles import make_bundle
 from tests.support.cli import (
     COMMAND,
