@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from harness import limits, text
+from harness import limits
 from provision.reference.services import DEFINITION_FILES, parse
 
 _NOT_THE_NODES = {".git", ".hg", ".mypy_cache", ".nox", ".pytest_cache", ".ruff_cache", ".tox"}
@@ -57,7 +57,7 @@ def read_definition(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > limits.JSON_BYTES:
             raise ValueError(f"it has more than {limits.JSON_BYTES:,} bytes")
-        definition = parse(text.decode(path.read_bytes()))
+        definition = parse(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError, RecursionError) as error:
         raise BadNode(f"{path.name} can't be read ({error}). Fix that file.") from error
     if not isinstance(definition, dict):

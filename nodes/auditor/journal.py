@@ -1,5 +1,6 @@
-"""The record of each hook: its document, its thread, and where it raised or got stuck."""
+"""The record of each hook: its document, its output, and where it raised or got stuck."""
 
+import base64
 import io
 import itertools
 import json
@@ -20,33 +21,45 @@ _POLL_S = 0.02
 
 
 class Journal:
-    def __init__(self, folder: Path, home: Path) -> None:
-        self.home = home
-        """The copy of the node's folder."""
-        self._events = (folder / "events.jsonl").open("ab", buffering=0)
+    def __init__(self, folder: Path) -> None:
+        self.homes: list[Path] = []
+        """The folders of the audited code."""
+        self._folder = folder
+        self._events: io.FileIO | None = None
         self._writing = threading.Lock()
         self._numbers = itertools.count()
         self._running: dict[int, int] = {}
         """The thread of each call that has not ended."""
+        self._last_error: BaseException | None = None
         output = _Capped(folder / "output.txt")
         sys.stdout = sys.stderr = io.TextIOWrapper(
             output, "utf-8", "backslashreplace", write_through=True
         )
-        threading.Thread(target=self._exit_when_told, args=(folder,), daemon=True).start()
+        threading.Thread(target=self._exit_when_told, daemon=True).start()
+
+    def begin(self, history: int) -> None:
+        with self._writing:
+            if self._events:
+                self._events.close()
+            self._events = io.FileIO(self._folder / f"events-{history}.jsonl", "a")
 
     def write(self, **event: object) -> None:
+        line = json.dumps(event, default=_plain, skipkeys=True).encode("ascii") + b"\n"
         with self._writing:
-            self._events.write(json.dumps(event).encode("ascii") + b"\n")
+            assert self._events
+            self._events.write(line)
 
-    def call(self, hook: str, doc: str | None, call: Callable[[], _T]) -> _T:
-        number, thread = next(self._numbers), threading.get_ident()
-        self._running[number] = thread
-        self.write(entered=number, hook=hook, doc=doc, thread=thread)
+    def call(self, call: Callable[[], _T], **about: object) -> _T:
+        number = next(self._numbers)
+        self._running[number] = threading.get_ident()
+        self.write(entered=number, **about)
         error = None
         try:
             return call()
         except BaseException as raised:
-            error = None if prevents_default(raised) else self.describe(raised)
+            # An error that passes through several components belongs to the one that raised it.
+            if not (prevents_default(raised) or raised is self._last_error):
+                error, self._last_error = self.describe(raised), raised
             raise
         finally:
             del self._running[number]
@@ -54,37 +67,48 @@ class Journal:
 
     def describe(self, error: BaseException) -> dict[str, object]:
         stack = list(traceback.walk_tb(error.__traceback__))
-        frames = _places(stack)
+        frames, message = _places(stack), str(error)
         if isinstance(error, SyntaxError) and error.filename:
             frames.append((error.filename, error.lineno or 0))
-        message = str(error).replace(f"{self.home}{os.sep}", "")
-        if isinstance(error, SyntaxError):
             message = error.msg
+        for home in self.homes:
+            message = message.replace(f"{home}{os.sep}", "")
         return {
             "type": type(error).__name__,
-            "message": message[:_MESSAGE_CHARACTERS].encode(errors="replace").decode(),
-            "place": self._own(frames),
+            "library": type(error).__module__,
+            "message": message[:_MESSAGE_CHARACTERS],
+            "place": self._innermost(frames),
             "module": str(stack[-1][0].f_globals.get("__name__")) if stack else "",
+            "missing": (isinstance(error, ImportError) and error.name) or "",
         }
 
-    def _own(self, frames: list[tuple[str, int]]) -> str:
-        """The innermost place in the node's own files, if there is one."""
-        for file, line in reversed(frames):
-            if Path(file).is_relative_to(self.home):
-                return f"{Path(file).relative_to(self.home).as_posix()}:{line}"
+    def place(self, frame: FrameType | None) -> str:
+        return self._innermost(_places(traceback.walk_stack(frame))[::-1])
+
+    def _innermost(self, frames: list[tuple[str, int]]) -> str:
+        """`file:line` in the node's own files, if there is such a frame."""
+        for (file, line), home in itertools.product(reversed(frames), self.homes):
+            if file.startswith(f"{home}{os.sep}"):
+                return f"{Path(file).relative_to(home).as_posix()}:{line}"
         return ""
 
-    def _exit_when_told(self, folder: Path) -> None:
+    def _exit_when_told(self) -> None:
         """A real engine takes five seconds to end a pipe, and can't say where it was stuck."""
-        while folder.exists() and not (folder / "stop").exists():
+        while self._folder.exists() and not (self._folder / "stop").exists():
             time.sleep(_POLL_S)
         try:
             frames = sys._current_frames()
             for number, thread in list(self._running.items()):
-                stack = _places(traceback.walk_stack(frames[thread]))
-                self.write(stuck=number, place=self._own(stack[::-1]))
+                self.write(stuck=number, place=self.place(frames[thread]))
         finally:
             os._exit(0)
+
+
+def _plain(value: Any) -> object:
+    if isinstance(value, bytes | bytearray | memoryview):
+        return base64.b64encode(value).decode("ascii")
+    convert = getattr(value, "toDict", None) or getattr(value, "model_dump", None)
+    return convert() if convert else getattr(value, "value", None) or str(value)
 
 
 def prevents_default(error: BaseException) -> bool:

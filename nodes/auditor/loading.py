@@ -1,14 +1,81 @@
-"""Import the node under audit so that it can't tell that it was never installed."""
+"""Import a node so that it can't tell that it was never installed, or that it has run before."""
 
+import functools
 import importlib
 import os
 import sys
+import tempfile
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
-from urllib.parse import unquote_to_bytes
 
 import rocketlib
+
+
+class Loader:
+    """It notes the state of the process before any node is loaded, so that it can go back to it."""
+
+    def __init__(self) -> None:
+        sys.dont_write_bytecode = True  # Not among the author's other nodes.
+        installer: Any = importlib.import_module("depends")
+        installer.depends = functools.partial(_install, installer.depends)
+        self._modules = set(sys.modules)
+        self._path = list(sys.path)
+        self._environment = dict(os.environ)
+        self._search: dict[str, list[str]] = {}
+        """Each parent package's own `__path__`."""
+        self._loaded: set[str] = set()
+        self._code = ""
+
+    def reset(self, code: Path) -> None:
+        """Forget the nodes' modules. Libraries stay loaded. `code` holds copies of the nodes."""
+        roots = {package.partition(".")[0] for package in self._loaded}
+        _forget(
+            name
+            for name in sys.modules.keys() - self._modules - self._search.keys()
+            if name.partition(".")[0] in roots or self._is_copied(sys.modules[name])
+        )
+        self._loaded, self._code = set(), str(code)
+        sys.path[:] = self._path
+        # A file with a relative name must not land in the bundle, nor outlast its history.
+        os.chdir(code)
+        tempfile.tempdir = str(code / "temp")
+        wanted = self._environment | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), tempfile.tempdir)
+        for name in os.environ.keys() - wanted.keys():
+            del os.environ[name]
+        os.environ.update(wanted)
+
+    def load(self, setup: dict[str, Any]) -> ModuleType:
+        os.environ.update(setup["variables"])
+        if "definition" not in setup:  # It is one of the bundle's own.
+            module = str(rocketlib.getServiceDefinition(setup["provider"])["path"])
+            self._loaded.add(module)
+            return importlib.import_module(module)
+        package = setup["package"]
+        if package not in self._loaded:
+            self._loaded.add(package)
+            # The bundle may have a node of this name, which may even be running in this pipe.
+            _forget(name for name in list(sys.modules) if f"{name}.".startswith(f"{package}."))
+            self._put_first(package, setup["beside"])
+        return importlib.import_module(setup["module"])
+
+    def _put_first(self, package: str, beside: str) -> None:
+        *parents, _ = package.split(".")
+        for depth in range(1, len(parents) + 1):
+            name = ".".join(parents[:depth])
+            parent = _package(name)
+            own = self._search.setdefault(name, list(parent.__path__))
+            if depth == len(parents) and beside not in own:
+                own.append(beside)  # The node may import those that lie beside it.
+            parent.__path__ = [str(Path(self._code, *parents[:depth])), *own]
+        if not parents:
+            sys.path.insert(0, self._code)
+        importlib.invalidate_caches()
+
+    def _is_copied(self, module: object) -> bool:
+        file = getattr(module, "__dict__", {}).get("__file__")
+        return bool(self._code) and str(file).startswith(self._code)
 
 
 def install_requirements(home: Path) -> None:
@@ -17,38 +84,7 @@ def install_requirements(home: Path) -> None:
         importlib.import_module("depends").depends(str(home / "requirements.txt"))
 
 
-def load(plan: dict[str, Any], code: Path) -> ModuleType:
-    package = plan["package"]
-    sys.dont_write_bytecode = True  # Not among the author's other nodes.
-    os.chdir(code)  # A file with a relative name must not land in the bundle.
-    _answer_for(plan["provider"], plan["definition"])
-
-    # The bundle may have a node of this name, which may even be running in this pipe.
-    for name in [name for name in sys.modules if f"{name}.".startswith(f"{package}.")]:
-        del sys.modules[name]
-    *parents, _ = package.split(".")
-    search = sys.path
-    for depth in range(1, len(parents) + 1):
-        parent = _package(".".join(parents[:depth]))
-        parent.__path__ = search = [str(code.joinpath(*parents[:depth])), *parent.__path__]
-    if parents:  # The node may import those that lie beside it.
-        search.append(os.fsdecode(unquote_to_bytes(plan["beside"])))
-    else:
-        search.insert(0, str(code))
-    importlib.invalidate_caches()
-    return importlib.import_module(plan["module"])
-
-
-def _package(name: str) -> ModuleType:
-    try:
-        return importlib.import_module(name)
-    except ModuleNotFoundError:
-        sys.modules[name] = package = ModuleType(name)
-        package.__path__ = []
-        return package
-
-
-def _answer_for(provider: str, definition: dict[str, Any]) -> None:
+def answer_for(provider: str, definition: dict[str, Any]) -> None:
     """Nodes read their profiles with `getServiceDefinition`, mostly through `ai.common.config`."""
     of_engine = rocketlib.getServiceDefinition
 
@@ -58,3 +94,26 @@ def _answer_for(provider: str, definition: dict[str, Any]) -> None:
     for module in list(sys.modules.values()):
         if getattr(module, "__dict__", {}).get("getServiceDefinition") is of_engine:
             vars(module)["getServiceDefinition"] = get
+
+
+def _install(depends: Callable[..., None], file: str | None = None) -> None:
+    """A trimmed bundle keeps each requirement file under another name."""
+    set_aside = f"{file}.set-aside"
+    depends(set_aside if Path(set_aside).is_file() else file)
+
+
+def _forget(names: Iterable[str]) -> None:
+    for name in list(names):
+        module = sys.modules.pop(name)
+        parent, _, last = name.rpartition(".")
+        if getattr(sys.modules.get(parent), "__dict__", {}).get(last) is module:
+            delattr(sys.modules[parent], last)
+
+
+def _package(name: str) -> ModuleType:
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError:
+        sys.modules[name] = package = ModuleType(name)
+        package.__path__ = []
+        return package

@@ -1,134 +1,175 @@
 """The engine's node contract, passed on to the node under audit."""
 
-import contextvars
-import importlib
+import base64
+import functools
 import json
-import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote_to_bytes
 
+import rocketlib
 from rocketlib import IGlobalBase, IInstanceBase, IJson
 
-from . import loading
-from .journal import Journal
-from .threads import Threads
+from . import lanes
+from .journal import prevents_default
+from .stage import Component, Stage, Visit
 
-_WRITE_HOOKS = [
-    *("writeTag", "writeText", "writeTable", "writeQuestions", "writeAnswers", "writeDocuments"),
-    *("writeClassifications", "writeImage", "writeAudio", "writeVideo"),
-]
-_HOOKS = ["open", *_WRITE_HOOKS, "closing", "close"]
+_CLOSE = -1
+"""The number of a document's last call. `open` is 0, and each write has the next."""
+_stage_in = functools.cache(Stage)
 
 
 class IGlobal(IGlobalBase):
     def beginGlobal(self) -> None:
-        config = IJson.toDict(self.glb.connConfig)
-        self.folder = Path(os.fsdecode(unquote_to_bytes(config.pop("rrmatrix"))))
-        plan = json.loads((self.folder / "plan.json").read_bytes())
-        code = self.folder / "code"
-        self.journal = journal = Journal(self.folder, code.joinpath(*plan["package"].split(".")))
-        self.threads = Threads(journal, plan["package"].partition(".")[0])
-
-        journal.call("requirements", None, lambda: loading.install_requirements(journal.home))
-        self.module = journal.call("import", None, lambda: loading.load(plan, code))
-        # Its absence is the node's failure, as it is in an engine.
-        instance = journal.call("import", None, lambda: self.module.IInstance)
-        defines = [hook for hook in _HOOKS if _overrides(instance, hook)]
-        journal.write(defines=defines, misspelt=_misspelt(instance, defines))
-
-        def begin() -> None:
-            self.inner = getattr(self.module, "IGlobal", IGlobalBase)()
-            self.inner.IEndpoint = self.IEndpoint
-            self.inner.glb = _Glb(self.glb, IJson(config), plan["provider"])
-            getattr(self.inner, "beginGlobal", _nothing)()
-
-        journal.call("beginGlobal", None, begin)
+        setup = json.loads(base64.b64decode(IJson.toDict(self.glb.connConfig)["setup"]))
+        self.stage = _stage_in(Path(setup["folder"]))
+        self.component = Component(setup, self)
+        self.stage.add(self.component)
 
 
 class IInstance(IInstanceBase):
-    _inner: Any = None
-    _step_number = -1
-
     def open(self, obj: Any) -> None:
-        self._doc = str(obj.name)
+        self._stage: Stage = self.IGlobal.stage
+        self._component: Component = self.IGlobal.component
+        self._visit = self._stage.visit(str(obj.name))
+        self._writes = 0
+        self._inner: Any = self._component.instances.get(self._visit.orders["instance"])
         if self._inner is None:  # An engine builds an instance in the call that first opens it.
-            self._run("beginInstance", self._begin)
-        self._pass("open", obj)
+            self._run("beginInstance", 0, self._begin)
+        self._inner.instance.carry(self.instance, self._visit)
+        goes_on = self._call("open", 0, obj)
+        self._feed_edge("BEGIN", 0)
+        self._end(goes_on)
 
-    def writeText(self, text: str) -> None:
-        lane = self._read_step()["lanes"][self._doc]
-        if lane == "text":
-            self._pass("writeText", text)
-            return
-        # The engine's webhook can deliver neither a table nor an answer, so they come as text.
-        hook, value = ("writeTable", text) if lane == "table" else ("writeAnswers", _answer(text))
-        self._pass(hook, value)
-        getattr(self.instance, hook)(value)
-        self.preventDefault()
+    def closing(self) -> None:
+        self._feed_edge("END", _CLOSE)
+        self._end(self._call("closing", _CLOSE))
+
+    def close(self) -> None:
+        goes_on = self._call("close", _CLOSE)
+        self._stage.leave(self._visit)
+        self._end(goes_on)
+
+    def write(self, hook: str, *arguments: Any) -> None:
+        orders, edge = self._visit.orders, lanes.edge(hook, arguments)
+        self._writes += not edge
+        number = {"open": 0, "close": _CLOSE}.get(edge or "", self._writes)
+        if files := orders["files"]:  # The engine carried only a cue. The content is in a file.
+            data = (self._stage.folder / files[self._writes - 1]).read_bytes()
+            hook = lanes.HOOKS[orders["lane"]]
+            arguments = lanes.arguments_for(orders["lane"], orders["mime_type"], data)
+        self._end(self._call(hook, min(number, len(orders["threads"]) - 2), *arguments))
+
+    def _feed_edge(self, action: str, number: int) -> None:
+        orders = self._visit.orders
+        if orders["files"] and orders["lane"] in lanes.MEDIA:
+            arguments = getattr(rocketlib.AVI_ACTION, action), orders["mime_type"], b""
+            self._call(lanes.HOOKS[orders["lane"]], number, *arguments)
 
     def _begin(self) -> None:
-        inner = self.IGlobal.module.IInstance()
-        inner.IGlobal, inner.instance = self.IGlobal.inner, self.instance
+        component = self._component
+        inner = component.module.IInstance()
+        inner.IGlobal, inner.instance = component.shared, _Downstream(self._stage, component)
         inner.IEndpoint = inner.endpoint = self.IEndpoint
+        inner.instance.carry(self.instance, self._visit)
         getattr(inner, "beginInstance", _nothing)()
-        self._inner = inner
+        self._inner = component.instances[self._visit.orders["instance"]] = inner
 
-    def _pass(self, hook: str, *arguments: object) -> Any:
-        return self._run(hook, lambda: getattr(self._inner, hook, _nothing)(*arguments))
+    def _call(self, hook: str, number: int, *arguments: Any) -> bool:
+        """Whether the call goes on downstream."""
+        downstream: _Downstream = self._inner.instance
 
-    def _run(self, hook: str, call: Callable[[], Any]) -> Any:
-        step = self._read_step()
-        if step["number"] != self._step_number:
-            # As under `asyncio.to_thread`, context variables last for one call of the engine.
-            self._step_number, self._context = step["number"], contextvars.copy_context()
-        return self.IGlobal.threads.run(step, self._doc, hook, lambda: self._context.run(call))
+        def call() -> None:
+            downstream.hook = hook
+            downstream.calls += 1
+            getattr(self._inner, hook, _nothing)(*arguments)
+            if hook.startswith("write") and not lanes.edge(hook, arguments):
+                downstream.record(lanes.lane_of(hook), arguments, passed=True)
 
-    def _read_step(self) -> Any:
-        return json.loads((self.IGlobal.folder / "step.json").read_bytes())
+        return self._run(hook, number, call)
+
+    def _run(self, hook: str, number: int, call: Callable[[], None]) -> bool:
+        try:
+            if self._component.shared is None:
+                raise RuntimeError("The audited node did not start")
+            self._stage.run(self._visit, number, call, component=self._component.id, hook=hook)
+        except BaseException as error:
+            if prevents_default(error):
+                return False
+            if self._stage.is_in_hook:
+                raise
+            self._stage.leave(self._visit)
+            # Its message may quote a document, and the engine would log that.
+            raise RuntimeError(f"{hook} raised {type(error).__name__}") from None
+        return True
+
+    def _end(self, goes_on: bool) -> None:
+        if not goes_on:
+            self.preventDefault()
 
 
-class _Glb:
-    """The engine's `glb`, with the audited node's own config and name."""
+class _Downstream:
+    """The audited node's `self.instance`. It records what is sent, and can make that fail."""
 
-    def __init__(self, glb: Any, config: Any, provider: str) -> None:
-        self._glb = glb
-        self.connConfig = config
-        self.logicalType = provider
+    def __init__(self, stage: Stage, component: Component) -> None:
+        self.hook = "beginInstance"
+        self.calls = 0
+        self._stage = stage
+        self._id = component.id
+        self._outputs: list[str] = component.setup["outputs"]
+
+    def carry(self, real: Any, visit: Visit) -> None:
+        self._real, self._visit = real, visit
+        self.pipeId = visit.orders["instance"]
+
+    def hasListener(self, lane: str) -> bool:
+        return lane in self._outputs
+
+    def getListeners(self) -> list[str]:
+        return list(self._outputs)
+
+    def record(self, lane: str, arguments: tuple[Any, ...], *, passed: bool = False) -> None:
+        visit = self._visit
+        if passed and lane not in self._outputs:
+            return
+        if (failure := visit.orders["failure"]) and failure[0] == self._id:
+            visit.deliveries += 1
+            if visit.deliveries == failure[1]:
+                raise rocketlib.APERR(rocketlib.Ec.Failed, "rrmatrix made the next node fail")
+        self._stage.journal.write(
+            items=lanes.items(lane, arguments),
+            lane=lane,
+            passed=passed,
+            send=visit.orders["number"],
+            component=self._id,
+            hook=self.hook,
+            call=self.calls,
+            place=self._stage.journal.place(sys._getframe()),
+        )
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._glb, name)
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if not name.startswith("write"):
+            return getattr(self._real, name)
+        # The reference engine carries text alone, but all that a declared lane gets is recorded.
+        is_known = name in lanes.HOOKS.values() or lanes.lane_of(name) in self._outputs
+        forward = getattr(self._real, name, _nothing) if is_known else getattr(self._real, name)
 
+        def write(*arguments: Any) -> None:
+            self.record(lanes.lane_of(name), arguments)
+            forward(*arguments)
 
-def _answer(text: str) -> Any:
-    value = json.loads(text)
-    if isinstance(value, dict):
-        value = value.get("answer", value)
-    schema = importlib.import_module("ai.common.schema")
-    answer = schema.Answer(expectJson=not isinstance(value, str))
-    answer.setAnswer(value)
-    return answer
-
-
-def _overrides(instance: type, hook: str) -> bool:
-    return getattr(instance, hook, None) not in (None, getattr(IInstanceBase, hook, None))
-
-
-def _misspelt(instance: type, defines: list[str]) -> dict[str, str]:
-    """The hook that each method is named like, of those that the class leaves out."""
-    absent = {hook.lower(): hook for hook in _HOOKS if hook not in defines}
-    public = (name for name in dir(instance) if name not in _HOOKS and not name.startswith("_"))
-    plain = {name: name.lower().replace("_", "") for name in public}
-    return {name: absent[key] for name, key in plain.items() if key in absent}
+        return write
 
 
 def _nothing(*arguments: object) -> None: ...
 
 
-def _passing(hook: str) -> Callable[..., Any]:
-    return lambda self, *arguments: self._pass(hook, *arguments)
+def _passing(hook: str) -> Callable[..., None]:
+    return lambda self, *arguments: self.write(hook, *arguments)
 
 
-for _hook in set(_HOOKS) - set(vars(IInstance)):
+for _hook in lanes.HOOKS.values():
     setattr(IInstance, _hook, _passing(_hook))

@@ -1,68 +1,56 @@
-"""Run each hook on the thread that the harness chose, and several hooks line by line together."""
+"""Interleave the threads that run a node, line by line, so that no race is left to chance."""
 
 import collections
 import contextlib
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from types import FrameType
 from typing import Any
 
-from .journal import Journal, prevents_default
+from .journal import prevents_default
 
 Position = tuple[int, ...]
 """The line numbers down a thread's stack. A lesser position comes earlier in the hook."""
 
-_ARRIVAL_S = 2.0
+_ARRIVAL_S = 1.0
 _PATIENCE_S = 0.05
 """A thread that takes longer over one line is asleep, or waits for a lock that another holds."""
+_POLLS = 5
 _TIMEOUTS = 20
 _VISITS = 2
 _LINES = 20_000
 
 
-class Threads:
-    def __init__(self, journal: Journal, root_package: str) -> None:
-        self._journal = journal
-        self._root = root_package
-        # A random name, so that a node that prints it differs between the two controls.
-        name = f"audit-{id(self):x}"
-        self._workers: dict[int, ThreadPoolExecutor] = collections.defaultdict(
-            lambda: ThreadPoolExecutor(1, name)
-        )
-        self._locksteps: dict[tuple[int, str], Lockstep] = {}
-        self._lock = threading.Lock()
+class Interruption:
+    """Holds one document before one of its lines, while another runs from start to end."""
 
-    def run(self, step: dict[str, Any], doc: str, hook: str, call: Callable[[], Any]) -> Any:
-        """The engine's own thread waits meanwhile, so nothing here leans on how it dispatches."""
-        size = len(step["threads"])
-        meeting = next((start for start in step["meet_in"] if hook.startswith(start)), None)
-        with self._lock:
-            worker = self._workers[step["threads"][doc]]
-            lockstep = Lockstep(1)
-            if meeting and size > 1:
-                lockstep = self._locksteps.setdefault((step["number"], meeting), Lockstep(size))
+    def __init__(self, line: int, usual_s: float) -> None:
+        self.held = threading.Event()
+        """It is also set if the first document ends without reaching that line."""
+        self.done = threading.Event()
+        self.busy = False
+        """Whether the other document is inside a hook."""
+        self.progress = 0
+        self.line = line
+        self._patience_s = _PATIENCE_S + 1.5 * usual_s
 
-        def traced() -> Any:
-            tracer = _Tracer(self._root, lockstep)
-            with lockstep.joined():
-                sys.settrace(tracer)
-                try:
-                    return call()
-                finally:
-                    sys.settrace(None)
-                    if tracer.caught and tracer.caught is not sys.exception():
-                        self._journal.write(caught=self._journal.describe(tracer.caught), doc=doc)
-
-        return worker.submit(self._journal.call, hook, doc, traced).result()
+    def hold(self) -> None:
+        """Go on early if the other is stuck: it may be waiting for a lock that this one holds."""
+        self.held.set()
+        seen, waited_s = None, 0.0
+        while not self.done.wait(self._patience_s / _POLLS):
+            now = self.busy, self.progress
+            waited_s = waited_s + self._patience_s / _POLLS if now == seen else 0
+            seen = now
+            if waited_s >= self._patience_s + (0 if self.busy else _ARRIVAL_S):
+                return
 
 
 class Lockstep:
     """Lets threads take each line together: all have set a shared value before any reads it."""
 
     def __init__(self, size: int) -> None:
-        self.active = size > 1
         self._absent = size
         self._timeouts = 0
         self._changed = threading.Condition()
@@ -86,6 +74,8 @@ class Lockstep:
     def pause(self, position: Position) -> None:
         """Wait until no thread is at an earlier position, so that branches meet again."""
         me = threading.get_ident()
+        if self._timeouts >= _TIMEOUTS:
+            return
         with self._changed:
             self._running.discard(me)
             self._waiting[me] = position
@@ -99,43 +89,55 @@ class Lockstep:
                 elif not self._changed.wait(_PATIENCE_S) and me in self._waiting:
                     self._running.clear()
                     self._timeouts += 1
-                    self.active = self._timeouts < _TIMEOUTS
 
 
-class _Tracer:
+class Tracer:
     """Follows one hook through the node's own code, and through no library."""
 
-    def __init__(self, root_package: str, lockstep: Lockstep) -> None:
+    def __init__(
+        self, is_own: Callable[[FrameType], bool], before_line: Callable[[Position], None]
+    ) -> None:
         self.caught: BaseException | None = None
-        """The last exception that passed through the node's code."""
-        self._root = root_package
-        self._lockstep = lockstep
+        """The last exception that the node handled itself."""
+        self._is_own = is_own
+        self._before_line = before_line
         self._lines: list[int] = []
         self._visits: collections.Counter[tuple[object, int]] = collections.Counter()
         self._budget = _LINES
 
-    def __call__(self, frame: FrameType, event: str, argument: Any) -> "_Tracer | None":
+    def run(self, call: Callable[[], Any]) -> Any:
+        outer = sys.gettrace()
+        sys.settrace(self._on_event)
+        try:
+            return call()
+        except BaseException as error:
+            if error is self.caught:
+                self.caught = None
+            raise
+        finally:
+            sys.settrace(outer)
+
+    def _on_event(self, frame: FrameType, event: str, argument: Any) -> Any:
         if event == "call":
-            module = str(frame.f_globals.get("__name__"))
-            if module.partition(".")[0] != self._root or module.startswith(f"{__package__}."):
+            if not self._is_own(frame):
                 return None
             self._lines.append(0)
         elif event == "return":
             self._lines.pop()
         elif event == "line":
-            self._before_line(frame)
+            self._on_line(frame)
         elif event == "exception" and _is_trouble(argument[1]):
             self.caught = argument[1].with_traceback(argument[2])
-        frame.f_trace_lines = self._lockstep.active and self._budget > 0
-        return self
+        frame.f_trace_lines = self._budget > 0
+        return self._on_event
 
-    def _before_line(self, frame: FrameType) -> None:
+    def _on_line(self, frame: FrameType) -> None:
         self._budget -= 1
         self._lines[-1] = frame.f_lineno
         # Later turns of a loop run free, so that a long document costs no more than a short one.
         self._visits[frame.f_code, frame.f_lineno] += 1
         if self._visits[frame.f_code, frame.f_lineno] <= _VISITS:
-            self._lockstep.pause(tuple(self._lines))
+            self._before_line(tuple(self._lines))
 
 
 def _is_trouble(error: BaseException) -> bool:

@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from . import rocketlib
+from . import ai_common, rocketlib
 from .protocol import Json
 from .rocketlib import TAG, TAG_ID, Entry, Partial
 
@@ -192,5 +192,6 @@ def _load(spec: Json) -> Any:
     # The real one installs a requirement file. Here a node gets the standard library alone.
     sys.modules["depends"] = depends = ModuleType("depends")
     vars(depends)["depends"] = lambda requirements=None: None
+    ai_common.offer()
     sys.path.append(str(Path.cwd()))
     return importlib.import_module(spec["module"])

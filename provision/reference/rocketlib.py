@@ -16,11 +16,15 @@ Lvl = enum.Enum("Lvl", "Python Remoting DebugOut DebugProtocol")
 Ec = enum.Enum("Ec", "NoErr Error Exception Failed InvalidParam NotFound PreventDefault Timeout")
 
 
+class NotOffered(AttributeError):
+    """A real engine may have what was asked for, so this is no fault of a node."""
+
+
 class Partial(SimpleNamespace):
     """Stands for an object of which the real engine has more, and says so when asked for that."""
 
     def __getattr__(self, name: str) -> Any:
-        raise AttributeError(f"The reference engine lacks {name}")
+        raise NotOffered(f"The reference engine lacks {name}")
 
 
 class APERR(Exception):
@@ -114,6 +118,7 @@ class Entry(Partial):
         self.response = IJson()
         self.hasName = self.hasSize = self.hasPath = True
         self.hasMetadata = self.objectFailed = False
+        self.hasFileName = self.hasObjectId = self.hasUrl = True
 
 
 class IEndpointBase:
@@ -178,6 +183,10 @@ def tool_function(**description: object) -> Callable[[_T], _T]:
 
 def getServiceDefinition(provider: str) -> Any:
     return DEFINITIONS.get(provider)
+
+
+def __getattr__(name: str) -> NoReturn:
+    raise NotOffered(f"The reference engine lacks rocketlib.{name}")
 
 
 DEFINITIONS: dict[str, Any] = {}

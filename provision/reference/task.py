@@ -9,6 +9,7 @@ import itertools
 import json
 import secrets
 import sys
+import sysconfig
 import time
 from asyncio.subprocess import PIPE, Process
 from collections.abc import Callable
@@ -23,7 +24,9 @@ _START_PIPE = (
     "import sys; sys.path.append(sys.argv[1]); "
     f"from {__package__} import pipe; sys.path.pop(); pipe.main()"
 )
+_PACKAGES = sysconfig.get_path("purelib")  # For `ai.common.schema`, which is the SDK's.
 PIPE_COMMAND = [_PYTHON, "-I", "-S", "-u", "-c", _START_PIPE, str(Path(__file__).parents[2])]
+PIPE_COMMAND.append(_PACKAGES)
 
 _LAST_OUTPUT_S = 2.0
 _KEPT_WARNINGS = 50

@@ -1,14 +1,11 @@
-"""The audit's pure parts: cases, tokens, matchers, and the comparison of results."""
+"""The audit's pure parts: cases, documents, secrets and matchers."""
 
-import base64
 import json
-import random
-import uuid
 
 import pytest
 
-from harness.benches.audit import schedule, subjects
-from harness.benches.audit.compare import Baseline
+from harness.benches.audit import inputs, subjects
+from harness.benches.audit.documents import Documents, cues
 from harness.benches.audit.expect import unknown, unmet
 from provision.node_folder import BadNode
 from tests.support.nodes import make_node
@@ -61,14 +58,18 @@ def test_each_service_block_and_profile_is_a_subject(tmp_path):
     make_node(tmp_path, file="services.a.json", protocol="a://", test=blocks)
     make_node(tmp_path, file="services.b.json", protocol="b://")
     make_node(tmp_path, file="services.tool.json", protocol="tool://", lanes={})
-    found = {each.name: (each.config, each.inputs) for each in subjects.read(tmp_path)}
+    found = {
+        each.name: (each.components[0].config, each.inputs) for each in subjects.read(tmp_path)
+    }
     assert found == {
         "a-1-p": ({"profile": "p"}, "test block"),
         "a-1-q": ({"profile": "q"}, "test block"),
         "a-2": ({}, "test block"),
         "b": ({}, "generated"),
     }
-    assert [each.config for each in subjects.read(tmp_path, config={"k": 1})] == [{"k": 1}] * 3
+    assert [each.components[0].config for each in subjects.read(tmp_path, config={"k": 1})] == [
+        {"k": 1}
+    ] * 3
 
 
 @pytest.mark.parametrize(
@@ -76,6 +77,7 @@ def test_each_service_block_and_profile_is_a_subject(tmp_path):
     [
         ({"lanes": {}}, "takes no documents"),
         ({"lanes": {"image": []}}, "give --sample"),
+        ({"lanes": {"json": ["text"]}}, "json"),
         ({"test": {"requires": ["ROCKETRIDE_A_KEY"]}}, "requires ROCKETRIDE_A_KEY"),
         ({"test": {"controls": ["llm"], "cases": [{"text": "x"}]}}, "other nodes (llm)"),
     ],
@@ -87,14 +89,20 @@ def test_what_cannot_be_audited_says_why(tmp_path, definition, said):
 def test_a_required_key_reaches_the_profile_by_name_alone(tmp_path, monkeypatch):
     monkeypatch.setenv("ROCKETRIDE_A_KEY", "secret")
     node = make_node(tmp_path / "llm_a", test={"requires": ["ROCKETRIDE_A_KEY"], "profiles": ["p"]})
-    assert subjects.read(node)[0].config == {"profile": "p", "p": {"apikey": "${ROCKETRIDE_A_KEY}"}}
+    assert subjects.read(node)[0].components[0].config == {
+        "profile": "p",
+        "p": {"apikey": "${ROCKETRIDE_A_KEY}"},
+    }
 
 
 @pytest.mark.parametrize(
     ("test", "said"),
     [
         ({"cases": {}}, "`test.cases`"),
-        ({"cases": [{"txet": "x"}]}, "case 1 needs an input lane"),
+        ({"case": []}, "`test.case`"),
+        ({"cases": [{"name": "x"}]}, "case 1"),
+        ({"cases": [{"text": "x", "config": 1}]}, "case 1"),
+        ({"cases": [{"txet": "x"}]}, "'txet'"),
         ({"cases": [{"text": {"file": "absent.txt"}}]}, "names absent.txt"),
         ({"cases": [{"text": "x"}] * 51}, "at most 50"),
     ],
@@ -104,14 +112,38 @@ def test_a_bad_test_block_is_named(tmp_path, test, said):
         subjects.read(make_node(tmp_path / "a", test=test))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_a_file_is_the_same_input_however_it_was_saved(tmp_path, encoding):
+def test_cases_with_another_config_are_a_subject_of_their_own(tmp_path):
+    cases = [{"text": "a"}, {"text": "b", "config": {"size": 2}}, {"text": "c"}]
+    first, second = subjects.read(
+        make_node(tmp_path / "a", test={"profiles": ["p"], "cases": cases})
+    )
+    assert [[case.content for case in x.cases] for x in (first, second)] == [["a", "c"], ["b"]]
+    assert second.components[0].config == {"profile": "p", "size": 2, "p": {"size": 2}}
+    assert first.name != second.name
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_sample_goes_in_with_its_own_name_and_bytes(tmp_path, encoding):
+    (sample := tmp_path / "a letter.txt").write_bytes("é\r\nb".encode(encoding))
+    (case,), _ = subjects.cases_for(["text", "tags"], [sample])
+    document, marked = Documents().written(case), Documents().marked(case)
+    assert (document.name, *document.encoded()) == (sample.name, sample.read_bytes())
+    assert min(marked.tokens).encode() in b"".join(marked.encoded())
+
+
+def test_a_text_lane_takes_utf16_as_text_and_refuses_what_it_cannot_read(tmp_path):
+    (sample := tmp_path / "a.txt").write_bytes("é".encode("utf-16"))
+    assert subjects.cases_for(["text"], [sample])[0][0].content == "é"
+    sample.write_bytes("é".encode("cp1252"))
+    with pytest.raises(BadNode, match="UTF-8"):
+        subjects.cases_for(["text"], [sample])
+
+
+def test_a_cases_file_may_be_in_a_testdata_folder_above(tmp_path):
     (tmp_path / "testdata").mkdir()
-    sample = tmp_path / "testdata" / "a.txt"
-    sample.write_bytes("é\r\nb".encode(encoding))
+    (tmp_path / "testdata" / "a.txt").write_bytes(b"ab")
     node = make_node(tmp_path / "nodes" / "a", test={"cases": [{"text": {"file": "a.txt"}}]})
-    for samples in [], [sample]:
-        assert subjects.read(node, samples)[0].cases[0].content == "é\nb"
+    assert subjects.read(node)[0].cases[0].content == "ab"
 
 
 @pytest.mark.parametrize(
@@ -124,66 +156,57 @@ def test_a_file_is_the_same_input_however_it_was_saved(tmp_path, encoding):
 )
 def test_the_token_goes_inside_a_structure(tmp_path, lane, content, text_of):
     node = make_node(tmp_path / "a", lanes={lane: []}, test={"cases": [{lane: content}]})
-    groups = schedule.groups(subjects.read(node)[0].cases)
-    marked = [each for group in groups for each in group.inputs if each.document.kind == "marked"]
-    assert len({each.document.token for each in marked}) == 9
-    for each in marked:
-        assert each.document.token in text_of(json.loads(*each.chunks))
-        assert b'"T ' not in each.chunks[0]
+    document = Documents().marked(subjects.read(node)[0].cases[0])
+    (written,) = document.encoded()
+    assert min(document.tokens) in text_of(json.loads(written))
+    assert b'"T ' not in written
 
 
-VARYING = {
-    "nothing": lambda position: "",
-    "a counter": lambda position: f"#{position}",
-    "a die": lambda position: random.randint(1, 6),
-    "a UUID": lambda position: uuid.UUID(int=random.getrandbits(128)),
-    "a short id": lambda position: f"{random.getrandbits(16):04x}",
-    "base64": lambda position: base64.b64encode(random.randbytes(9)).decode(),
-    "a time": lambda position: f"2026-01-02T03:04:{random.uniform(0, 60):09.6f}+00:00",
-    "a word": lambda position: random.choice(["Hello", "Hi", "Welcome"]),
-    "an order": lambda position: " ".join(random.sample("abcdef", 6)),
-}
+def test_a_token_is_known_in_any_case_reversed_or_cut_short():
+    documents = Documents()
+    made = [documents.marked(subjects.Case("a", "text", "x")) for _ in range(2000)]
+    assert len({min(each.tokens)[:7] for each in made}) == len(made)
+    token = min(made[7].tokens)
+    for text in token.upper(), f"a{token}b"[::-1], f"a {token[:8]}…":
+        assert list(documents.owners(text)) == [(token, made[7])]
+    assert not list(documents.owners(f"x{token[:7]}AAAAAA"))
 
 
-@pytest.mark.parametrize("kind", VARYING)
-def test_what_varies_is_no_difference_and_hides_none(kind):
-    def results(order, count=lambda doc: doc + 5):
-        return {
-            f"doc{doc}": {"text": [f"{VARYING[kind](position)} words={count(doc)}"]}
-            for position, doc in enumerate(order)
-        }
-
-    random.seed(kind)
-    docs = range(15)
-    for _ in range(50):
-        tokens = {f"doc{doc}": f"token{doc}" for doc in docs}
-        baseline = Baseline(results(docs), results(docs[::-1]), tokens)
-        right, wrong = results(random.sample(docs, 15)), results(docs, lambda doc: 99)
-        assert not any(baseline.difference(*each) for each in right.items())
-        assert any(baseline.difference(*each) for each in wrong.items())
+def test_cues_are_what_the_code_looks_for_and_never_an_address(tmp_path):
+    code = """\
+"A docstring."
+LISTED = ("alarm", "http://127.0.0.1/x")
+def hook(text):
+    print("only printed")
+    return "urgent" in text or re.search(r"id=(\\d+)", text)
+"""
+    first, second, third = cues(subjects.read(make_node(tmp_path / "a", code))[0])
+    assert (first, second[:3], second[3:].isdigit(), third) == ("urgent", "id=", True, "alarm")
 
 
-@pytest.mark.parametrize(
-    ("control", "seen", "differs"),
-    [
-        ("connections=1", "connections=3", False),
-        ("by conn-1", "by conn-2", False),
-        ("took 51 ms", "took 50 ms", False),
-        ("free: 99", "free: 97", False),
-        ("code 200", "code 500", True),
-        ("errors: 0", "errors: 1", True),
-        ("chunks=1", "chunks=0", True),
-        ("a b", "b a", True),
-        ("a b", "", True),
-    ],
-)
-def test_a_number_that_no_document_changes_may_move_a_little(control, seen, differs):
-    results = {"a": {"text": [control]}, "b": {"text": [control]}}
-    baseline = Baseline(results, results, {"a": "zqaqz", "b": "zqbqz"})
-    assert bool(baseline.difference("a", {"text": [seen]})) == differs
+def test_secrets_are_required_variables_and_secret_fields(tmp_path, monkeypatch):
+    monkeypatch.setenv("NEEDED", "one")
+    monkeypatch.setenv("ROCKETRIDE_NAMED", "two")
+    config = {"p": {"apikey": "three", "pin": "four", "a": "${ROCKETRIDE_NAMED}", "model": "big"}}
+    node = make_node(
+        tmp_path / "a", test={"requires": ["NEEDED"]}, fields={"a.pin": {"secure": True}}
+    )
+    (subject,) = subjects.read(node, config=config)
+    assert sorted(inputs.secrets(subject)) == ["four", "one", "three", "two"]
 
 
-def test_a_duration_that_follows_the_document_is_compared():
-    results = {doc: {"text": [f"duration: {len(doc)}.5 s"]} for doc in ("a", "bb", "ccc")}
-    baseline = Baseline(results, results, dict.fromkeys(results, "zqaqz"))
-    assert baseline.difference("a", results["bb"])
+def test_an_audit_depends_on_the_helpers_beside_it_and_on_its_variables(tmp_path, monkeypatch):
+    node = make_node(tmp_path / "a", "from ..helper import x", test={"requires": ["NEEDED"]})
+    make_node(tmp_path / "helper", "from nodes import (\n    deeper,\n)")
+    for name in "deeper.py", "unused.py":
+        (tmp_path / name).touch()
+    found = []
+    for value in "one", "two":
+        monkeypatch.setenv("NEEDED", value)
+        found.append(set(inputs.beyond_its_folder(subjects.read(node)[0])))
+    assert {x for x in found[0] if not isinstance(x, str)} == {
+        tmp_path / "helper",
+        tmp_path / "deeper.py",
+    }
+    assert found[0] != found[1]
+    assert "one" not in str([each for each in found[0] if isinstance(each, str)])

@@ -1,15 +1,17 @@
 """`rrmatrix audit` as its users call it: the run folder, the report and the exit code."""
 
 import gzip
+import re
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
 import rrmatrix
 from harness import shipped
-from harness.benches.audit import fixes
-from harness.benches.audit.verdicts import APART, CLAIMS, ROTATION, THREADS
+from harness.benches.audit import subjects, witnesses
+from harness.benches.audit.record import APART, CLAIMS, ONCE, ROTATION, THREADS
 from harness.cli.main import main
 from provision import host, node_folder
 from tests.support import ROOT
@@ -43,7 +45,7 @@ def test_a_flaw_is_told_with_its_fix_and_is_gone_once_fixed(home, capsys):
     assert failed == [ROTATION, THREADS]
     written = (home / "out" / "report" / "summary.md").read_text(encoding="utf-8")
     for shown in " ".join(capsys.readouterr().out.split()), written.replace("\\", ""):
-        for words in "ProgrammingError", "__init__.py:16", fixes.CONNECTION[0], "fails":
+        for words in "ProgrammingError", "__init__.py:16", witnesses.CONNECTION[0], "fails":
             assert words in shown
         assert "reproduced" not in shown
 
@@ -56,10 +58,12 @@ def test_a_flaw_is_told_with_its_fix_and_is_gone_once_fixed(home, capsys):
 def test_a_sample_and_a_config_reach_the_node_and_a_cut_record_is_no_pass(home):
     (home / "letter.txt").write_text("Dear all", encoding="utf-16")
     node = make_node(home / "echo", ECHO)
-    summary = rrmatrix.audit(node, sample="letter.txt", config={"size": 2}, out="out", quiet=True)
+    summary = rrmatrix.audit(
+        node, sample="letter.txt", config={"size": 2}, show_text=True, out="out", quiet=True
+    )
     assert summary.exit_code == 0
     assert "echo passes the audit." in summary.answer
-    (log,) = home.glob("out/audit/*/run-01/node-pinned.log")
+    (log,) = home.glob("out/audit/*/run-01/node.log")
     assert log.read_text(encoding="utf-8").startswith("seen 3 Dear all\n")
 
     trace = log.with_name("trace.jsonl.gz")
@@ -69,7 +73,7 @@ def test_a_sample_and_a_config_reach_the_node_and_a_cut_record_is_no_pass(home):
 
 
 def test_a_node_that_never_ran_is_no_pass(home, capsys):
-    assert main(["audit", str(make_node(home / "a", lanes={"questions": []})), "--out=out"]) == 3
+    assert main(["audit", str(make_node(home / "a", "import ai.web")), "--out=out"]) == 3
     assert set(verdicts(home / "out").values()) == {"inconclusive"}
     assert "Use a real engine" in " ".join(capsys.readouterr().out.split())
 
@@ -133,18 +137,13 @@ def test_nox_passes_the_nodes_and_their_options_to_its_cell(home):
 
 
 LOGS_IN = """\
-import pathlib, threading
+import threading
 from rocketlib import IInstanceBase
 first = {}
-def strikes():
-    if ONCE and not pathlib.Path(ONCE).exists():
-        pathlib.Path(ONCE).touch()
-        return True
-    return not ONCE
 class IInstance(IInstanceBase):
     def writeText(self, text):
         thread = threading.get_ident()
-        user = "admin" if first.setdefault("thread", thread) != thread and strikes() else "reader"
+        user = "admin" if first.setdefault("thread", thread) != thread else "reader"
         self.instance.writeText(f"{text} db://{user}@db/x")
         self.preventDefault()
 """
@@ -160,15 +159,13 @@ def assert_fails_everywhere(folder, name):
     for wrong in "passes the audit", "is inconclusive", "No test finished":
         assert wrong not in answer
     (told,) = (x for x in summary.document["findings"] if x["kind"] == f"{ROTATION}-fails")
-    assert "on thread" in told["text"]
+    assert told["text"].startswith(f"{name}: ")
 
 
-@pytest.mark.parametrize("once", [False, True], ids=["always", "only before the retry"])
-def test_results_that_redaction_makes_alike_still_fail(home, once):
-    make_node(home / "node", f"ONCE = {str(home / 'struck') if once else ''!a}\n{LOGS_IN}")
+def test_results_that_redaction_makes_alike_still_fail(home):
+    make_node(home / "node", LOGS_IN)
     assert main(["audit", "node", "--out", "out"]) == 1
     assert main(["report", "out", "--check", "--out", "again"]) == 1
-    assert verdicts(home / "out")[ROTATION] == "not_reproduced"
     assert_fails_everywhere("out", "node")
 
 
@@ -197,17 +194,17 @@ def test_a_node_whose_failure_is_lost_does_not_pass_on_a_resume(home):
     shutil.rmtree(next(home.glob("out/audit/*/run-01")))
     summary = rrmatrix.audit(node, out="out", quiet=True)
     assert summary.exit_code == 3
-    assert summary.answer[1] == "The audit of node is inconclusive."
-    assert "refuted it, and is now lost" in summary.answer[2]
+    assert summary.answer[1].startswith("The audit of node is inconclusive.")
+    assert "run-01/results.json" in summary.answer[1]
 
 
 STRICTER = """\
 claims:
   node-survives-threads:
-    wording: It takes 500 documents.
+    wording: It takes 5,000 documents.
     gates: true
     where: {bench: audit}
-    checks: [{says: enough documents, metric: documents, at_least: 500}]
+    checks: [{says: enough documents, metric: documents, at_least: 5000}]
 """
 
 
@@ -215,18 +212,91 @@ def test_a_node_passes_only_if_the_claims_in_force_hold(home):
     node = copy_node("connection_per_thread", home / "node")
     assert rrmatrix.audit(node, out="out", quiet=True).exit_code == 0
     (home / "stricter.yaml").write_text(STRICTER, encoding="utf-8")
-    assert rrmatrix.report("out", matrix="stricter.yaml").answer[1:] == [
-        "node fails the audit: it does not meet “It takes 500 documents”."
-    ]
-    (home / "out" / "run.json").unlink()
-    assert rrmatrix.report("out").answer[1] == "The audit of node is inconclusive."
-
-
-def test_a_failure_outside_the_selection_is_said_to_set_no_exit_code(home, capsys):
-    said = "`report --check` exits with 1"
-    assert main(["audit", str(shipped.ROOT / "nodes" / "example"), "--out", "out"]) == 1
-    assert said not in capsys.readouterr().out
-    assert (
-        main(["audit", str(copy_node("connection_per_thread", home / "node")), "--out", "out"]) == 0
+    assert rrmatrix.report("out", matrix="stricter.yaml").answer[1] == (
+        "node fails the audit: it does not meet “It takes 5,000 documents”."
     )
-    assert said in capsys.readouterr().out
+    (home / "out" / "run.json").unlink()
+    assert rrmatrix.report("out").answer[1].startswith("The audit of node is inconclusive.")
+
+
+def test_a_failure_outside_the_selection_sets_neither_exit_code_nor_answer(home):
+    assert main(["audit", str(shipped.ROOT / "nodes" / "example"), "--out", "out"]) == 1
+    summary = rrmatrix.audit(copy_node("plain", home / "node"), out="out", quiet=True)
+    assert summary.exit_code == 0
+    assert "fails the audit" not in " ".join(summary.answer)
+    assert rrmatrix.report("out").exit_code == 1
+
+
+def test_a_node_that_appends_fails_until_it_says_so(home):
+    node = copy_node("relay", home / "node")
+    assert rrmatrix.audit(node, out="out", quiet=True).exit_code == 1
+    assert verdicts(home / "out")[ONCE] == "not_reproduced"
+    summary = rrmatrix.audit(node, appends=True, out="waived", quiet=True)
+    assert summary.exit_code == 0
+    assert "fails the audit" not in " ".join(summary.answer)
+    found = verdicts(home / "waived")
+    assert (found.get(ONCE, "no_data"), found[APART]) == ("no_data", "reproduced")
+
+
+TELLS_ALL = """\
+import base64, os
+from rocketlib import IInstanceBase
+class IInstance(IInstanceBase):
+    text = ""
+    def writeText(self, text):
+        keys = os.environ["NEEDED_KEY"], self.IGlobal.glb.connConfig["apikey"]
+        print(text, keys, base64.b64encode(keys[0].encode()))
+        self.text += text
+        self.preventDefault()
+    def closing(self):
+        if self.instance.pipeId:
+            raise ValueError(self.text + os.environ["NEEDED_KEY"])
+        self.instance.writeText(self.text)
+"""
+
+
+@pytest.mark.parametrize("shown", [False, True])
+def test_no_key_is_stored_and_a_samples_words_only_on_request(home, capsys, monkeypatch, shown):
+    monkeypatch.setenv("NEEDED_KEY", "plantedkey-4471-abcdef")
+    (home / "a.txt").write_text("Quartermaine owes us money.", encoding="utf-8")
+    make_node(home / "node", TELLS_ALL, test={"requires": ["NEEDED_KEY"]})
+    options = ["--sample=a.txt", '--config={"apikey": "plantedkey-9090-uvwxyz"}', "--out=out"]
+    assert main(["audit", "node", *options, *["--show-text"] * shown]) == 1
+    files = node_folder.files(home / "out")
+    written = [gzip.decompress(x) if name.endswith(".gz") else x for name, x in files.items()]
+    everything = b"".join([*written, "".join(capsys.readouterr()).encode()]).lower()
+    assert b"plantedkey" not in everything
+    assert b"cgxhbnrlzgtle" not in everything
+    assert (b"quartermaine" in everything) == shown
+    found = rrmatrix.report("out").document["findings"]
+    (leak,) = (each["text"] for each in found if each["kind"] == f"{APART}-fails")
+    assert len(set(re.findall(r"doc\d+|a\.txt", leak))) == 2
+    assert verdicts(home / "out")[THREADS] == "not_reproduced"
+
+
+def test_an_audit_announces_its_calls_and_keeps_to_them(home, capsys):
+    counter = home / "calls"
+    code = f"""\
+import rocketlib
+class IInstance(rocketlib.IInstanceBase):
+    def open(self, obj):
+        with open({str(counter)!a}, "ab") as file:
+            file.write(b".")
+"""
+    (subject,) = subjects.read(make_node(home / "node", code))
+    assert main(["audit", "node", "--out=out"]) == 0
+    assert f"{subject.most_calls:,}" in capsys.readouterr().out
+    assert 0 < counter.stat().st_size <= subject.most_calls / 4
+
+
+def test_an_audit_of_format_2_keeps_its_verdicts(home):
+    run = Path(__file__).parents[1] / "data" / "audit-format-2.zip"
+    summary = rrmatrix.report(run, out="again")
+    found = {each.id: each.verdict for each in summary.claims if each.id in CLAIMS}
+    assert [claim for claim, each in found.items() if each == "not_reproduced"] == [
+        ROTATION,
+        THREADS,
+    ]
+    assert (summary.exit_code, found[APART]) == (1, "reproduced")
+    (told,) = (x for x in summary.document["findings"] if x["kind"] == f"{ROTATION}-fails")
+    assert "__init__.py:16" in told["text"]

@@ -1,24 +1,52 @@
 """Each model-written node gets its verdicts, on the reference engine or on `--real-engine`."""
 
 import asyncio
+import dataclasses
 import functools
-import re
+import sys
 
 import psutil
 import pytest
 from rich.console import Console
+from rocketride import RocketRideClient
+from rocketride.core.exceptions import PipeException
 
 from harness import shipped
-from harness.benches.audit import drive, fixes, subjects
-from harness.benches.audit.record import Record
-from harness.benches.audit.verdicts import APART, CLAIMS, ROTATION, RUNS, THREADS, judge
+from harness.benches.audit import metrics, subjects, witnesses
+from harness.benches.audit.experiments import Experiments
+from harness.benches.audit.player import playing
+from harness.benches.audit.record import APART, CLAIMS, KEYS, ONCE, ROTATION, RUNS, THREADS, Reason
 from harness.model.clock import Deadlines
+from harness.model.evidence import Evidence
+from harness.model.trace import Trace
+from harness.model.trial import Trial
 from provision import node_folder, nodes
-from provision.child import is_alive
 from provision.engine import EngineSpec
 from provision.ready import get_ready
 from provision.server import running
+from provision.strays import is_alive
 from tests.support.nodes import SOURCES, copy_node, declared, make_node, of_kind
+
+
+@dataclasses.dataclass
+class Audited:
+    metrics: dict
+    waived: list
+
+    @property
+    def failed(self):
+        claims = (claim for claim in CLAIMS if claim not in self.waived)
+        return [claim for claim in claims if self.of(claim, "failures")]
+
+    @property
+    def passes(self):
+        return all(self.of(x, "failures") == 0 for x in CLAIMS if x not in self.waived)
+
+    def of(self, claim, part):
+        return self.metrics[f"{KEYS[claim]}_{part}"]
+
+    def doubt(self, claim):
+        return next(iter(self.of(claim, "doubt")), None)
 
 
 @pytest.fixture(scope="module")
@@ -29,20 +57,30 @@ def engine(tmp_path_factory, request):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RRMATRIX_CACHE", str(home / "cache"))
         bundle = get_ready(spec, shipped.NODE, Console(), 900).home
-        auditor = nodes.install(shipped.AUDITOR, bundle.folder)
-    with running(bundle, log=home / "engine.log", pipes=4, deadline_s=60) as server:
-        yield server, auditor, bundle
+        with (
+            nodes.installed(shipped.AUDITOR, bundle.folder) as auditor,
+            running(bundle, log=home / "engine.log", pipes=4, deadline_s=60) as server,
+        ):
+            yield server, auditor, bundle
 
 
 @pytest.fixture(scope="module")
 def audit(engine, tmp_path_factory):
-    def record(folder):
-        (subject,) = subjects.read(folder)
+    async def notes(subject):
         scratch = tmp_path_factory.mktemp("é 100%")
-        made = asyncio.run(drive.audit(subject, *engine[:2], scratch, Deadlines()))
-        return Record.model_validate_json(made.model_dump_json())
+        async with playing(subject, *engine[:2], scratch, Deadlines()) as player:
+            return await Experiments(subject, player).notes()
 
-    return record
+    def audited(folder, *samples):
+        (subject,) = subjects.read(folder, samples)
+        trace = Trace()
+        trace.notes += [each.model_dump(mode="json") for each in asyncio.run(notes(subject))]
+        variant = metrics.VARIANTS[subject.remembers, subject.appends]
+        evidence = Evidence(Trial("audit", variant, None, case="node"), {}, trace)
+        metrics.assess(evidence)
+        return Audited(evidence.metrics, metrics.WAIVED[variant])
+
+    return audited
 
 
 @pytest.fixture(scope="module")
@@ -51,161 +89,151 @@ def recorded(audit, tmp_path_factory):
     return functools.cache(lambda name: audit(copy_node(name, tmp_path_factory.mktemp("n") / name)))
 
 
-def verdicts(record):
-    return {claim: outcome.verdict for claim, outcome in judge(record).outcomes.items()}
+def source(name):
+    return SOURCES[name].read_text(encoding="utf-8")
 
 
 def line_of(name, code):
-    lines = SOURCES[name].read_text(encoding="utf-8").splitlines()
-    return f"__init__.py:{next(n for n, line in enumerate(lines, 1) if code in line)}"
+    lines = enumerate(source(name).splitlines(), 1)
+    return f"__init__.py:{next(number for number, line in lines if code in line)}"
 
 
 @pytest.mark.parametrize("name", of_kind("flawed"))
 def test_a_flawed_node_fails_the_right_claims(recorded, name):
-    outcomes = judge(recorded(name)).outcomes
-    failed = [claim for claim in CLAIMS if outcomes[claim].verdict == "fails"]
-    assert failed == declared(name, "FAILS", None), outcomes
-    assert outcomes[RUNS].verdict == "passes"
+    assert recorded(name).failed == declared(name, "FAILS", None), recorded(name)
+    assert recorded(name).of(RUNS, "failures") == 0
 
 
 @pytest.mark.parametrize("name", of_kind("sound"))
 def test_a_sound_node_passes(recorded, name):
-    waived = {APART: "waived"} if name == "remembers_on_purpose" else {}
-    expected = dict.fromkeys(CLAIMS, "passes") | waived
-    assert verdicts(recorded(name)) == expected, judge(recorded(name))
+    assert recorded(name).passes, recorded(name)
 
 
 @pytest.mark.parametrize(
-    ("name", "verdict", "said"),
+    ("name", "claim", "code", "fix"),
     [
-        ("fails_to_import", "fails", "No module named 'no_such_module' (__init__.py:7)"),
-        ("raises_in_open", "fails", "raised KeyError: 'lost' (__init__.py:10)"),
-        ("connects_at_the_start", "fails", "Before it, beginGlobal on thread"),
-        ("exits", "fails", "exited during writeText of doc01"),
-        ("hangs", "fails", f"after 3 s, at {line_of('hangs', 'Event().wait')}"),
-        ("never_runs", "inconclusive", "its writetext: the engine calls writeText"),
+        ("fails_to_import", RUNS, "__import__", witnesses.START),
+        ("raises_in_open", RUNS, "KeyError", witnesses.FIXES[RUNS]),
+        ("connects_at_the_start", RUNS, "execute", witnesses.CONNECTION),
+        ("hangs", RUNS, "Event().wait", witnesses.HANG),
+        ("exits", RUNS, None, witnesses.EXIT),
+        ("handle_per_document", ROTATION, "execute", witnesses.CONNECTION),
+        ("cached_event_loop", THREADS, "run_until_complete", witnesses.EVENT_LOOP),
+        ("masker", ONCE, "instance.writeText", witnesses.FIXES[ONCE]),
     ],
 )
-def test_a_failed_control_leaves_the_other_claims_open(recorded, name, verdict, said):
-    record = recorded(name)
-    assert verdicts(record) == dict.fromkeys(CLAIMS, "inconclusive") | {RUNS: verdict}
-    assert said in judge(record).outcomes[RUNS].reason
+def test_a_witness_names_the_line_and_comes_with_its_fix(recorded, name, claim, code, fix):
+    (witness,) = recorded(name).of(claim, "witness")
+    assert not code or line_of(name, code) in witness
+    assert recorded(name).of(claim, "fix") == fix
+    if claim == RUNS:
+        assert {recorded(name).doubt(each) for each in CLAIMS[1:]} == {Reason.NO_CONTROL}
+
+
+def test_a_leaks_witness_is_its_shortest_history(recorded):
+    (witness,) = recorded("sessions").of(APART, "witness")
+    assert "doc02 (case 2), then doc01 (case 1)" in witness
+    assert "u4821" in witness
 
 
 def test_what_a_hung_node_started_is_gone(recorded):
-    assert recorded("hangs").pipes["pinned"].ending == "hung"
+    assert recorded("hangs").failed == [RUNS]
     for process in psutil.process_iter(["cmdline"]):
         assert not ("a child of hangs" in str(process.info["cmdline"]) and is_alive(process))
 
 
-def test_a_node_that_needs_a_real_engine_is_told_so(recorded):
-    record = recorded("needs_a_real_engine")
-    outcome = judge(record).outcomes[RUNS]
-    assert outcome.verdict == ("inconclusive" if record.reference else "passes")
-    assert ("ENGINE_DIR" in outcome.reason) == record.reference
+def test_a_node_that_needs_a_real_engine_is_told_so(recorded, engine):
+    needs = Reason.NEEDS_ENGINE if engine[2].build.is_reference else None
+    assert recorded("needs_a_real_engine").doubt(RUNS) == needs
 
 
-def test_a_node_with_no_hook_for_its_lane_never_ran(audit, tmp_path):
-    code = SOURCES["state_never_reset"].read_text(encoding="utf-8")
-    outcome = judge(audit(make_node(tmp_path / "a", code, lanes={"tags": []}))).outcomes[RUNS]
-    assert outcome.verdict == "inconclusive"
-    assert "it was sent tags" in outcome.reason
+def test_a_node_whose_hook_is_never_called_never_ran(audit, recorded, tmp_path):
+    assert recorded("never_runs").doubt(RUNS) == Reason.NEVER_RAN
+    node = make_node(tmp_path / "a", source("state_never_reset"), lanes={"tags": []})
+    assert audit(node).doubt(RUNS) == Reason.NEVER_RAN
 
 
-def test_a_thread_error_is_never_blamed_on_the_token(audit, tmp_path):
-    code = SOURCES["connects_at_the_start"].read_text(encoding="utf-8")
-    code = code.replace("self.IGlobal.db.execute", "len(text) > 1 and self.IGlobal.db.execute")
-    record = audit(make_node(tmp_path / "a", code, test={"cases": [{"text": "x"}]}))
-    assert verdicts(record)[RUNS] == "fails"
+@pytest.mark.parametrize("name", ["says_nothing", "sink_wrong_rows"])
+def test_no_output_is_not_the_same_output(recorded, name):
+    assert [recorded(name).doubt(each) for each in CLAIMS] == [None, *[Reason.NO_OUTPUT] * 4]
 
 
-def test_no_output_is_not_the_same_output(recorded):
-    assert list(verdicts(recorded("says_nothing")).values()) == ["passes", *["inconclusive"] * 3]
+def test_a_lane_that_cannot_be_driven_is_no_pass(audit, tmp_path):
+    node = make_node(tmp_path / "a", source("relay"), lanes={"text": ["text"], "json": ["text"]})
+    assert audit(node).doubt(THREADS) == Reason.UNKNOWN_LANE
 
 
-def test_an_exceptions_witness_names_hook_document_threads_and_line(recorded):
-    outcome = judge(recorded("handle_per_document")).outcomes[ROTATION]
-    pattern = r"writeText of (\S+) on thread (\d+) raised .* open of \1 on thread (\d+)"
-    _, failing, opening = re.match(pattern, outcome.reason).groups()
-    assert f"created in thread id {opening} and this is thread id {failing}" in outcome.reason
-    assert line_of("handle_per_document", "execute") in outcome.reason
-    assert outcome.fix == fixes.CONNECTION
+@pytest.mark.skipif(sys.platform == "win32", reason="The sample's own path would be too long.")
+def test_a_sample_keeps_its_long_name(audit, tmp_path):
+    (sample := tmp_path / f"{'n' * 246}.txt").write_bytes(b"Hello")
+    assert audit(copy_node("saver", tmp_path / "a"), sample).failed == [RUNS]
 
 
-def test_a_leaks_witness_names_the_token_and_its_document(recorded):
-    record = recorded("state_on_global")
-    outcome = judge(record).outcomes[APART]
-    pattern = r"The result of (\S+) holds (\w+), the token of (\S+),"
-    victim, token, origin = re.match(pattern, outcome.reason).groups()
-    assert {doc.name: doc.token for doc in record.documents}[origin] == token
-    assert token.title() in record.pipes["overlapping"].replies[victim].body["text"][0]
-    assert outcome.fix == fixes.SHARED
-
-
-@pytest.mark.parametrize(("condition", "claim"), [("rotating", ROTATION), ("overlapping", THREADS)])
-@pytest.mark.parametrize("damage", ["one thread", "a lost reply", "no pipe"])
-def test_a_condition_that_is_not_shown_is_no_pass(recorded, condition, claim, damage):
-    stored = recorded("loop_per_call").model_dump()
-    if damage == "one thread":
-        stored["pipes"][condition] = stored["pipes"]["pinned"]
-    elif damage == "a lost reply":
-        stored["pipes"][condition]["replies"].popitem()
-    else:
-        del stored["pipes"][condition]
-    unknown = dict.fromkeys([claim, APART], "inconclusive")
-    assert verdicts(Record(**stored)) == dict.fromkeys(CLAIMS, "passes") | unknown
+def test_a_large_sample_hides_nothing(audit, tmp_path):
+    (sample := tmp_path / "a.txt").write_bytes(b"Some more words. " * 3_000)
+    assert audit(copy_node("stamped_count_on_global", tmp_path / "a"), sample).failed == [THREADS]
 
 
 def test_a_copy_of_a_bundles_node_runs_with_its_imports_and_changes_nothing(
     audit, engine, tmp_path
 ):
-    bundle = engine[2].folder / "nodes"
-    name = nodes.hashed_name(shipped.NODE)
-    code = f"""\
-from nodes.{name}.own import IInstance
-from ..beside import MARK
-open("litter", "w").close()
-"""
+    bundle, name = engine[2].folder / "nodes", engine[1]
+    code = (
+        'from nodes.dispatcher.own import IInstance\nfrom ..beside import MARK\nopen("litter", "x")'
+    )
     own = "import rocketlib\nclass IInstance(rocketlib.IInstanceBase):\n  def open(self, o): ..."
-    make_node(tmp_path / "my copy", code, "services.x.json", path=f"nodes.{name}")
+    make_node(tmp_path / "my copy", code, "services.x.json", path="nodes.dispatcher")
     node_folder.write({"my copy/own.py": own.encode(), "beside.py": b"MARK = 1"}, tmp_path)
     before = node_folder.files(bundle), sorted(tmp_path.rglob("*"))
-    assert set(verdicts(audit(tmp_path / "my copy")).values()) == {"passes"}
+    assert audit(tmp_path / "my copy").passes
     assert (node_folder.files(bundle), sorted(tmp_path.rglob("*"))) == before
+    assert (bundle / name).exists()
     assert not (bundle.parent / "litter").exists()
 
 
-def test_a_leak_shows_in_a_reply_too_large_to_keep(audit, tmp_path):
-    code = SOURCES["state_on_global"].read_text(encoding="utf-8")
-    test = {"cases": [{"text": "a", "expect": {"text": {"minLength": 1, "endsWith": "x\n\n"}}}]}
-    record = audit(
-        make_node(tmp_path / "big", code.replace("title()", "center(10**5, 'x')"), test=test)
-    )
-    assert len(record.model_dump_json()) < 10**5
-    assert list(verdicts(record).values()) == ["passes", "passes", "fails", "fails"]
-
-
 @pytest.mark.parametrize(
-    ("kept", "verdict"),
-    [
-        ("self.text[:10]", "fails"),
-        ("self.text.count('Hello') * 'Hello '", "fails"),
-        ("md5(self.text.encode()).hexdigest()", "inconclusive"),
-    ],
+    "kept", ["self.text.count('Hello') * 'Hello '", "md5(self.text.encode()).hexdigest()"]
 )
-def test_a_memory_that_drops_the_tokens_is_no_pass(audit, tmp_path, kept, verdict):
-    code = SOURCES["state_never_reset"].read_text(encoding="utf-8").replace("self.text[::-1]", kept)
+def test_a_memory_that_drops_the_tokens_still_fails(audit, tmp_path, kept):
+    code = source("state_never_reset").replace("self.text[::-1]", kept)
     test = {"cases": [{"text": "Hello"}]}
-    record = audit(make_node(tmp_path / "a", f"from hashlib import md5\n{code}", test=test))
-    assert (verdicts(record)[RUNS], verdicts(record)[APART]) == ("passes", verdict)
+    node = make_node(tmp_path / "a", f"from hashlib import md5\n{code}", test=test)
+    assert audit(node).failed == [APART]
 
 
-@pytest.mark.parametrize(
-    ("hook", "claim", "verdict"), [("open", ROTATION, "inconclusive"), ("", RUNS, "fails")]
-)
-def test_a_swallowed_thread_error_is_no_pass(audit, tmp_path, hook, claim, verdict):
-    code = SOURCES["swallowed_error"].read_text(encoding="utf-8").replace("{length}", "some")
-    if not hook:  # It connects on import, and so on a thread that never runs a document.
-        code = code.replace("def open(self, obj):\n        self.db", "db")
-    outcome = judge(audit(make_node(tmp_path / "a", code))).outcomes[claim]
-    assert (outcome.verdict, outcome.fix) == (verdict, fixes.CONNECTION)
+def test_a_swallowed_error_is_no_pass(audit, tmp_path):
+    code = source("swallowed_error").replace("{length}", "some")
+    assert audit(make_node(tmp_path / "a", code)).doubt(ROTATION) == Reason.SWALLOWED
+    # It connects on import, and so on a thread that never runs a document.
+    code = code.replace("def open(self, obj):\n        self.db", "db")
+    assert audit(make_node(tmp_path / "b", code)).failed == [RUNS]
+    code = code.replace('"SELECT length(?)"', '"NO SQL"').replace(
+        '":memory:"', '":memory:", check_same_thread=False'
+    )
+    assert audit(make_node(tmp_path / "c", code)).doubt(THREADS) == Reason.SWALLOWED
+
+
+def test_an_error_that_the_sdk_raises_is_the_nodes_result(audit, monkeypatch, tmp_path):
+    """From engine 3.4 on, an error inside a task reaches the caller as an exception."""
+    close = RocketRideClient.DataPipe.close
+
+    async def raising(self):
+        if "error" in (reply := await close(self)):
+            raise PipeException({"message": reply["error"]["message"]})
+        return reply
+
+    monkeypatch.setattr(RocketRideClient.DataPipe, "close", raising)
+    assert audit(copy_node("collector", tmp_path / "a")).failed == [APART]
+
+
+def test_a_required_variable_reaches_a_pipe_whose_engine_does_not_pass_it(
+    audit, monkeypatch, tmp_path
+):
+    """As from engine 3.5 on. This engine was started before the variable was set."""
+    monkeypatch.setenv("ROCKETRIDE_A_KEY", "${odd} 100%")
+    code = source("greeter").replace(
+        '.get("greeting", "Hello")', '["p"]["apikey"] + os.environ["ROCKETRIDE_A_KEY"]'
+    )
+    cases = [{"text": "x", "expect": {"text": {"contains": "${odd} 100%" * 2}}}]
+    test = {"requires": ["ROCKETRIDE_A_KEY"], "profiles": ["p"], "cases": cases}
+    assert audit(make_node(tmp_path / "a", f"import os\n{code}", test=test)).passes

@@ -1,28 +1,33 @@
 """The audit as a bench: a trial for each service and profile of each node that is named."""
 
+import contextlib
+import dataclasses
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Annotated, Any, Self
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, PrivateAttr, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
 from harness import limits, shipped, text
-from harness.benches.audit import record, subjects, telling, verdicts
+from harness.benches.audit import inputs, metrics, subjects
 from harness.benches.audit.subjects import Subject
 from harness.benches.declaration import Bench
-from harness.drive.rig import Rig
-from harness.errors import BadInput, Fault
-from harness.model.bench import Metric, Settings, Variant, amount
-from harness.model.evidence import Evidence
+from harness.errors import BadInput
+from harness.imports import lazy
+from harness.model.bench import Settings, Variant
 from harness.model.section import MatrixPath, OneOrMore, Section, folder_key, mistake
 from harness.model.trace import NOTE
 from harness.model.trial import Cell, Trial
 from provision import node_folder
 
+if TYPE_CHECKING:
+    from harness.drive.rig import Rig
+
 _NAME_CHARACTERS = 40
-_FAILURES = {"passes": 0, "fails": 1}
+_WORDS = {"witness", "words", "history", "control"}
+"""The fields of a note that may quote a node."""
 
 
 def _json_object(written: object) -> object:
@@ -43,6 +48,10 @@ class Node(Section):
     """Its whole config as JSON in single quotes, in place of the profiles of its `test` block."""
     remembers: bool = False
     """It remembers documents on purpose, which waives `node-keeps-documents-apart`."""
+    appends: bool = False
+    """It adds to its input on purpose, which waives `node-sends-once`."""
+    show_text: bool = False
+    """Store and show the words of its samples, in witnesses and in what it prints."""
 
     @model_validator(mode="before")
     @classmethod
@@ -54,23 +63,47 @@ class Audit(Settings):
     """The nodes are named under `nodes`, at the top of the file."""
 
     _subjects: dict[str, tuple[Subject, str]] = PrivateAttr(default_factory=dict)
-    """By the name of its trial: a subject, and a hash of all that its audit depends on."""
+    """By the name of its trial: a subject, and a hash of what it is made of."""
 
-    def of(self, nodes: Iterable[Node]) -> Self:
+    def of(self, nodes: Iterable[Node], more: Iterable[Subject] = ()) -> Self:
         settings = self.model_copy()
         settings._subjects = {}
         for node in nodes:
-            folder, config = node.path.resolve(), json.loads(node.config or "null")
             try:
-                found = subjects.read(folder, node.samples, config, remembers=node.remembers)
-                files = node_folder.files(folder)
+                for subject in _subjects_of(node):
+                    settings._add(subject)
             except node_folder.BadNode as error:
                 raise BadInput(f"can't audit {node.path}: {error}") from error
-            for subject in found:
-                name = subject.name if len(found) > 1 else folder.name
-                unused = _trial_name(name, settings._subjects)
-                settings._subjects[unused] = subject, _digest(subject, files)
+        for subject in more:
+            settings._add(subject)
         return settings
+
+    def subject(self, trial: Trial) -> Subject:
+        return self._subjects[str(trial.case)][0]
+
+    def announcements(self) -> list[str]:
+        return [
+            f"The audit of {name} sends it up to {subject.most_calls:,} documents for each rep "
+            "and engine, and most nodes need under a quarter of those."
+            for name, (subject, _) in self._subjects.items()
+            if subject.most_calls
+        ]
+
+    def _add(self, subject: Subject) -> None:
+        self._subjects[_trial_name(subject.name, self._subjects)] = subject, _digest(subject)
+
+
+def _subjects_of(node: Node) -> Iterator[Subject]:
+    folder = node.path.resolve()
+    found = subjects.read(folder, node.samples, json.loads(node.config or "null"))
+    for subject in found:
+        yield dataclasses.replace(
+            subject,
+            name=subject.name if len(found) > 1 else folder.name,
+            remembers=subject.remembers or node.remembers,
+            appends=subject.appends or node.appends,
+            show_text=node.show_text,
+        )
 
 
 def _trial_name(name: str, taken: Iterable[str]) -> str:
@@ -81,74 +114,55 @@ def _trial_name(name: str, taken: Iterable[str]) -> str:
     return next(each for each in (stem, *numbered) if folder_key(each) not in keys)
 
 
-def _digest(subject: Subject, files: Mapping[str, bytes]) -> str:
+def _digest(subject: Subject) -> str:
     """A rep of a node as it used to be must not count for the node as it is."""
-    inputs = subject.name, subject.cases, json.dumps(subject.config), subject.obstacle
-    digest = hashlib.sha256(ascii(inputs).encode())
-    for name, content in files.items():
+    configs = [(each.id, each.provider, each.config) for each in subject.components]
+    digest = hashlib.sha256(ascii((subject.cases, configs, subject.obstacle)).encode())
+    files = [{"": path.read_bytes()} for path in subject.files]
+    files += [node_folder.files(each.folder) for each in subject.components if each.folder]
+    for name, content in (item for each in files for item in each.items()):
         digest.update(ascii(name).encode() + content.replace(b"\r\n", b"\n"))
     return digest.hexdigest()[:12]
 
 
 def _plan(settings: Audit, cell: Cell) -> Iterator[Trial]:
     for name, (subject, digest) in settings._subjects.items():
-        variant = "remembering" if subject.remembers else "node"
+        variant = metrics.VARIANTS[subject.remembers, subject.appends]
         yield Trial("audit", variant, cell.os, cell.engine, case=name, params={"content": digest})
 
 
-async def _run(rig: Rig) -> None:
-    from harness.benches.audit import drive  # Slow to import, and `plan` imports every bench.
+def _secrets(settings: Audit) -> frozenset[str]:
+    return frozenset(x for each, _ in settings._subjects.values() for x in inputs.secrets(each))
+
+
+async def _run(rig: "Rig") -> None:
+    # They are slow to import, and `plan` imports every bench.
+    from harness.benches.audit.experiments import Experiments
+    from harness.benches.audit.player import playing
+    from harness.store.redact import redact
 
     assert isinstance(rig.settings, Audit)
     assert rig.server
-    subject, _ = rig.settings._subjects[str(rig.trial.case)]
+    subject, secrets = rig.settings.subject(rig.trial), _secrets(rig.settings)
     rig.clock.enter("measured")
-    try:
-        made = await drive.audit(subject, rig.server, rig.provider, rig.scratch, rig.deadlines)
-    finally:
-        for output in rig.scratch.glob("*/output.txt"):
-            if printed := output.read_bytes():
-                (rig.logs / f"node-{output.parent.name}.log").write_bytes(printed)
-    for note in record.to_notes(made):
-        rig.capture.keep({"event": NOTE, "body": note})
+    async with contextlib.AsyncExitStack() as stack:
+        if subject.prepared:
+            subject = await stack.enter_async_context(subject.prepared(subject, rig))
+        if not subject.is_private:
+            stack.callback(_keep_what_it_printed, rig)
+        player = playing(subject, rig.server, rig.provider, rig.scratch, rig.deadlines)
+        experiments = Experiments(subject, await stack.enter_async_context(player))
+        notes = await experiments.notes()
+    for note in notes:
+        body = note.model_dump(mode="python")
+        body |= {x: redact(text.printable(body[x]), secrets) for x in _WORDS & body.keys()}
+        rig.capture.keep({"event": NOTE, "body": body})
 
 
-def _assess(evidence: Evidence) -> None:
-    notes = evidence.trace.notes if evidence.trace else []
-    evidence.require(notes, "the audit left no record")
-    try:
-        made = record.from_notes(notes)
-    except (ValidationError, LookupError, TypeError) as error:
-        raise Fault("the audit's record is not as expected") from error
-    judged = verdicts.judge(made)
-    evidence.metrics |= {
-        "events": len(notes),
-        "first_token": made.documents[0].token if made.documents else "",
-        "documents": len(made.documents),
-        "notes": judged.notes,
-    }
-    for claim, outcome in judged.outcomes.items():
-        key = telling.KEYS[claim]
-        failed = outcome.verdict == "fails"
-        evidence.metrics |= {
-            f"{key}_failures": _FAILURES.get(outcome.verdict),
-            f"{key}_witness": [f"{evidence.trial.case}: {outcome.reason}"] if failed else [],
-            f"{key}_outcome": [outcome.verdict, outcome.reason, *(outcome.fix or ())],
-        }
-    for verdict, words in ("fails", "it fails"), ("inconclusive", "inconclusive:"):
-        claims = [claim for claim, each in judged.outcomes.items() if each.verdict == verdict]
-        evidence.expect(not claims, f"{words} {text.listed(claims)}")
-
-
-def _metrics() -> Iterator[tuple[str, Metric]]:
-    yield "events", amount("Events in the record", from_trace=True)
-    yield "first_token", Metric("The first document's token", kind=str, from_trace=True)
-    yield "documents", amount("Documents in each pipe")
-    yield "notes", Metric("What the audit did not see", kind=list)
-    for claim, key in telling.KEYS.items():
-        yield f"{key}_failures", Metric(f"Failures of {claim}", items=(f"{key}_witness",))
-        yield f"{key}_witness", Metric(f"Witness against {claim}", kind=list)
-        yield f"{key}_outcome", Metric(f"Verdict, reason and fix of {claim}", kind=list)
+def _keep_what_it_printed(rig: "Rig") -> None:
+    output = rig.scratch / "pipe0" / "output.txt"
+    if output.exists() and output.stat().st_size:
+        (rig.logs / "node.log").write_bytes(output.read_bytes())
 
 
 BENCH = Bench(
@@ -157,13 +171,17 @@ BENCH = Bench(
     settings=Audit,
     plan=_plan,
     variants=dict.fromkeys(
-        ("node", "remembering"), Variant(_run, _assess, role="subject", deterministic=True)
+        metrics.VARIANTS.values(), Variant(_run, metrics.assess, role="subject", deterministic=True)
     ),
     figures=("documents",),
-    metrics=dict(_metrics()),
-    diagnose=telling.diagnose,
-    sections=telling.sections,
-    headlines=telling.headlines,
+    metrics=metrics.METRICS,
+    diagnose=lazy("harness.benches.audit.report:diagnose"),
+    sections=lazy("harness.benches.audit.report:sections"),
+    headlines=lazy("harness.benches.audit.report:headlines"),
     node=shipped.AUDITOR,
     optional=True,
+    per_case=True,
+    inputs=lambda settings, trial: inputs.beyond_its_folder(settings.subject(trial)),
+    variables=lambda settings, trial: settings.subject(trial).variables,
+    secrets=_secrets,
 )

@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import regex
+
 _CONTENT_MATCHERS = {"equals", "contains", "matches", "beginsWith", "endsWith"}
 _CONTENT_PATHS = {
     **dict.fromkeys(["text", "answers", "table", "classifications", "tags"], "[0]"),
@@ -24,11 +26,12 @@ _TYPES = {
 _NESTING = {"property", "each", "any"}
 _ABSENT = object()
 _SHOWN_CHARACTERS = 160
+_PATTERN_S = 2
 
 _TESTS: dict[str, Callable[[Any, Any], object]] = {
     "equals": lambda value, wanted: value == wanted,
     "contains": lambda value, wanted: wanted in (value if isinstance(value, list) else str(value)),
-    "matches": lambda value, wanted: isinstance(value, str) and re.search(wanted, value),
+    "matches": lambda value, wanted: isinstance(value, str) and _search(wanted, value),
     "beginsWith": lambda value, wanted: isinstance(value, str) and value.startswith(wanted),
     "endsWith": lambda value, wanted: isinstance(value, str) and value.endswith(wanted),
     "notEmpty": lambda value, wanted: not wanted or value not in (None, "", [], {}),
@@ -42,13 +45,13 @@ _TESTS: dict[str, Callable[[Any, Any], object]] = {
 
 
 def unmet(expect: Mapping[str, Any] | None, reply: Mapping[str, Any]) -> list[str]:
-    """A sentence for each matcher that the reply does not meet."""
+    """A sentence for each matcher that the reply does not meet. `TimeoutError` is a pattern's."""
     found: list[str] = []
     for lane, matchers in (expect or {}).items():
         value = reply if lane == "default" else reply.get(lane, reply.get(f"{lane}_output"))
         try:
             found += _of_lane(lane, value, matchers or {})
-        except (AttributeError, TypeError, re.error) as error:
+        except (AttributeError, TypeError, regex.error) as error:
             found.append(f"the `expect` of {lane} is malformed ({error})")
     return found
 
@@ -108,6 +111,10 @@ def _follow(value: Any, path: str) -> Any:
         except (LookupError, TypeError):
             return _ABSENT
     return value
+
+
+def _search(pattern: str, value: str) -> object:
+    return regex.search(pattern, value, timeout=_PATTERN_S)
 
 
 def _length(value: object) -> int:

@@ -1,22 +1,35 @@
-"""From a node's folder to what is audited: each service and profile, with its cases."""
+"""What is audited: a node's service with one config, or a pipeline, and its cases."""
 
+import codecs
+import itertools
 import json
 import mimetypes
 import os
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
 from harness import limits, text
+from harness.errors import suggest
 from provision import node_folder
 from provision.node_folder import BadNode, Service
 
+if TYPE_CHECKING:
+    from harness.drive.rig import Rig
+
 MEDIA_LANES = ("image", "audio", "video")
 _TEXT_LANES = ("text", "tags", "questions", "answers", "documents", "table")
-_LANES = (*_TEXT_LANES, *MEDIA_LANES, "classifications")
+LANES = (*_TEXT_LANES, *MEDIA_LANES, "classifications")
+"""Those on which an audit can send a document."""
+VARIABLE = re.compile(r"\$\{(ROCKETRIDE_\w+)\}")
+_CASE_KEYS = (*LANES, "name", "description", "expect", "config", "inputLane", "inputData")
+_CALLS_A_LANE, _CALLS_A_CASE = 1_400, 300
+_UTF16_MARKS = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
 _CREDENTIALS = {"KEY": "apikey", "SECRET_KEY": "secretKey", "ACCESS_KEY": "accessKey"}
 
 # Model-written. They have some of all that text nodes commonly look for.
@@ -27,35 +40,79 @@ _GENERATED = (
     "Prices start at $18.50: see https://example.org/pots or ask Jonas Lindqvist in Uppsala.",
 )
 
+Origin = Literal["test block", "sample", "generated"]
+
 
 @dataclass(frozen=True)
 class Case:
     name: str
     lane: str
     content: Any
-    """Text, a JSON value for a structured lane, or bytes that hold no text."""
+    """Text, a JSON value for a structured lane, or bytes that are no UTF-8 text."""
     mime_type: str | None = None
     expect: dict[str, Any] | None = None
+    file_name: str | None = None
+
+
+@dataclass(frozen=True)
+class Component:
+    """A node whose hooks the audit runs and watches."""
+
+    id: str
+    provider: str
+    config: Mapping[str, Any] = field(default_factory=dict)
+    outputs: Sequence[str] = ()
+    """The lanes on which something listens to it."""
+    folder: Path | None = None
+    """`None` for one of the engine's own."""
+    service: Service | None = None
+    remembers: bool = False
+    appends: bool = False
 
 
 @dataclass(frozen=True)
 class Subject:
-    """One service of a node, with one config."""
-
     name: str
-    folder: Path
-    service: Service
-    config: Mapping[str, Any] = field(default_factory=dict)
+    components: Sequence[Component]
+    """Each comes before those that it sends to."""
     cases: Sequence[Case] = ()
-    inputs: Literal["test block", "sample", "generated"] = "generated"
-    outputs: Sequence[str] = ()
+    inputs: Origin = "generated"
+    pipeline: Mapping[str, Any] | None = None
+    """`None` for a node that is audited alone."""
+    lanes: Sequence[str] = ()
+    """All that it takes documents on, whether or not a case does."""
     remembers: bool = False
+    appends: bool = False
+    show_text: bool = False
     timeout_s: float | None = None
     obstacle: str | None = None
     """Why it can't be audited on any engine."""
+    requires: Sequence[str] = ()
+    notes: Sequence[str] = ()
+    files: Sequence[Path] = ()
+    """What it is made of, beside its components' folders."""
+    prepared: Callable[["Subject", "Rig"], AbstractAsyncContextManager["Subject"]] | None = None
+    """Gives the subject as it is on a running engine, for as long as the audit lasts."""
+
+    @property
+    def most_calls(self) -> int:
+        """How many documents its audit may send, with all replays. The audit stops there."""
+        lanes = max(1, len([lane for lane in self.lanes if lane in _TEXT_LANES]))
+        return 0 if self.obstacle else _CALLS_A_LANE * lanes + _CALLS_A_CASE * len(self.cases)
+
+    @property
+    def is_private(self) -> bool:
+        """Whether its results may hold words that must not be stored."""
+        return self.inputs == "sample" and not self.show_text
+
+    @property
+    def variables(self) -> list[str]:
+        """The environment variables that it requires, or that a config names."""
+        configs = json.dumps([self.pipeline, *(each.config for each in self.components)])
+        return sorted({*self.requires, *VARIABLE.findall(configs)})
 
 
-class _TestBlock(BaseModel, defer_build=True):
+class _TestBlock(BaseModel, defer_build=True, extra="forbid"):
     cases: list[dict[str, Any]] = Field([], max_length=limits.NODE_CASES)
     profiles: list[str] | None = None
     requires: list[str] | None = None
@@ -64,54 +121,97 @@ class _TestBlock(BaseModel, defer_build=True):
     outputs: list[str] | None = None
     timeout: float | None = Field(None, gt=0, le=86_400)
     remembers: bool = False
+    appends: bool = False
+    # These change nothing in an audit, which mocks nothing and skips nothing.
+    description: str = ""
+    avoid_mocks: bool = Field(False, alias="avoidMocks")
+    requires_libs: Any = Field(None, alias="requiresLibs")
 
 
 def read(
-    folder: Path,
-    samples: Sequence[Path] = (),
-    config: Mapping[str, Any] | None = None,
-    *,
-    remembers: bool = False,
+    folder: Path, samples: Sequence[Path] = (), config: Mapping[str, Any] | None = None
 ) -> list[Subject]:
     """It reads definitions and inputs, and imports nothing."""
     services = node_folder.services(folder)
     # A source or a tool takes no documents. It is named only if the folder has nothing else.
     services = [each for each in services if _input_lanes(each)] or services
-    subjects = [
-        replace(subject, remembers=subject.remembers or remembers)
-        for service in services
-        for subject in _of_service(folder, service, samples, config)
-    ]
+    subjects = [each for x in services for each in _of_service(folder, x, samples, config)]
     if len(subjects) > limits.NODES:
         raise BadNode(f"it has more than {limits.NODES} services and profiles. Give --config.")
     return subjects
 
 
+def cases_for(lanes: Sequence[str], samples: Sequence[Path] = ()) -> tuple[list[Case], Origin]:
+    """The samples, or without any, generated text for each lane that can take some."""
+    if samples:
+        numbered = ((n, _sample(path, lanes)) for n, path in enumerate(samples, 1))
+        return [replace(x, name=f"sample {n}") for n, x in numbered], "sample"
+    return [
+        Case(f"generated {lane} {number}", lane, _for_lane(lane, content))
+        for lane in lanes
+        for number, content in enumerate(_GENERATED, 1)
+        if lane in _TEXT_LANES
+    ], "generated"
+
+
 def _of_service(
     folder: Path, service: Service, samples: Sequence[Path], config: Mapping[str, Any] | None
 ) -> Iterator[Subject]:
-    blocks = _test_blocks(service)
-    lanes = service.definition.get("lanes") or {}
-    declared = [output for outputs in lanes.values() for output in outputs]
+    blocks, lanes = _test_blocks(service), _input_lanes(service)
+    declared = [x for outputs in (service.definition.get("lanes") or {}).values() for x in outputs]
     for number, block in enumerate(blocks, 1):
-        cases, inputs = _cases(folder, service, block, samples)
-        expected = [lane for case in cases for lane in case.expect or {}]
-        outputs = dict.fromkeys([*declared, *(block.outputs or []), *expected])
-        profiles = (config is None and block.profiles) or [""]
-        for profile in dict.fromkeys(profiles):
+        inputs: Origin = "test block"
+        if block.cases and lanes and not samples:
+            groups = _by_config(folder, service, block)
+        else:
+            cases, inputs = cases_for(lanes, samples if lanes else ())
+            groups = {"{}": cases}
+        profiles = list(dict.fromkeys((config is None and block.profiles) or [""]))
+        for profile, (index, (own, cases)) in itertools.product(
+            profiles, enumerate(groups.items())
+        ):
             parts = [service.provider, len(blocks) > 1 and number, len(profiles) > 1 and profile]
-            yield Subject(
-                "-".join(str(part) for part in parts if part),
+            name = "-".join(map(str, filter(None, [*parts, index and f"config{index + 1}"])))
+            expected = [lane for case in cases for lane in case.expect or {} if lane != "default"]
+            component = Component(
+                "work",
+                service.provider,
+                _overridden(_config(service, block, profile) if config is None else config, own),
+                list(dict.fromkeys([*declared, *(block.outputs or []), *expected])),
                 folder,
                 service,
-                _config(service, block, profile) if config is None else config,
+            )
+            yield Subject(
+                name,
+                [component],
                 cases,
                 inputs,
-                [lane for lane in outputs if lane in _LANES and lane != "tags"],
-                block.remembers,
-                block.timeout,
-                _obstacle(service, block, cases, inputs),
+                lanes=lanes,
+                remembers=block.remembers,
+                appends=block.appends,
+                timeout_s=block.timeout,
+                obstacle=_obstacle(service, block, cases, inputs),
+                requires=block.requires or (),
             )
+
+
+def _by_config(folder: Path, service: Service, block: _TestBlock) -> dict[str, list[Case]]:
+    """A pipe has one config, so cases with another are audited apart."""
+    groups: dict[str, list[Case]] = {}
+    for number, case in enumerate(block.cases, 1):
+        config = json.dumps(case.get("config") or {}, sort_keys=True)
+        groups.setdefault(config, []).append(_written(folder, service, number, case))
+    return groups
+
+
+def _overridden(config: Mapping[str, Any], of_case: str) -> Mapping[str, Any]:
+    """Beside a profile, `ai.common.config` reads only the fields under that profile's name."""
+    own = json.loads(of_case)
+    merged = {**config, **own}
+    fields = {key: value for key, value in own.items() if key != "profile"}
+    if fields and isinstance(profile := merged.get("profile"), str) and profile not in own:
+        merged[profile] = {**merged.get(profile, {}), **fields}
+    return merged
 
 
 def _test_blocks(service: Service) -> list[_TestBlock]:
@@ -126,7 +226,7 @@ def _test_blocks(service: Service) -> list[_TestBlock]:
 
 
 def _input_lanes(service: Service) -> list[str]:
-    return [lane for lane in service.definition.get("lanes") or {} if lane in _LANES]
+    return [lane for lane in service.definition.get("lanes") or {} if not lane.startswith("_")]
 
 
 def _obstacle(service: Service, block: _TestBlock, cases: list[Case], inputs: str) -> str | None:
@@ -134,6 +234,8 @@ def _obstacle(service: Service, block: _TestBlock, cases: list[Case], inputs: st
         return "it is not a Python node."
     if not _input_lanes(service):
         return f"it takes no documents: {service.file} has no input lane under `lanes`."
+    if not any(lane in LANES for lane in [x.lane for x in cases] or _input_lanes(service)):
+        return f"an audit can't send documents on {text.listed(_input_lanes(service))}."
     if not cases:
         return "no input can be generated for its lanes. Add a `test` block, or give --sample."
     if unset := [name for name in block.requires or [] if not os.environ.get(name)]:
@@ -155,42 +257,26 @@ def _config(service: Service, block: _TestBlock, profile: str) -> dict[str, Any]
     for variable in block.requires or []:
         for name in service.provider, service.provider.partition("_")[2]:
             if (key := variable.removeprefix(f"ROCKETRIDE_{name.upper()}_")) != variable:
-                # The engine fills it in, so the secret is in none of our files.
                 fields[_CREDENTIALS.get(key, key.lower())] = f"${{{variable}}}"
     return {"profile": profile, profile: fields} if fields else {"profile": profile}
-
-
-def _cases(
-    folder: Path, service: Service, block: _TestBlock, samples: Sequence[Path]
-) -> tuple[list[Case], Literal["test block", "sample", "generated"]]:
-    lanes = _input_lanes(service)
-    if not lanes:
-        return [], "generated"
-    if samples:
-        numbered_samples = ((n, _sample(path, lanes)) for n, path in enumerate(samples, 1))
-        return [replace(x, name=f"sample {n}, {x.name}") for n, x in numbered_samples], "sample"
-    if block.cases:
-        numbered = enumerate(block.cases, 1)
-        return [_written(folder, service, *each) for each in numbered], "test block"
-    return [
-        Case(f"generated {lane} {number}", lane, _for_lane(lane, content))
-        for lane in lanes
-        for number, content in enumerate(_GENERATED, 1)
-        if lane in _TEXT_LANES
-    ], "generated"
 
 
 def _written(folder: Path, service: Service, number: int, case: dict[str, Any]) -> Case:
     if "inputLane" in case:  # The older spelling.
         case = {str(case["inputLane"]): case.get("inputData", ""), **case}
-    key = next((key for key in case if key in _LANES), None)
-    expect = case.get("expect")
-    if key is None or not isinstance(expect, dict | None):
-        raise BadNode(
-            f"{service.file}: test case {number} needs an input lane, and any `expect` must be an "
-            'object, as in {"text": "Hello", "expect": {"text": {"contains": "Hello"}}}.'
-        )
     lanes = _input_lanes(service)
+    for unknown in (key for key in case if key not in (*_CASE_KEYS, *lanes)):
+        raise BadNode(
+            f"{service.file}: test case {number} has the key {unknown!r}, which an audit does not "
+            f"support. {suggest(unknown, _CASE_KEYS)}"
+        )
+    key = next((key for key in case if key in (*LANES, *lanes)), None)
+    expect = case.get("expect")
+    if key is None or not all(isinstance(x, dict | None) for x in (expect, case.get("config"))):
+        raise BadNode(
+            f"{service.file}: test case {number} needs an input lane, and any `expect` or `config` "
+            'must be an object, as in {"text": "Hello", "expect": {"text": {"contains": "Hello"}}}.'
+        )
     lane, content = key if key in lanes else lanes[0], case[key]
     name = f"case {number}" + (f", {case['name']!s:.60}" if case.get("name") else "")
     file = content.get("file") if isinstance(content, dict) else None
@@ -208,32 +294,46 @@ def _written(folder: Path, service: Service, number: int, case: dict[str, Any]) 
     return replace(_from_file(path, lane), name=name, expect=expect)
 
 
-def _sample(path: Path, lanes: list[str]) -> Case:
+def _sample(path: Path, lanes: Sequence[str]) -> Case:
+    content = _bytes_of(path)
     kind = (mimetypes.guess_type(path.name)[0] or "").partition("/")[0]
-    fitting = (kind, "tags") if isinstance(_content(path), bytes) else _TEXT_LANES
-    lane = next((lane for lane in fitting if lane in lanes), None)
-    if lane is None:
-        raise BadNode(f"it takes {text.listed(lanes)}, and the sample {path} fits none of those.")
-    return _from_file(path, lane)
+    # Only `tags` and the media lanes carry bytes. The others carry text, which must be UTF-8.
+    fitting = [kind] if kind in MEDIA_LANES else []
+    if _as_text(content) is not None:
+        fitting += ["tags"] if content.startswith(_UTF16_MARKS) else []
+        fitting += _TEXT_LANES
+    if lane := next((lane for lane in (*fitting, "tags") if lane in lanes), None):
+        return _from_file(path, lane)
+    raise BadNode(
+        f"it takes {text.listed(lanes)}, and the sample {path} fits none of those. "
+        "If that is a text, save it as UTF-8."
+    )
 
 
 def _from_file(path: Path, lane: str) -> Case:
-    mime_type = mimetypes.guess_type(path.name)[0] if lane in MEDIA_LANES else None
-    return Case(path.name, lane, _for_lane(lane, _content(path)), mime_type)
+    content = _bytes_of(path)
+    as_bytes = lane in MEDIA_LANES or (lane == "tags" and content.startswith(_UTF16_MARKS))
+    decoded = None if as_bytes else _as_text(content)
+    value = content if decoded is None else _for_lane(lane, decoded)
+    return Case(path.name, lane, value, mimetypes.guess_type(path.name)[0], None, path.name)
 
 
-def _content(path: Path) -> str | bytes:
+def _bytes_of(path: Path) -> bytes:
     try:
         if path.stat().st_size > limits.SAMPLE_BYTES:
             raise BadNode(f"{path} has more than {limits.SAMPLE_BYTES:,} bytes. Use a smaller one.")
-        content = path.read_bytes()
+        return path.read_bytes()
     except OSError as error:
         raise BadNode(f"{path} can't be read: {error.strerror}. Check its path.") from error
+
+
+def _as_text(content: bytes) -> str | None:
+    """With its line endings, and a UTF-8 mark, as they are."""
     try:
-        decoded = text.decode(content)
+        decoded = content.decode("utf-16" if content.startswith(_UTF16_MARKS) else "utf-8")
     except UnicodeError:
-        return content
-    return content if "\0" in decoded or decoded.startswith("%PDF") else decoded
+        return None
+    return None if "\0" in decoded or decoded.startswith("%PDF") else decoded
 
 
 def _for_lane(lane: str, content: Any) -> Any:
@@ -252,7 +352,7 @@ def _for_lane(lane: str, content: Any) -> Any:
 def as_structure(content: str) -> Any:
     """The JSON object or array that a text spells, or `None`."""
     try:
-        value = json.loads(content)
+        value = json.loads(content.removeprefix("\ufeff"))
     except (ValueError, RecursionError):
         return None
     return value if isinstance(value, dict | list) else None

@@ -4,7 +4,7 @@ from rocketlib import IInstanceBase
 
 FAILS = []
 
-__import__("ai.common.schema")
+__import__("ai.common.llm_base")
 
 
 class IInstance(IInstanceBase):

@@ -1,4 +1,4 @@
-"""Never resets a count of words, so only its `expect` can tell it from a running total."""
+"""Never resets a count of words."""
 
 from rocketlib import IInstanceBase
 

@@ -18,3 +18,4 @@ class IInstance(IInstanceBase):
             opened.append(db)
         (length,) = db.execute("SELECT length(?)", (text,)).fetchone()
         self.instance.writeText(f"{length} characters, {len(opened)} connections")
+        self.preventDefault()

@@ -5,7 +5,7 @@ import threading
 
 from rocketlib import IInstanceBase
 
-DEFINITION = {"test": {"remembers": True}}
+DEFINITION = {"test": {"remembers": True, "appends": True}}
 history = collections.deque(maxlen=2)
 lock = threading.Lock()
 

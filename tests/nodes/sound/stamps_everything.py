@@ -11,6 +11,7 @@ import uuid
 
 from rocketlib import IInstanceBase
 
+DEFINITION = {"test": {"appends": True}}
 numbers = itertools.count(1)
 
 
