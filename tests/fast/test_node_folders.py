@@ -1,6 +1,5 @@
 """Reading a node's folder, and installing it without harm to the bundle."""
 
-
 import pytest
 
 from harness import limits
