@@ -63,7 +63,8 @@ def _product(subject: Subject) -> str:
     if subject.setup.reference:
         return "rrmatrix's bundled stand-in engine (not RocketRide)"
     built = " built from source" if Label.SOURCE_BUILD in subject.labels else ""
-    return names.product(subject) + built
+    releases = [build.release for build in subject.builds] or [subject.setup.release or ""]
+    return f"RocketRide {text.listed(releases)}".strip() + built
 
 
 def _machine(run: JudgedRun, summary: Summary) -> str:

@@ -28,13 +28,6 @@ def located(subject: Subject) -> str:
     return f"{system(subject.run)}, with {subject.engine_title}"
 
 
-def product(subject: Subject) -> str:
-    if subject.setup.reference:
-        return STAND_IN
-    releases = [build.release for build in subject.builds] or [subject.setup.release or ""]
-    return f"RocketRide {text.listed(releases)}".strip()
-
-
 def column(subject: Subject, among: Sequence[Subject], summary: Summary) -> str:
     """What tells it from the others, with the versions in which named venvs differ."""
     if len({each.run for each in among}) == 1 and (subject.engine or subject.venv):

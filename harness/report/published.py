@@ -154,6 +154,8 @@ def _cell(ruling: Ruling | None, summary: Summary) -> Entry:
         if ruling.bound and ruling.id == summary.published_results[0]:
             notes.append(f"failure rate below {math.ceil(100 * ruling.bound)}%")
         notes += ["partly untested"] if ruling.left_open else []
+    elif ruling.verdict == "inconclusive":
+        notes = [verdicts.why_unsure(ruling).lower()]
     notes += ["sampler off"] if ruling.sampler_off else []
     return dataclasses.replace(verdicts.verdict(ruling, summary), detail=", ".join(notes))
 

@@ -1,15 +1,14 @@
 """The verdicts: their table, the causes of those that differ or fail, and their evidence."""
 
 import dataclasses
-import statistics
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from harness import text
 from harness.judge import checks, pairing
 from harness.judge.claims import DECIDED, Ruling
-from harness.judge.reps import Subject, by_trial, values
+from harness.judge.reps import Subject
 from harness.judge.summary import Summary
 from harness.model.claim import Claim
 from harness.report import comparisons, names, reasons
@@ -76,7 +75,7 @@ def verdict(ruling: Ruling, summary: Summary) -> Entry:
         what = next(reasons.says(result.check) for result in ruling.results if result.rate)
         return Entry(f"{what} in {share}", "neutral", "A measured rate", link)
     if ruling.verdict not in DECIDED:
-        detail = ". ".join(filter(None, [_why_unsure(ruling), detail]))
+        detail = ". ".join(filter(None, [why_unsure(ruling), detail]))
     entry = verdict_entry(ruling.verdict, claim.group, published=summary.is_published(ruling))
     return dataclasses.replace(entry, detail=detail, link=link)
 
@@ -151,25 +150,20 @@ def _measured(ruling: Ruling) -> str:
     results = [result for result in ruling.results if result.values]
     failed = [result for result in results if result.outcome == "failed"]
     shown = failed or [*results[:1], *(result for result in results[1:] if result.check.report)]
-    parts = dict.fromkeys(part for result in shown for part in _figures(result, ruling))
+    parts = dict.fromkeys(map(_figure, shown))
     return ". ".join(list(parts)[:2])
 
 
-def _figures(result: checks.Result, ruling: Ruling) -> Iterator[str]:
+def _figure(result: checks.Result) -> str:
     check = result.check
-    where = ruling.claim.where.narrowed(check.where)
-    metric = checks.matching(ruling.subject.reps, where)[0].metric(check.metric)
     if check.faster_than:
-        yield f"{text.span(result.values, 2)}× the time of {reasons.says(check)}"
-        starts = (values(reps, "warm_s") for reps in by_trial(ruling.reps).values())
-        if medians := [statistics.median(each) for each in starts if each]:
-            yield f"Start-up adds {text.span(medians, 2)} s"
-    else:
-        label = text.sentence(check.says)[:-1] if check.report and check.says else metric.label
-        yield f"{label}: {names.value(result.values, metric)}"
+        return f"{text.span(result.values, 2)}× the time of {reasons.says(check)}"
+    metric = result.reps[0].metric(check.metric)
+    label = text.sentence(check.says)[:-1] if check.report and check.says else metric.label
+    return f"{label}: {names.value(result.values, metric)}"
 
 
-def _why_unsure(ruling: Ruling) -> str:
+def why_unsure(ruling: Ruling) -> str:
     outcomes = {result.outcome for result in ruling.results}
     if invalid := sum(not rep.valid for rep in ruling.reps):
         return f"{invalid} of {text.count(len(ruling.reps), 'rep')} missing or invalid"

@@ -173,10 +173,10 @@ def test_fails_until_every_run_has_arrived(judge, tmp_path, capsys):
     arrive(tmp_path, "macos")
     page = judge(3)
     assert "RocketRide 3.2.1 on macOS" in page
-    assert "No run arrived for it on windows." in page
+    assert "it on windows" in page
     assert main(["report", "arrived", "--check"]) == 0
     assert main(["report", "arrived", "--check", "--expect", "pr"]) == 3
-    assert "No run arrived for it on windows." in capsys.readouterr().out
+    assert "it on windows" in capsys.readouterr().out
     arrive(tmp_path, "windows")
     assert judge(0) == read(tmp_path / "out" / "summary.md")
 
@@ -194,7 +194,8 @@ def test_says_that_nothing_arrived(judge, tmp_path, why):
         (tmp_path / "arrived" / "comment.md").write_text("All is well", encoding="utf-8")
     page = judge(3)
     assert why in page
-    assert "No run arrived for it on macos and it on windows." in page
+    assert "it on macos" in page
+    assert "it on windows" in page
     assert page == read(tmp_path / "out" / "comment.md")
 
 

@@ -7,8 +7,10 @@ import shutil
 import pytest
 import yaml
 
+from harness.errors import Exit
 from harness.github.workflow import ARTIFACT_PREFIX, RUNNERS
 from harness.model.trial import OS_NAMES
+from harness.report.page import HEADLINES
 from provision import host
 from tests.support import ROOT
 from tests.support.actions import Actions
@@ -114,7 +116,7 @@ def from_plan_to_comment(actions, github, main, head):
     for page in (jobs["Report"].summary, body := the_comment()):
         assert missing(page) == {SECOND, THIRD}, page
         assert re.search(r"one-thread-a-pipe.*\| ✓ holds.*\| ✗ does not hold", page), page
-    assert "Evidence is missing" in body
+    assert str(HEADLINES[Exit.NO_EVIDENCE]) in body
 
     # All have arrived.
     for os in (SECOND, THIRD):
@@ -122,7 +124,7 @@ def from_plan_to_comment(actions, github, main, head):
     job = actions.replay("matrix.yml", run, {}, head, only=["report"])["Report"]
     assert not job.failed, job.log
     assert missing(job.summary) == missing(body := the_comment()) == set()
-    assert "No required claim failed" in body
+    assert str(HEADLINES[Exit.OK]) in body
     assert "|Linux|macOS|Windows|" in body, body
     reps = json.loads((report / "summary.json").read_bytes())["reps"]
     seen = {rep["os"]: (rep["status"], rep["metrics"]["rotating_pipes"]) for rep in reps}
@@ -220,7 +222,7 @@ def recipes(actions, github, workspace):
 
     job, first, heading, ran = replay(claims)
     assert not job.failed, job.log
-    assert (ran, "No required claim failed" in heading) == ({(POOL, "local")}, True)
+    assert (ran, str(HEADLINES[Exit.OK]) in heading) == ({(POOL, "local")}, True)
 
     make_bundle(workspace / "dist" / "engine", version="9.9.10.1", dispatch="rotating")
     shutil.copytree(first, workspace / "-my $(baseline)")
@@ -232,5 +234,8 @@ def recipes(actions, github, workspace):
     claims["jobs"]["claims"]["steps"][-1]["with"] = {"nodes": "nodes/my_node", "name": "audit"}
     job, _, heading, ran = replay(claims)
     assert job.failed
-    assert (ran, "A required claim failed" in heading) == ({("audit", "reference-pool")}, True)
+    assert (ran, str(HEADLINES[Exit.CLAIM_FAILED]) in heading) == (
+        {("audit", "reference-pool")},
+        True,
+    )
     assert len(github.comments) == 3

@@ -223,8 +223,7 @@ def _errors(reps: Sequence[Rep]) -> Entry:
     known = [rep for rep in reps if rep.valid or rep.errors_seen]
     gaps = f"{len(reps) - len(known)} missing" if len(known) < len(reps) else ""
     if not known:
-        unavailable = any(rep.unavailable for rep in reps)
-        return Entry("unavailable" if unavailable else "no data" if reps else "not run", "absent")
+        return verdict_entry("no_data" if reps else None)
     total = text.count(len(known), "rep")
     if errors := [rep.errors_seen for rep in known if rep.errors_seen]:
         return Entry(f"{text.span(errors)} errors in {len(errors)} of {total}", "bad", gaps)
