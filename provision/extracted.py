@@ -21,7 +21,6 @@ from provision import archive, cache, host, identity, releases, trimming
 from provision.engine import Bundle, EngineSpec
 from provision.errors import Unavailable
 
-FOLDER = "engines"
 _BUNDLE = "engine"
 _ORIGIN = "origin.json"
 
@@ -53,7 +52,7 @@ def _home(spec: EngineSpec, packed: Path | None) -> Path:
         # Leave the login out, so that a new password keeps the cached bundle.
         origin = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
     key = hashlib.sha256(f"{origin} {spec.trim}".encode()).hexdigest()[:10]
-    return cache.root() / FOLDER / key
+    return cache.root() / "engines" / key
 
 
 def _is_complete(home: Path) -> bool:

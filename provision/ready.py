@@ -9,6 +9,7 @@ import re
 import subprocess
 import time
 from pathlib import Path
+from typing import get_args
 
 from rich.console import Console
 
@@ -22,11 +23,7 @@ from provision.server import ask_version, running
 REFERENCE_FOLDER = "reference-engine"
 _VERSION_TIMEOUT_S = 120  # A virus scanner reads the whole executable first.
 _PIN = re.compile(r"^[\w.-]+==[\w.!+-]+", re.MULTILINE)
-_REFERENCE_STAMPS: dict[str | None, Dispatch] = {
-    "dispatch=pinned": "pinned",
-    "dispatch=pool": "pool",
-    "dispatch=rotating": "rotating",
-}
+_REFERENCE_STAMPS = {f"dispatch={name}": name for name in get_args(Dispatch)}
 
 
 def get_ready(spec: EngineSpec, node: Path, console: Console, first_start_s: float) -> Engine:
@@ -46,7 +43,7 @@ def attach(server: Server, node: Path) -> Engine:
         raise Unavailable(f"no engine answers at {server.uri}. Start one, or unset ROCKETRIDE_URI.")
     build = Build("attached", answer["version"], answer["hash"], answer["stamp"])
     provider = asyncio.run(_find_node(server, [nodes.hashed_name(node), node.name]))
-    return Engine(build, _REFERENCE_STAMPS.get(build.stamp), provider, server)
+    return Engine(build, _REFERENCE_STAMPS.get(answer["stamp"]), provider, server)
 
 
 async def _find_node(server: Server, providers: list[str]) -> str:

@@ -15,9 +15,9 @@ from harness.plan.variables import Variables
 from harness.report.parts import Entry
 from harness.runner.provenance import installed_versions, this_host, unpinned
 from harness.runner.run import refuse_what_wont_fit
-from provision import cache, extracted, host, nodes, ports, releases, sampler, wine
+from provision import cache, host, nodes, ports, releases, sampler, wine
 from provision.errors import INSTALL_LIBRARIES, Unavailable
-from provision.ready import REFERENCE_FOLDER, obtain
+from provision.ready import obtain
 
 _BUNDLE_GIB = 2
 _LARGEST_PUBLISHED_M = 32
@@ -127,8 +127,7 @@ def _sampler(_: Path | None) -> Iterator[Entry]:
 def _nodes(given: Path | None) -> Iterator[Entry]:
     """One bad definition stops the whole engine, whichever node a run uses."""
     specs = [Variables.read().local, *load_matrix(given).specs.values()]
-    bundles = [cache.root() / REFERENCE_FOLDER, *cache.root().glob(f"{extracted.FOLDER}/*/engine")]
-    bundles += [spec.dir for spec in specs if spec and spec.dir]
+    bundles = [spec.dir for spec in specs if spec and spec.dir]
     if broken := {path: why for bundle in bundles for path, why in nodes.broken(bundle).items()}:
         reasons = " ".join(f"{path}: {why}" for path, why in broken.items())
         raise Error(f"an engine can't start until these folders are fixed or removed. {reasons}")

@@ -43,17 +43,11 @@ def test_every_obstacle_is_named_in_one_go(home, monkeypatch, capsys):
 
 
 def test_a_node_that_would_stop_an_engine_is_named(home, capsys):
-    bundles = [
-        home / "cache" / "reference-engine",
-        home / "cache" / "engines" / "a" / "engine",
-        home / "b",
-    ]
-    for bundle in bundles:
-        (bundle / "nodes" / "bad").mkdir(parents=True)
-        (bundle / "nodes" / "bad" / "services.json").write_bytes(b"{")
+    bad = home / "b" / "nodes" / "bad"
+    bad.mkdir(parents=True)
+    (bad / "services.json").write_bytes(b"{")
     small_matrix(home, {"dir": "b"})
-    said = doctor(capsys, 3)
-    assert [bundle for bundle in bundles if str(bundle / "nodes" / "bad") not in said] == []
+    assert str(bad) in doctor(capsys, 3)
 
 
 def test_a_wrong_matrix_file_is_bad_input(home, capsys):
