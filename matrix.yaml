@@ -288,6 +288,14 @@ claims:
     wording: Nothing of one document appears in another's result.
     gates: true
     group: node
-    where: {bench: audit, variant: node} # A node that waives this has the variant `remembering`.
+    where: {bench: audit, variant: [node, appending]} # The others remember on purpose.
     checks:
       - {says: no leak, metric: leak_failures, equals: 0}
+
+  node-sends-once:
+    wording: A node that sends on a lane does not also let its input pass on that lane.
+    gates: true
+    group: node
+    where: {bench: audit, variant: [node, remembering]} # The others append on purpose.
+    checks:
+      - {says: nothing sent twice, metric: twice_failures, equals: 0}

@@ -42,8 +42,6 @@ SAMPLE_BYTES = 32 * _MIB
 PIPE_BYTES = 4 * _MIB
 """Of a .pipe file."""
 PIPE_COMPONENTS = 200
-AUDIT_REPLY_BYTES = _MIB // 2
-"""Of the replies that are kept whole, in one pipe."""
 
 RUN_FILES = 200_000
 """A folder counts as one too."""

@@ -1,21 +1,8 @@
-"""Text as editors and shells save it, and counts as sentences need them."""
+"""Counts, lists and figures as sentences need them."""
 
-import codecs
-import json
 import math
 import re
 from collections.abc import Iterable
-
-
-def encoding_of(start: bytes) -> str:
-    """UTF-8 unless the first bytes say otherwise, as they do after PowerShell's `>`."""
-    # JSON's rule suits any text that starts with a BOM or an ASCII character.
-    return json.detect_encoding(start[:4])
-
-
-def decode(content: bytes) -> str:
-    text = codecs.decode(content, encoding_of(content))
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def count(number: float, noun: str) -> str:

@@ -88,7 +88,10 @@ class Selection:
         return list(dict.fromkeys(trial.bench for trial in self.cells[cell]))
 
     def announcements(self) -> list[str]:
-        return [*self.variables.announcements(), *(f"Warning: {each}" for each in self.warnings)]
+        settings = self.settings["audit"]
+        calls = settings.announcements() if isinstance(settings, audit.Audit) else ()
+        warnings = (f"Warning: {each}" for each in self.warnings)
+        return [*self.variables.announcements(), *warnings, *calls]
 
     def describe(self) -> str:
         scope = f"The profile {self.profile}" if self.profile else "The matrix"
@@ -171,8 +174,8 @@ def _nodes(asked: Audit, matrix: Matrix) -> tuple[audit.Node, ...]:
             f"an audit takes 1 to {limits.NODES} nodes, and up to {limits.NODE_CASES} samples. "
             "Give each node's folder, as in `rrmatrix audit path/to/node`."
         )
-    given = {"samples": asked.samples, "remembers": asked.remembers}
-    changes: dict[str, object] = {key: value for key, value in given.items() if value}
+    options = {key: getattr(asked, key) for key in ("samples", "remembers", "appends", "show_text")}
+    changes: dict[str, object] = {key: value for key, value in options.items() if value}
     if asked.config is not None:
         if not isinstance(as_structure(asked.config), dict):
             raise BadInput(

@@ -2,13 +2,6 @@ import pytest
 
 from harness import text
 
-pytestmark = pytest.mark.wine
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
-def test_decode(encoding):
-    assert text.decode("a\r\né\rc\n".encode(encoding)) == "a\né\nc\n"
-
 
 @pytest.mark.parametrize(
     ("number", "shown"),
