@@ -115,7 +115,10 @@ def _in_turns(headlines: Sequence[Headline]) -> list[tuple[int, Headline]]:
 def _shortened(words: str, most: int) -> str:
     whole = " ".join(words.split())
     start = " ".join(whole.split()[:most])[: most * _WORD_CHARACTERS]
-    return whole if start == whole else f"{start}…"
+    if start == whole:
+        return whole
+    sentences = start.rpartition(". ")[0]
+    return f"{sentences}…" if len(sentences) > len(start) / 2 else f"{start}…"
 
 
 def _words(shown: Entry | str) -> int:

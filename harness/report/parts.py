@@ -99,11 +99,9 @@ class Headline:
     """A plain sentence or two for a report's opening, which shows it if there is room."""
 
     text: str
-    rank: int = 50
+    topic: Topic = Topic.NOTE
     covers: tuple[str, ...] = ()
     """The claims whose failure it tells or explains, so that the opening does not do so again."""
-    follow_up: str = ""
-    topic: Topic = Topic.NOTE
     table: Table | None = None
 
 
