@@ -55,15 +55,11 @@ def warnings(matrix: Matrix, profile: Pattern) -> Iterator[str]:
         )
 
 
-def cells_for(points: Sequence[Cell], benches: Iterable[Bench]) -> dict[Cell, list[str]]:
-    """Each bench sees the points without the axes that it does not depend on."""
-    cells: dict[Cell, list[str]] = {}
-    for bench in benches:
-        axes = (*bench.axes, "venv")
-        seen = (Cell(point.os, **{axis: getattr(point, axis) for axis in axes}) for point in points)
-        for cell in dict.fromkeys(seen):
-            cells.setdefault(cell, []).append(bench.name)
-    return cells
+def cells_for(points: Sequence[Cell], bench: Bench) -> list[Cell]:
+    """A bench sees the points without the axes that it does not depend on."""
+    axes = (*bench.axes, "venv")
+    seen = (Cell(point.os, **{axis: getattr(point, axis) for axis in axes}) for point in points)
+    return list(dict.fromkeys(seen))
 
 
 def idle_excludes(matrix: Matrix) -> Iterator[int]:
@@ -93,7 +89,7 @@ def _labelled_points(matrix: Matrix, profile: Pattern) -> list[_Entry]:
     included = list(dict.fromkeys(_entries(matrix.matrix.include)))
     for entry, on_axis in zip(included, _on_axis(included, axes["os"]), strict=True):
         if on_axis not in present and _is_within(entry, profile):
-            choices = (_or_any(v, axes[axis]) for axis, v in zip(AXES, entry, strict=True))
+            choices = ([v] if v else axes[axis] for axis, v in zip(AXES, entry, strict=True))
             points |= dict.fromkeys(itertools.product(*choices))
             _refuse_too_many(len(points))
     return list(points)
@@ -110,17 +106,13 @@ def _listed_points(matrix: Matrix, profile: Pattern) -> list[_Entry]:
     entries = dict.fromkeys(_entries(matrix.matrix.include))
     if within := [entry for entry in entries if _is_within(entry, profile)]:
         venvs = profile.venv or (None,)
-        return [(*entry[:-1], venv) for entry in within for venv in _or_any(entry[-1], venvs)]
+        return [(*entry[:-1], entry[-1] or venv) for entry in within for venv in venvs]
     points: dict[_Entry, None] = {}
     for entry in entries:
         choices = [profile.given.get(axis, [v]) for axis, v in zip(AXES, entry, strict=True)]
         _refuse_too_many(max(len(points), math.prod(map(len, choices))))
         points |= dict.fromkeys(itertools.product(*choices))
     return list(points)
-
-
-def _or_any(value: Any, axis: Sequence[Any]) -> Sequence[Any]:
-    return [value] if value else axis
 
 
 def _on_axis(entries: Iterable[_Entry], axis: Sequence[str]) -> Iterator[_Entry]:

@@ -239,10 +239,10 @@ def _possible_trials(matrix: Matrix) -> list[Trial]:
     points = [Cell("linux", "any", conn, 1) for conn in ("module", "thread_local", "per_call")]
     return [
         trial
-        for cell, names in cells.cells_for(points, benches.values()).items()
-        for name in names
+        for name, bench in benches.items()
+        for cell in cells.cells_for(points, bench)
         for settings in every
-        for trial in benches[name].trials(settings[name], cell)
+        for trial in bench.trials(settings[name], cell)
     ]
 
 

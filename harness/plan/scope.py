@@ -53,10 +53,9 @@ class Scope:
         for part in self.parts:
             points = variables.points_for(_widened(matrix, part, added), matrix.specs)
             self._points += points
-            found = cells.cells_for(points, [known[key] for key in part.bench or usual])
-            self._choices += [
-                Choice(cell, bench, part.variant) for cell in found for bench in found[cell]
-            ]
+            for bench in part.bench or usual:
+                found = cells.cells_for(points, known[bench])
+                self._choices += [Choice(cell, bench, part.variant) for cell in found]
         cells.refuse_clashing_ids(choice.cell for choice in self._choices)
         oses = list(dict.fromkeys(point.os for point in self._points))
         self._choices.sort(key=lambda choice: oses.index(choice.cell.os))
