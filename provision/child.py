@@ -1,5 +1,7 @@
 """A child process whose whole tree ends with the `with` block, or with us."""
 
+from __future__ import annotations
+
 import contextlib
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,7 +16,7 @@ from provision.strays import is_alive as is_alive
 @contextlib.contextmanager
 def child(
     command: Sequence[str], *, cwd: Path, env: Mapping[str, str], log: Path
-) -> Iterator["subprocess.Popen[bytes]"]:
+) -> Iterator[subprocess.Popen[bytes]]:
     """Run `command` with its output appended to `log`, and kill all that it started on exit."""
     host.prepare_for_children()
     enclosure = host.Enclosure()
@@ -33,7 +35,7 @@ def child(
             process.communicate()
 
 
-def _descendants(process: "subprocess.Popen[bytes] | None") -> list[psutil.Process]:
+def _descendants(process: subprocess.Popen[bytes] | None) -> list[psutil.Process]:
     if process is None or process.poll() is not None:
         return []  # Once it is reaped, its pid is no longer ours.
     try:
