@@ -48,7 +48,7 @@ class IInstance(IInstanceBase):
 
     def close(self) -> None:
         goes_on = self._call("close", _CLOSE)
-        self._stage.leave(self._visit)
+        self._visit.end()
         self._end(goes_on)
 
     def write(self, hook: str, *arguments: Any) -> None:
@@ -99,7 +99,7 @@ class IInstance(IInstanceBase):
                 return False
             if self._stage.is_in_hook:
                 raise
-            self._stage.leave(self._visit)
+            self._visit.end()
             # Its message may quote a document, and the engine would log that.
             raise RuntimeError(f"{hook} raised {type(error).__name__}") from None
         return True

@@ -16,7 +16,7 @@ import rocketlib
 
 from . import lanes, loading
 from .journal import Journal
-from .threads import Interruption, Lockstep, Position, Tracer
+from .threads import Lockstep, Position, Progress, Tracer
 
 _HOOKS = ["open", *lanes.HOOKS.values(), "closing", "close"]
 _ENDING_S = 2.0
@@ -66,17 +66,21 @@ class Component:
                 getattr(each, hook)()
 
 
-class Visit:
+class Visit(Progress):
     """One document's way through the pipe."""
 
     def __init__(self, orders: dict[str, Any]) -> None:
+        super().__init__()
         self.orders = orders
-        self.lines = 0
         self.contexts: dict[int, Context] = {}
         """As under `asyncio.to_thread`, context variables last for one call of the engine."""
         self.hooks: collections.Counter[object] = collections.Counter()
         """How often each hook has run in each call of the engine."""
         self.deliveries = 0
+
+    def end(self) -> None:
+        self.stopped.set()
+        self.ended.set()
 
 
 class Stage:
@@ -91,7 +95,6 @@ class Stage:
         self._orders: dict[str, Any] = {"history": None, "group": None}
         self._visits: dict[str, Visit] = {}
         self._locksteps: dict[object, Lockstep] = {}
-        self._interruption: Interruption | None = None
         self._roots: set[str] = set()
 
     @property
@@ -117,45 +120,38 @@ class Stage:
         """The engine's own thread waits meanwhile, so nothing here leans on how it dispatches."""
         if self.is_in_hook:
             return self._traced(visit, call, about)
-        orders, interruption = visit.orders, self._interruption
-        intruder = interruption if orders["interrupts"] else None
+        orders, (first, *others) = visit.orders, self._visits.values()
         lockstep = self._lockstep(visit, call_number, about["component"], about["hook"])
 
         def before_line(position: Position) -> None:
             visit.lines += 1
             if lockstep:
                 lockstep.pause(position)
-            elif intruder:
-                intruder.progress += 1
-            elif interruption and visit.lines == interruption.line:
-                interruption.hold()
+            elif visit.lines == orders["held_at"]:
+                visit.stopped.set()
+                other, event = (
+                    (others[0], others[0].stopped) if visit is first else (first, first.ended)
+                )
+                other.wait_until(event, self._orders["usual_s"])
             elif orders["line_pause_s"] and visit.lines <= _SLOWED_LINES:
                 time.sleep(orders["line_pause_s"])
 
         def on_worker() -> Any:
-            self._local.before_line = before_line
+            self._local.before_line, visit.busy = before_line, True
             try:
                 with lockstep.joined() if lockstep else contextlib.nullcontext():
                     context = visit.contexts.setdefault(call_number, Context())
                     return context.run(self._traced, visit, call, about)
             finally:
-                self._local.before_line = None
+                self._local.before_line, visit.busy = None, False
 
-        if intruder:
-            intruder.held.wait()
-        _pause(orders["pause_s"])
+        if visit is not first and first.orders["held_at"]:
+            first.stopped.wait()
+        time.sleep(orders["pause_s"])
         try:
-            if intruder:
-                intruder.busy = True
             return self._worker(orders["threads"][call_number]).submit(on_worker).result()
         finally:
-            if intruder:
-                intruder.busy = False
-            _pause(orders["pause_s"])
-
-    def leave(self, visit: Visit) -> None:
-        if interruption := self._interruption:
-            (interruption.done if visit.orders["interrupts"] else interruption.held).set()
+            time.sleep(orders["pause_s"])
 
     def _traced(self, visit: Visit, call: Callable[[], Any], about: dict[str, Any]) -> Any:
         tracer = Tracer(self._is_own, self._local.before_line)
@@ -200,8 +196,6 @@ class Stage:
         self._orders = orders
         self._visits = {name: Visit(each) for name, each in orders["sends"].items()}
         self._locksteps = {}
-        line = orders["interrupt_at"]
-        self._interruption = Interruption(line, orders["usual_s"]) if line else None
         if orders["history"] != before["history"]:
             self._start_afresh()
 
@@ -243,11 +237,6 @@ class _Glb:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._glb, name)
-
-
-def _pause(seconds: float) -> None:
-    if seconds:
-        time.sleep(seconds)
 
 
 def _misspelt(instance: type, defines: list[str]) -> dict[str, str]:

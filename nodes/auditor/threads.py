@@ -22,28 +22,26 @@ _VISITS = 2
 _LINES = 20_000
 
 
-class Interruption:
-    """Holds one document before one of its lines, while another runs from start to end."""
+class Progress:
+    """How far a document has come, for another that is held until it has come far enough."""
 
-    def __init__(self, line: int, usual_s: float) -> None:
-        self.held = threading.Event()
-        """It is also set if the first document ends without reaching that line."""
-        self.done = threading.Event()
+    def __init__(self) -> None:
+        self.lines = 0
         self.busy = False
-        """Whether the other document is inside a hook."""
-        self.progress = 0
-        self.line = line
-        self._patience_s = _PATIENCE_S + 1.5 * usual_s
+        """Whether it is inside a hook."""
+        self.stopped = threading.Event()
+        """It is being held, or has ended."""
+        self.ended = threading.Event()
 
-    def hold(self) -> None:
-        """Go on early if the other is stuck: it may be waiting for a lock that this one holds."""
-        self.held.set()
+    def wait_until(self, event: threading.Event, usual_s: float) -> None:
+        """Give up if it is stuck: it may be waiting for a lock that the caller holds."""
+        patience_s = _PATIENCE_S + 1.5 * usual_s
         seen, waited_s = None, 0.0
-        while not self.done.wait(self._patience_s / _POLLS):
-            now = self.busy, self.progress
-            waited_s = waited_s + self._patience_s / _POLLS if now == seen else 0
+        while not event.wait(patience_s / _POLLS):
+            now = self.busy, self.lines
+            waited_s = waited_s + patience_s / _POLLS if now == seen else 0
             seen = now
-            if waited_s >= self._patience_s + (0 if self.busy else _ARRIVAL_S):
+            if waited_s >= patience_s + (0 if self.busy else _ARRIVAL_S):
                 return
 
 

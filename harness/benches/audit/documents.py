@@ -76,10 +76,11 @@ class Documents:
         """The forms differ in length, so that any count does. The third takes two writes."""
         token, content = self._next_token(), case.content
         if _is_plain(content):  # Some nodes read only its start, and some can't take a word there.
+            content = content[:_LONG_CHARACTERS]  # A longer case is also sent whole, as copies.
             writes = [
                 [f"{token} {content}\n{token} {token}"],
                 [f"{content} {token}"],
-                [f"{content} {token}\n", f"{token} {content[:_LONG_CHARACTERS]} {token} {token}"],
+                [f"{content} {token}\n", f"{token} {content} {token} {token}"],
                 [f"{content} {token}\n\n{token} {token} {token}."],
             ][form]
         else:

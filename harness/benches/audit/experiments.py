@@ -142,11 +142,12 @@ class Experiments:
         for some in (plain, twins):
             if len(some) > 1:
                 yield await self._overlap((), Group(spread(*some), "in step"))
-        pairs = [varied[:2], plain[1::-1], twins, plain[:0:-1] if len(plain) > 2 else ()]
-        for pair in (each for each in pairs if len(each) == 2):
+        pairs = [varied[:2], plain[1::-1], twins, plain[:0:-1]]
+        held: list[tuple[Sequence[Document], Pattern]] = [(x, "interrupted") for x in pairs]
+        for pair, pattern in (x for x in [*held, (varied[:2], "overtaken")] if len(x[0]) == 2):
             lines = (await self.lab.alone(pair[0])).lines
             for line in range(1, lines + 1, -(-lines // _HELD_LINES) or 1):
-                yield await self._overlap((), Group(spread(*pair), "interrupted", line))
+                yield await self._overlap((), Group(spread(*pair), pattern, line))
 
     async def _overlap(self, start: History, group: Group) -> Contrast:
         """Its controls are the same documents, threads and instances, one at a time."""
@@ -205,6 +206,8 @@ class Experiments:
         copy = self.lab.copies(document)[0]
         new_instance = serial(copy, Send(document, instance=1))
         contrasts = [Contrast(APART, after_copy, [new_instance], [document], "ignored")]
+        if await self._works_only_at_first(document):
+            contrasts.append(Contrast(APART, after_copy, [alone], [document]))
         if unlike := [x for x in others if x.case.content != document.case.content]:
             controls = [alone, *(serial(each, document) for each in unlike)]
             contrasts.append(Contrast(APART, after_copy, controls, [document], "ignored"))
@@ -212,6 +215,15 @@ class Experiments:
         namesake = serial(self._make.marked(other, 1, document.name), document)
         controls = [alone, serial(document, document), *self.lab.after_copies(document)[1:]]
         return [*contrasts, Contrast(APART, namesake, controls, [document], "ignored")]
+
+    async def _works_only_at_first(self, document: Document) -> bool:
+        """After one copy or two it gives the same: nothing, or not what its case expects."""
+        first, second, third = [
+            await self.lab.first(x, [document]) for x in self.lab.after_copies(document)
+        ]
+        before, after = first.results[document], second.results[document]
+        is_lost = (before.deliveries and not after.deliveries) or (after.unmet and not before.unmet)
+        return bool(is_lost) and second.changes == third.changes
 
     async def _failing(self, documents: Sequence[Document]) -> list[Send]:
         """The first, the second and the last thing that each component sends is refused."""

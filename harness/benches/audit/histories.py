@@ -11,13 +11,14 @@ from harness.benches.audit.documents import Document
 WIDTH = 3
 """How many documents are open at once, and how many threads take turns."""
 
-Pattern = Literal["in order", "reversed", "staggered", "in step", "interrupted"]
+Pattern = Literal["in order", "reversed", "staggered", "in step", "interrupted", "overtaken"]
 _PATTERNS: dict[Pattern, str] = {
     "in order": "call by call in turn",
     "reversed": "opened in order and closed in reverse",
     "staggered": "each opened before the last is closed",
     "in step": "line by line in step",
     "interrupted": "the second while the first is held",
+    "overtaken": "each held at the same line until the first goes on alone",
 }
 
 
@@ -54,7 +55,7 @@ class Group:
     sends: tuple[Send, ...]
     pattern: Pattern = "in order"
     line: int = 0
-    """If `interrupted`: the first is held before this one of its lines, counted as they run."""
+    """The line before which a document is held, counted as its lines run."""
 
     def __str__(self) -> str:
         if len(self.sends) == 1:

@@ -35,7 +35,7 @@ def beyond_its_folder(subject: Subject) -> Iterator[Path | str]:
 
 def secrets(subject: Subject) -> Iterator[str]:
     """The values of its variables, and of the fields that their definition or name calls secret."""
-    yield from filter(None, map(os.environ.get, subject.variables))
+    yield from filter(None, map(os.environ.get, [*subject.variables, "ROCKETRIDE_APIKEY"]))
     yield from _secret_values(subject.pipeline, set())
     for component in subject.components:
         fields = component.service.definition.get("fields") if component.service else None

@@ -155,16 +155,18 @@ class Lab:
             if signs := self._setting_apart(contrast, plays, usual):
                 usual.append(await self._again(control, watched))
                 signs = self._setting_apart(contrast, plays, usual)
-            if signs and len(plays) == _PLAYS_BEFORE_EXCUSES and not first.played.ending:
-                await self._find_excuses(contrast, [*plays, *usual], signs)
-                signs = self._setting_apart(contrast, plays, usual)
             if not signs:
                 break
-        if signs and all(each.kind == "shared" for each in signs) and not _is_paused(history):
-            # Two documents read a clock alike only if they read it at the same moment.
-            pause_s = max(each.seconds for each in usual[-1].results.values())
-            await self.compare(replace(contrast, history=_paused(history, pause_s / 2)))
-            return first
+            if len(plays) < _PLAYS_BEFORE_EXCUSES or first.played.ending:
+                continue
+            if all(each.kind == "shared" for each in signs) and not _is_paused(history):
+                # Two documents read a clock alike only if they read it at the same moment.
+                pause_s = max(each.seconds for each in usual[-1].results.values())
+                await self.compare(replace(contrast, history=_paused(history, pause_s / 2)))
+                return first
+            await self._find_excuses(contrast, [*plays, *usual], signs)
+            if not (signs := self._setting_apart(contrast, plays, usual)):
+                break
         note = Comparison(
             claim=contrast.claim,
             history=described(history),
@@ -194,7 +196,8 @@ class Lab:
     async def _find_excuses(
         self, contrast: Contrast, plays: Sequence[Play], signs: Sequence[Sign]
     ) -> None:
-        for document in {x: None for sign in signs for x in sign.documents or contrast.watched}:
+        excusable = (each for each in signs if each.kind not in ("shared", "fixed"))
+        for document in {x: None for each in excusable for x in each.documents or contrast.watched}:
             took_s = max(play.results[document].seconds for play in plays)
             if took_s > 2 * self._slowed_s.get(document, 0):
                 self._slowed_s[document] = took_s

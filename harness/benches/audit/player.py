@@ -180,7 +180,7 @@ class Player:
             await asyncio.gather(*map(make, sequences))
 
         steps = [[[call] for call in step] for step in group.steps()]
-        if group.pattern == "interrupted":  # The auditor makes each wait for the other.
+        if group.line:  # The auditor makes each wait for the other.
             steps = [[[(send, call) for call in range(len(send.threads))] for send in group.sends]]
         paused_s = sum(60 * (send.pause_s + send.line_pause_s) for send in group.sends)
         for step in steps:
@@ -281,12 +281,11 @@ class Player:
                 "mime_type": case.mime_type or f"lane/{case.lane}",
                 "files": files,
                 "failure": send.failure,
-                "interrupts": bool(sent.line and index),
+                "held_at": sent.line if sent.pattern == "overtaken" or not index else 0,
                 "pause_s": send.pause_s,
                 "line_pause_s": send.line_pause_s,
             }
-        orders |= {"sends": sends, "in_step": sent.pattern == "in step"}
-        orders |= {"interrupt_at": sent.line, "usual_s": self._usual_s}
+        orders |= {"sends": sends, "in_step": sent.pattern == "in step", "usual_s": self._usual_s}
         (self._folder / "orders.json").write_text(json.dumps(orders), encoding="ascii")
 
     def _pipeline(self) -> Any:

@@ -102,10 +102,11 @@ def naming(subject: Subject, component: str) -> str:
 def _excerpt(base: Result, slot: Slot, changes: Mapping[Slot, str]) -> str:
     whole = base.parts.get((slot.component, slot.lane), "")
     start = position = max(0, slot.offset - _CONTEXT)
-    end, pieces = slot.offset + _CONTEXT, []
+    end, pieces = slot.offset + len(word_at(base, slot)) + _CONTEXT, []
     near = (x for x in changes if x[:2] == slot[:2] and start <= x.offset <= end)
     for each in sorted(near, key=lambda x: (x.offset, not x.is_gap)):
-        pieces += [whole[position : each.offset], changes[each][: 2 * _CONTEXT]]
+        word, room = changes[each], 3 * _CONTEXT
+        pieces += [whole[position : each.offset], f"{word[:room]}… " if word[room:] else word]
         position = each.offset + len(word_at(base, each))
     shown = "".join([*pieces, whole[position:end]]).replace("\x1e", " | ")
     cut = f"{'…' if start else ''}{shown}{'…' if max(end, position) < len(whole) else ''}"
