@@ -71,12 +71,6 @@ def from_path(path: Path) -> ModuleType:
     return sys.modules[name]
 
 
-def sources(path: Path) -> list[Path]:
-    from harness import sources
-
-    return sources.sources(path)
-
-
 def _entry_file(path: Path) -> Path:
     return (path / "__init__.py" if path.is_dir() else path).absolute()
 

@@ -24,3 +24,11 @@ def test_a_callers_garbage_collector_is_left_as_it_was(home):
 def test_python_m_rrmatrix_is_the_command():
     printed = succeed(sys.executable, "-m", "rrmatrix", "--version", cwd=ROOT)
     assert printed == f"rrmatrix {__version__}\n"
+
+
+def test_plan_imports_nothing_that_only_running_or_reporting_needs():
+    program = "import sys; from harness.cli.main import main; main(['plan']); print(*sys.modules)"
+    imported = set(succeed(sys.executable, "-c", program, cwd=ROOT).splitlines()[-1].split())
+    slow = {"asyncio.events", "psutil._common", "filelock", "rich", "jinja2", "harness.judge.reps"}
+    assert "harness.plan.selection" in imported
+    assert not imported & slow

@@ -1,9 +1,12 @@
 """What a run prints holds none of a bench's secrets."""
 
+import json
+
 import pytest
 
 from harness.cli.main import main
 from tests.support.cli import small_matrix
+from tests.support.nodes import make_node
 from tests.support.running import contents
 
 SECRET = "sk-Planted-0123456789"
@@ -46,3 +49,12 @@ def test_a_folder_with_a_file_of_the_users_is_refused_before_any_work(home):
     assert main([*RUN, "--out=."]) == 2
     assert contents(home, "*") == before
     assert not (home / "mine").exists()
+
+
+def test_the_command_that_resumes_lacks_the_secret_in_a_config(home, capsys):
+    make_node(home / "node", test={"cases": [{"text": "Hello"}]})
+    config = json.dumps({"apikey": SECRET, "size": 12345})
+    assert main(["audit", "node", f"--config={config}", "--budget=0.001s", "--out=run"]) == 3
+    printed = "".join(capsys.readouterr())
+    assert "12345" in printed
+    assert SECRET not in printed

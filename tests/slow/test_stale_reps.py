@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -15,6 +16,7 @@ from provision import host
 from tests.support import bundles
 from tests.support.bundles import make_bundle
 from tests.support.cli import small_matrix, summary_in
+from tests.support.nodes import make_node
 from tests.support.running import POOL, run_here
 
 PLUGIN = """\
@@ -175,6 +177,51 @@ def test_bisect_names_the_build_whose_python_files_have_changed(home, monkeypatc
 
     assert bisected("wed") == "wed"
     assert bisected("tue", "wed") == "tue"
+
+
+NODE = """\
+{top}
+from rocketlib import IInstanceBase
+class IInstance(IInstanceBase):
+    def writeText(self, text):
+        assert {condition}
+"""
+CASES = [{"text": "Hello"}]
+
+
+def audited(expect, *more):
+    assert main(["audit", "nodes/mine", "--out=run", *more]) == expect
+    (rep,) = summary_in(Path("run/report"))["reps"]
+    return rep["attempt"]
+
+
+def test_a_helper_that_an_audited_node_imports_from_a_sibling_folder(home):
+    code = NODE.format(top="from nodes.common.rules import IS_FINE", condition="IS_FINE")
+    make_node(home / "nodes/mine", code, test={"cases": CASES})
+    write(home / "nodes/common/__init__.py", "")
+    write(home / "nodes/common/rules.py", "IS_FINE = True")
+    assert [audited(0), audited(0)] == [1, 1]
+    write(home / "nodes/common/rules.py", "IS_FINE = False")
+    assert audited(1) == 2
+
+
+def test_a_variable_that_an_audited_node_requires(home, monkeypatch):
+    code = NODE.format(top="import os", condition="os.environ['ROCKETRIDE_MODE'] == 'first-value'")
+    make_node(home / "nodes/mine", code, test={"cases": CASES, "requires": ["ROCKETRIDE_MODE"]})
+    monkeypatch.setenv("ROCKETRIDE_MODE", "first-value")
+    assert audited(0) == 1
+    monkeypatch.setenv("ROCKETRIDE_MODE", "second-value")
+    assert audited(1) == 2
+
+
+def test_a_package_whose_absence_made_an_audited_node_fail(home):
+    site = home / "bundle/lib/python3.12/site-packages"  # The stand-in must be told of it.
+    top = f"import sys\nsys.path.append({str(site)!a})\nimport installed_later"
+    make_node(home / "nodes/mine", NODE.format(top=top, condition="True"), test={"cases": CASES})
+    small_matrix(home, {"dir": make_bundle(home / "bundle")})
+    assert audited(1, "--matrix=matrix.yaml") == 1
+    write(site / "installed_later.py", "")
+    assert audited(0, "--matrix=matrix.yaml") == 2
 
 
 def test_reps_without_the_sampler_never_count_for_the_engine_as_shipped():
