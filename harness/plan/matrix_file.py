@@ -110,15 +110,13 @@ def spelling(kind: str, word: str, known: Collection[str]) -> str:
     """The one of the `known` names that a user's `word` means."""
     if found := [name for name in known if fold(name) == fold(word)]:
         return found[0]
-    raise BadInput(f"the matrix has no {kind} {word!r}. {suggest(word, known)}")
+    raise BadInput(f"the matrix has no {kind} {word!r}. {suggest(word, set(known))}")
 
 
 def profile_named(word: str, matrix: Matrix) -> tuple[str, Profile]:
     """The file's own, or else the shipped one."""
-    profiles = matrix.profiles
-    if fold(word) not in map(fold, profiles):
-        profiles = _added("profiles", profiles, shipped_matrix().profiles)
-    name = spelling("profile", word, profiles)
+    profiles = shipped_matrix().profiles | matrix.profiles
+    name = spelling("profile", word, [*matrix.profiles, *profiles])
     return name, _resolved(profiles[name], matrix, ())
 
 

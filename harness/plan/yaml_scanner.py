@@ -29,12 +29,12 @@ class LenientLoader(yaml.SafeLoader):
         found = _QUOTED_ON_ONE_LINE.match(self.buffer, self.pointer)
         written = (found[1] or found[2] or "") if found else ""
         if not (found and "\\" in _REAL_ESCAPE.sub("", written)):
-            return super().scan_flow_scalar(style)  # type: ignore[no-untyped-call, no-any-return]
+            return super().scan_flow_scalar(style)
         try:
             value = Quoted(yaml.safe_load(found[0]))
         except (yaml.YAMLError, ValueError, OverflowError):
             value = Quoted(written)
         value.as_path = written
-        start = self.get_mark()  # type: ignore[no-untyped-call]
-        self.forward(len(found[0]))  # type: ignore[no-untyped-call]
+        start = self.get_mark()
+        self.forward(len(found[0]))
         return yaml.ScalarToken(value, False, start, start, style)

@@ -81,7 +81,7 @@ def test_a_misspelt_name_in_also_is_refused_at_its_line(tmp_path, key):
 
 
 def test_a_users_file_keeps_the_shipped_profiles_and_may_replace_one(tmp_path):
-    path = write_matrix(tmp_path, f"{MINE}profiles: {{QUICK: {{m: 3}}}}")
+    path = write_matrix(tmp_path, f"{MINE}profiles: {{QUICK: {{m: 3}}, a.b: , a-b: }}")
     assert selected(path, "pr").trials == selected(shipped.MATRIX, "pr").trials
     assert {cell.m for cell in selected(path, "quick").cells} == {3, None}
 
