@@ -19,7 +19,7 @@ HEADINGS = {
     Topic.CONTROLS: "Controls: one thing changed at a time",
     Topic.ADVICE: "What to do",
 }
-_TURN_LENGTHS = {Topic.ANSWER: 0, Topic.ADVICE: 0.4, Topic.CAUSE: 0.5}
+_TURN_LENGTHS = {Topic.ANSWER: 0, Topic.ADVICE: 0.4, Topic.CAUSE: 0.45, Topic.SPEED: 0.7}
 """A topic with shorter turns gets more headlines in before the room runs out."""
 _FRAME_WORDS = 80
 """For the title, the headings, the names of the folds and the comment's link."""

@@ -113,7 +113,9 @@ def _table(results: _Results, summary: Summary) -> Table:
         fixes = [name for name, each in summary.rules.shipped.items() if each.fix_for == result]
         for name in (result, *fixes):
             claim = summary.rules.shipped[name]
-            title = Entry((claim.title or name).capitalize(), detail=claim.published or "")
+            # With many columns, the causes need the room more.
+            stated = claim.published if len(subjects) < _MOST_COLUMNS - 1 else None
+            title = Entry((claim.title or name).capitalize(), detail=stated or "")
             cells = (_cell(results[subject].get(name), summary) for subject in subjects)
             if not has_workload:
                 rows.append([title if name == result else f"↳ {claim.title} (not counted)", *cells])

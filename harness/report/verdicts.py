@@ -170,8 +170,8 @@ def why_unsure(ruling: Ruling) -> str:
     if ruling.is_timing and any(result.values for result in ruling.results):
         return "Too few reps, or too close to call"
     if ruling.lacks_evidence:
-        return "Not all that it needs was measured"
-    return "Only part of it was run" if "not_run" in outcomes else ""
+        return "Not fully measured"
+    return "Only partly run" if "not_run" in outcomes else ""
 
 
 def _account(rulings: Sequence[Ruling], summary: Summary, comparisons: Sequence[str]) -> Account:

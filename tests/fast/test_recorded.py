@@ -4,9 +4,11 @@ import statistics
 
 import pytest
 
-from tests.support import SHARED, needs_shared
+from harness.report.opening import Opening
+from harness.report.parts import Topic
+from tests.support import ROOT, SHARED, needs_shared
 from tests.support.cli import findings, rrmatrix, summary_in, verdicts
-from tests.support.judged import reps
+from tests.support.judged import reps, summary_of
 from tests.support.pages import numbers
 
 pytestmark = needs_shared
@@ -105,6 +107,16 @@ def test_diagnosis(summary):
     assert numbers(said("foreign-tasks")["macos"])[0] == 8
     untested = [each for each in summary["findings"] if "never tested a sibling" in each["text"]]
     assert tuple(each["run"] for each in untested) == RUNS
+
+
+def test_four_runs_leave_room_for_the_error_the_builds_and_why_windows_was_slow():
+    own = ROOT / "runs" / "examples" / "linux-source-build"
+    summary = summary_of(*(SHARED / "recorded" / name for name in RUNS), own)
+    opening = Opening.of(summary)
+    (stall,) = [each for each in summary.findings if each.kind.id == "sampler-stalls"]
+    assert stall.advice in opening.advice
+    assert len(opening.topics[Topic.SPEED]) >= 2
+    assert all(each in " ".join(opening.sentences) for each in ("ProgrammingError", "114509c6"))
 
 
 def test_the_runs_stand_side_by_side(report):

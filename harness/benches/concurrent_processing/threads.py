@@ -42,7 +42,8 @@ def headlines(summary: Summary) -> Iterator[Headline]:
     ours = [subject for subject in featured if not names.workloads(subject.engine_reps)]
     failing = [s for s in ours if any(rep.errors_seen for rep in _pools([s], "module"))]
     if failing:
-        yield Headline(_failure(failing, summary), topic=Topic.CAUSE, covers=("safe-by-default",))
+        told = "safe-by-default", "naive-connection"
+        yield Headline(_failure(failing, summary), topic=Topic.CAUSE, covers=told)
         kinds = {each.kind for each in summary.findings if each.about in failing}
         for cause in [cause for kind, cause in _CAUSES.items() if kind in kinds][:1]:
             yield Headline(cause, topic=Topic.CAUSE)
