@@ -8,6 +8,7 @@ counted pipe by pipe, where ours are followed by name.
 import json
 from collections import Counter
 from collections.abc import Iterable
+from pathlib import Path
 
 from harness import text
 from harness.benches import delivery
@@ -15,6 +16,7 @@ from harness.drive.rig import Rig
 from harness.errors import Fault
 from harness.model.evidence import Evidence
 from harness.model.trace import NOTE
+from provision import host
 
 _MODE = "workload_mode"
 
@@ -27,7 +29,12 @@ def configure(rig: Rig, mode: str, **params: object) -> None:
         raise Fault("`workload` needs an engine that rrmatrix starts. Unset ROCKETRIDE_URI.")
     rig.params_file.write_text(json.dumps({"mode": mode, "label": "workload", **params}), "ascii")
     # In the trace, since an invalid attempt keeps no metrics and is still searched for failures.
-    rig.capture.keep({"type": "event", "event": NOTE, "body": {_MODE: mode}})
+    rig.capture.add(NOTE, {_MODE: mode})
+
+
+def path_text(path: Path) -> str:
+    """A POSIX engine's Python may encode names as ASCII, and still passes such escapes on."""
+    return str(path) if host.OS == "windows" else bytes(path).decode("ascii", "surrogateescape")
 
 
 def stood_in(evidence: Evidence) -> bool:

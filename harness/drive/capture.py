@@ -26,6 +26,10 @@ class Capture:
         """The one thing of ours that runs during a timed window."""
         self.keep(message)
 
+    def add(self, event: str, body: dict[str, Any]) -> None:
+        """An event that no engine sent."""
+        self.keep({"type": "event", "event": event, "body": body})
+
     def keep(self, message: dict[str, Any]) -> None:
         received = time.perf_counter_ns() - self._started
         self._lines.append({"recv_ns": received, "t_epoch": time.time(), "msg": message})

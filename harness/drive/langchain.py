@@ -29,11 +29,11 @@ class Experiment:
         self._rig = rig
         self._log = log
         self._offset = 0
-        self._reported: dict[str, Any] = {}
+        self.reported: dict[str, Any] = {}
         self._last_line = ""
 
-    def catch_up(self) -> None:
-        """Move the whole lines written so far into the rig's capture."""
+    def catch_up(self) -> bool:
+        """Move the whole lines written so far into the rig's capture. Returns if there were any."""
         with self._log.open("rb") as file:
             file.seek(self._offset)
             fresh = file.read().rpartition(b"\n")
@@ -41,9 +41,9 @@ class Experiment:
         for line in fresh[0].decode("utf-8", errors="replace").splitlines():
             self._last_line = line
             if line.startswith(langchain_child.PREFIX):
-                self._reported |= json.loads(line.removeprefix(langchain_child.PREFIX))
-            body = {"category": "console", "output": line + "\n", "__id": LANGCHAIN_TASK}
-            self._rig.capture.keep({"type": "event", "event": "output", "body": body})
+                self.reported |= json.loads(line.removeprefix(langchain_child.PREFIX))
+            self._rig.capture.add("output", {"output": line + "\n", "__id": LANGCHAIN_TASK})
+        return bool(fresh[1])
 
     async def crash_or_finish(self) -> None:
         """Wait until the node's crash marker is out, or the child has ended."""
@@ -64,15 +64,15 @@ class Experiment:
         finally:
             self.catch_up()
         self._rig.clock.enter("teardown")
-        self._rig.clock.move(self._reported.get("wall_s", 0), "warm_up", "measured")
-        if self._reported.pop("genuine", None) is False:
+        self._rig.clock.move(self.reported.get("wall_s", 0), "warm_up", "measured")
+        if self.reported.pop("genuine", None) is False:
             raise Fault(
                 "parity: the langchain_core that was imported is not the installed one. "
                 "Remove the copy that PYTHONPATH holds."
             )
-        if "lc_version" not in self._reported or (self.process.returncode and not may_crash):
+        if "lc_version" not in self.reported or (self.process.returncode and not may_crash):
             raise Fault(f"LangChain exited with {self.process.returncode}: {self._last_line[:200]}")
-        self._rig.metrics |= self._reported
+        self._rig.metrics |= self.reported
 
 
 @contextlib.asynccontextmanager

@@ -5,7 +5,7 @@ import contextlib
 import statistics
 import time
 import uuid
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import AsyncIterator, Awaitable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -42,7 +42,7 @@ class Pipes:
         """The process that last answered for each pipe."""
         self.tasks: dict[str, str] = {}
         """The id by which events name each pipe."""
-        self.replies: list[Any] = []
+        self.replies: deque[Any] = deque()
         """Those of the documents that the node got."""
         self._received: list[str] = []
         self._resent: list[str] = []
@@ -70,7 +70,7 @@ class Pipes:
         ttl = 0 if rig.server and rig.server.process else _ABANDONED_S
         # It may serve others too, so the trace must say which pipes are ours.
         project = pipeline.setdefault("project_id", str(uuid.uuid4()))
-        rig.capture.keep({"type": "event", "event": OWN_PROJECT, "body": {"projectId": project}})
+        rig.capture.add(OWN_PROJECT, {"projectId": project})
         dispatch = dispatch or (rig.engine and rig.engine.dispatch) or "shipped"
         if rig.dispatcher and dispatch != "shipped":
             pipeline = pipelines.with_side_node(pipeline, (rig.dispatcher, {"dispatch": dispatch}))

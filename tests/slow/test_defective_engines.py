@@ -109,10 +109,11 @@ def test_a_defect_shows_under_a_conn_mode_that_fails_anyway(home):
 
 
 @pytest.mark.parametrize(
-    "fault", ["delivers_twice_then_dies", "drops_then_dies", "refuses_then_dies"]
+    "fault",
+    ["delivers_twice_then_dies", "drops_then_dies", "refuses_then_dies", "dies_as_it_refuses"],
 )
 def test_a_finding_outlives_the_attempt_that_showed_it(home, fault):
-    summary = run(home, POOL, expect=1, fault=fault, once=True)
+    summary = run(home, POOL, expect=1, fault=fault, once=True, m=1)
     assert [attempt["status"] for attempt in attempts().values()] == ["invalid", "ok"]
     assert verdicts(summary)[POOL] == "not_reproduced"
     first, _ = attempts().values()

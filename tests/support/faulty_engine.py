@@ -500,6 +500,16 @@ def refuses_then_dies(options):
 
 
 @fault
+def dies_as_it_refuses(options):
+    @_replaces(server.Server)
+    async def process(original, self, client, request):
+        if _strikes(options, request):
+            asyncio.get_running_loop().call_soon(os._exit, 1)  # Just after the answer is out.
+            raise Refused("Not now")
+        return await original(self, client, request)
+
+
+@fault
 def delivers_twice_then_dies(options):
     delivers_twice(options)
     _then_dies()

@@ -48,7 +48,7 @@ def _plan(settings: ConcurrentProcessing, cell: Cell) -> Iterator[Trial]:
 
 async def _warm_pool(rig: Rig) -> None:
     io_ms = 1000 * float(rig.trial.params["io_s"])
-    databases = str(rig.scratch / "pipe%d.db")
+    databases = workload.path_text(rig.scratch / "pipe%d.db")
     workload.configure(rig, "sqlite", db=databases, io_ms=io_ms, conn=rig.trial.conn)
     async with open_pipes(rig) as pipes:
         pool = await pipes.warm(range(rig.trial.m or 1))

@@ -1,7 +1,8 @@
 """The program of LangChain's sides: M threads, or M processes that each run the chain.
 
 It imports almost nothing of rrmatrix, because its start and its memory are what is measured. Each
-line on its input starts the next stage, and it appends its results to a file, a JSON object a line.
+line on its input starts the next stage, and it appends its markers and reports to a file, which
+nothing that the work prints can garble.
 """
 
 import contextlib
@@ -67,17 +68,17 @@ def _in_worker(name: str) -> str:
 def _main() -> None:
     request = json.loads(_REQUEST.read_bytes())
     new_pool = _processes if request["processes"] else _threads
-    with _REQUEST.with_name("results.jsonl").open("ab", buffering=0) as results:
+    with _REQUEST.with_name("results.txt").open("ab", buffering=0) as results:
 
         def report(**fields: object) -> None:
-            results.write(json.dumps(fields).encode() + b"\n")
+            results.write(f"{request['prefix']}{json.dumps(fields)}\n".encode())
 
         report(lc_version=langchain_core.__version__)
         with new_pool(request["config"], request["m"]) as pool:
             for names in request["stages"]:
                 started = time.perf_counter()
                 for marker in pool(names):
-                    report(marker=marker)
+                    results.write(marker.encode())
                 report(seconds=time.perf_counter() - started)
                 if not sys.stdin.readline():
                     return

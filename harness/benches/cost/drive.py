@@ -10,10 +10,11 @@ import subprocess
 import time
 from collections.abc import Coroutine, Iterable, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from harness.benches.cost.memory import PeakMemory
 from harness.benches.cost.settings import SIDES, Cost, file_of
+from harness.drive import langchain, langchain_child
 from harness.drive.calls import together
 from harness.drive.capture import until
 from harness.drive.children import python_for_langchain
@@ -33,22 +34,11 @@ class _Unfinished(Exception):
     """The work hung or ended its process. That is a result, so the rep is not tried again."""
 
 
-class _Pool(Protocol):
-    @property
-    def markers(self) -> list[str]: ...
-
-    async def warm(self) -> None:
-        """Returns once every worker has loaded the work and answered an empty document."""
-
-    async def feed(self) -> float:
-        """Returns the seconds that the documents took."""
-
-
-async def _measure(rig: Rig, pid: int, pool: _Pool) -> None:
+async def _measure(rig: Rig, pid: int, pool: "_EnginePool | _LangChainPool") -> None:
     """`pid` is the side's first process."""
     try:
         await pool.warm()
-        if any(marker.startswith("RRBENCH_ERR") for marker in pool.markers):
+        if rig.capture.trace.errors:
             return
         if host.under_wine():  # Its times are not Windows', and it reports no memory or CPU time.
             rig.metrics["under_wine"] = True
@@ -72,9 +62,6 @@ async def _measure(rig: Rig, pid: int, pool: _Pool) -> None:
         }
     except _Unfinished as why:
         rig.metrics["unfinished"] = str(why)
-    finally:
-        for marker in pool.markers:
-            rig.capture.keep({"type": "event", "event": "output", "body": {"output": marker}})
 
 
 def _config(rig: Rig) -> dict[str, object]:
@@ -114,11 +101,8 @@ class _EnginePool:
         self._pipes = pipes
         self._lanes: list[str] = []
 
-    @property
-    def markers(self) -> list[str]:
-        return [str(reply["marker"]) for reply in self._pipes.replies if "marker" in reply]
-
     async def warm(self) -> None:
+        """Returns once every worker has loaded the work and answered an empty document."""
         m, pipes, config = self._rig.trial.m or 1, self._pipes, _config(self._rig)
         count, threads = (m, 1) if SIDES[self._rig.trial.variant].processes else (1, m)
 
@@ -131,6 +115,7 @@ class _EnginePool:
         await asyncio.gather(*map(start, range(count)))
 
     async def feed(self) -> float:
+        """Returns the seconds that the documents took."""
         waiting = iter(self._rig.docs)  # A free lane takes the next, as in LangChain's pools.
 
         async def lane(pipe: str) -> None:
@@ -148,6 +133,10 @@ class _EnginePool:
             if fault.kind is FaultKind.ENGINE_SILENT:
                 raise _no_answer(self._rig.deadlines.document, "document") from None
             raise
+        finally:
+            while self._pipes.replies:
+                marker = self._pipes.replies.popleft().get("marker", "")
+                self._rig.capture.add("output", {"output": marker})
 
 
 async def on_langchain(rig: Rig) -> None:
@@ -161,16 +150,17 @@ async def on_langchain(rig: Rig) -> None:
     request = {
         "config": _config(rig),
         "m": m,
+        "prefix": langchain_child.PREFIX,
         "processes": SIDES[rig.trial.variant].processes,
         "stages": [[warm_up_doc(lane) for lane in range(m)], rig.docs],
     }
     (rig.scratch / "request.json").write_text(json.dumps(request), encoding="utf-8")
-    (rig.scratch / "results.jsonl").touch()
+    (results := rig.scratch / "results.txt").touch()
     (temp := rig.scratch / "temp").mkdir()  # New for each rep, as an engine's is.
     env |= dict.fromkeys(["TMPDIR", "TEMP", "TMP"], str(temp))
     command, log = [python, "-X", "utf8", "-P", str(_CHAINS)], rig.logs / "langchain.log"
     with child(command, cwd=rig.scratch, env=env, log=log) as process:
-        pool = _LangChainPool(rig, process, log)
+        pool = _LangChainPool(rig, langchain.Experiment(rig, process, results), log)
         await _measure(rig, process.pid, pool)
         if not rig.metrics.get("unfinished"):
             await pool.close()
@@ -184,15 +174,13 @@ def _first_start(python: str, env: Sequence[tuple[str, str]], deadline_s: float)
 
 
 class _LangChainPool:
-    def __init__(self, rig: Rig, process: "subprocess.Popen[bytes]", log: Path) -> None:
-        assert process.stdin
-        self.markers: list[str] = []
+    def __init__(self, rig: Rig, run: langchain.Experiment, log: Path) -> None:
+        assert run.process.stdin
         self._rig = rig
-        self._process = process
-        self._input = process.stdin
+        self._run = run
+        self._process = run.process
+        self._input = run.process.stdin
         self._log = log
-        self._results = rig.scratch / "results.jsonl"
-        self._read = 0
 
     async def warm(self) -> None:
         # No worker answers before all have started, and their starts are bound by the CPU.
@@ -208,36 +196,27 @@ class _LangChainPool:
         """Let it end by itself: a killed process pool leaves its semaphores behind."""
         self._input.close()
         self._process.stdin = None  # Or `communicate` would flush the closed file.
-        await until(lambda: self._process.poll() is not None, _EXIT_S)
+        await until(self._has_ended, _EXIT_S)
 
     async def _stage(self, deadline_s: float, setting: str) -> float:
         """Wait for the stage's time. The deadline starts again whenever a document ends."""
-
-        def has_news() -> bool:
-            return self._results.stat().st_size > self._read or self._process.poll() is not None
-
-        while await until(has_news, deadline_s, _POLL_S):
-            ended = self._process.poll() is not None
-            for result in self._new_results():
-                if "seconds" in result:
-                    return float(result["seconds"])
-                if "marker" in result:
-                    self.markers.append(result["marker"])
-                else:
-                    self._rig.metrics |= result
-            if ended:
+        run = self._run
+        while await until(lambda: run.catch_up() or self._has_ended(), deadline_s, _POLL_S):
+            has_ended = self._has_ended()
+            run.catch_up()
+            seconds = run.reported.pop("seconds", None)
+            self._rig.metrics |= run.reported
+            if seconds is not None:
+                return float(seconds)
+            if has_ended:
                 raise self._why_it_ended()
             await asyncio.sleep(_POLL_S)
         if "lc_version" not in self._rig.metrics:
             raise Fault(f"LangChain did not start within {deadline_s:g} s")
         raise _no_answer(deadline_s, setting)
 
-    def _new_results(self) -> list[dict[str, Any]]:
-        with self._results.open("rb") as file:
-            file.seek(self._read)
-            lines = [line for line in file if line.endswith(b"\n")]
-        self._read += sum(map(len, lines))
-        return [json.loads(line) for line in lines]
+    def _has_ended(self) -> bool:
+        return self._process.poll() is not None
 
     def _why_it_ended(self) -> Exception:
         output = self._log.read_text(encoding="utf-8", errors="replace").strip()
