@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import statistics
 import time
 import uuid
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 _T = TypeVar("_T")
 TERMINATE_S = 20
-STARTS_AT_ONCE = 3 * (psutil.cpu_count() or 1)
+STARTS_AT_ONCE = 3 * (os.cpu_count() or 1)
 """Enough to keep the CPU busy while some sleep on the engine's lock. More only risk deadlines."""
 _WARM_UP_TRIES = 5
 _IDLE_S = 0.5

@@ -134,7 +134,10 @@ def test_an_optional_bench_runs_only_when_named(home):
 def test_a_report_writes_files_only_when_asked_and_its_reps_go_into_pandas(home):
     summary = rrmatrix.report([EXAMPLE])
     assert list(home.iterdir()) == [home / "temp"]
-    assert {c.id for c in summary.claims if c.verdict == "not_reproduced"} == {"one-thread-a-pipe"}
+    assert {c.id for c in summary.claims if c.verdict == "not_reproduced"} == {
+        "one-thread-a-pipe",
+        "safe-by-default",
+    }
     frame = pandas.DataFrame(summary.reps)
     assert frame.query("variant == 'seq'")["wall_s"].item() == pytest.approx(6.9, abs=0.01)
 
