@@ -78,9 +78,14 @@ class Loader:
         return bool(self._code) and str(file).startswith(self._code)
 
 
+def home_in_bundle(provider: str) -> Path:
+    module = str(rocketlib.getServiceDefinition(provider)["path"])
+    return Path(sys.executable).parent.joinpath(*module.split(".")[:2])
+
+
 def install_requirements(home: Path) -> None:
     """The engine installs them within its own pins, so no package that it uses can change."""
-    if (home / "requirements.txt").is_file():
+    if any(home.glob("requirements.txt*")):
         importlib.import_module("depends").depends(str(home / "requirements.txt"))
 
 

@@ -17,6 +17,7 @@ from .stage import Component, Stage, Visit
 
 _CLOSE = -1
 """The number of a document's last call. `open` is 0, and each write has the next."""
+_INVOKE = "invoke"
 _stage_in = functools.cache(Stage)
 
 
@@ -30,11 +31,9 @@ class IGlobal(IGlobalBase):
 
 class IInstance(IInstanceBase):
     def open(self, obj: Any) -> None:
-        self._stage: Stage = self.IGlobal.stage
-        self._component: Component = self.IGlobal.component
-        self._visit = self._stage.visit(str(obj.name))
+        self._take(self.IGlobal.stage.visit(str(obj.name)))
+        self._stage.carried[self.instance.pipeId] = self._visit
         self._writes = 0
-        self._inner: Any = self._component.instances.get(self._visit.orders["instance"])
         if self._inner is None:  # An engine builds an instance in the call that first opens it.
             self._run("beginInstance", 0, self._begin)
         self._inner.instance.carry(self.instance, self._visit)
@@ -60,6 +59,25 @@ class IInstance(IInstanceBase):
             hook = lanes.HOOKS[orders["lane"]]
             arguments = lanes.arguments_for(orders["lane"], orders["mime_type"], data)
         self._end(self._call(hook, min(number, len(orders["threads"]) - 2), *arguments))
+
+    def control(self, control: Any) -> None:
+        """Another component invokes this one, on any thread, and deals with its errors.
+
+        The engine opens no document in a component that is only invoked.
+        """
+        self._take(self.IGlobal.stage.carried[self.instance.pipeId])
+        if self._inner is None:
+            self._begin()
+        self._inner.instance.carry(self.instance, self._visit)
+        self._inner.control(control)
+        result = control.result  # It may be a function, as a model's token counter is.
+        self._inner.instance.record(_INVOKE, (getattr(result, "__name__", result),))
+
+    def _take(self, visit: Visit) -> None:
+        self._stage: Stage = self.IGlobal.stage
+        self._component: Component = self.IGlobal.component
+        self._visit = visit
+        self._inner: Any = self._component.instances.get(visit.orders["instance"])
 
     def _feed_edge(self, action: str, number: int) -> None:
         orders = self._visit.orders
@@ -129,11 +147,15 @@ class _Downstream:
     def getListeners(self) -> list[str]:
         return list(self._outputs)
 
+    def invoke(self, param: Any, *arguments: Any, **options: Any) -> Any:
+        self.record(_INVOKE, (param,))
+        return self._real.invoke(param, *arguments, **options)
+
     def record(self, lane: str, arguments: tuple[Any, ...], *, passed: bool = False) -> None:
         visit = self._visit
         if passed and lane not in self._outputs:
             return
-        if (failure := visit.orders["failure"]) and failure[0] == self._id:
+        if (failure := visit.orders["failure"]) and failure[0] == self._id and lane != _INVOKE:
             visit.deliveries += 1
             if visit.deliveries == failure[1]:
                 raise rocketlib.APERR(rocketlib.Ec.Failed, "rrmatrix made the next node fail")

@@ -49,8 +49,6 @@ class Component:
 
         self.shared, self.instances = None, {}
         instance = journal.call(load, component=self.id, hook="import")
-        if "definition" not in self.setup:
-            journal.homes.append(Path(self.module.__file__).parent)
         base = rocketlib.IInstanceBase
         defines = [
             x for x in _HOOKS if getattr(instance, x, None) not in (None, getattr(base, x, None))
@@ -87,6 +85,8 @@ class Stage:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.journal = Journal(folder)
+        self.carried: dict[int, Visit] = {}
+        """The document that each of the engine's instances of the pipeline has, or had last."""
         self._loader = loading.Loader()
         self._components: list[Component] = []
         self._lock = threading.RLock()
@@ -217,10 +217,13 @@ class Stage:
 
         def begin() -> None:
             if package:
-                journal.homes.append(home := Path(self._orders["code"], *package.split(".")))
-                if install:
-                    about = {"component": component.id, "hook": "requirements"}
-                    journal.call(lambda: loading.install_requirements(home), **about)
+                home = Path(self._orders["code"], *package.split("."))
+            else:
+                home = loading.home_in_bundle(component.setup["provider"])
+            journal.homes.append(home)
+            if install:
+                about = {"component": component.id, "hook": "requirements"}
+                journal.call(lambda: loading.install_requirements(home), **about)
             component.begin(journal, self._loader)
 
         journal.write(reference=hasattr(rocketlib, "Partial"))

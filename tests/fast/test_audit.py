@@ -79,7 +79,6 @@ def test_each_service_block_and_profile_is_a_subject(tmp_path):
         ({"lanes": {"image": []}}, "give --sample"),
         ({"lanes": {"json": ["text"]}}, "json"),
         ({"test": {"requires": ["ROCKETRIDE_A_KEY"]}}, "requires ROCKETRIDE_A_KEY"),
-        ({"test": {"controls": ["llm"], "cases": [{"text": "x"}]}}, "other nodes (llm)"),
     ],
 )
 def test_what_cannot_be_audited_says_why(tmp_path, definition, said):

@@ -5,7 +5,7 @@ import dataclasses
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
@@ -38,10 +38,10 @@ def _json_object(written: object) -> object:
 
 
 class Node(Section):
-    """A node to audit. A path alone stands for `{path: ...}`."""
+    """A node or a pipeline to audit. A path alone stands for `{path: ...}`."""
 
     path: MatrixPath
-    """The folder that holds its services.json."""
+    """The folder that holds the node's services.json, or the pipeline's .pipe file."""
     samples: Annotated[OneOrMore[MatrixPath], Field(max_length=limits.NODE_CASES)] = ()
     """Files to send in place of the cases of its `test` block."""
     config: Annotated[str, BeforeValidator(_json_object)] | None = None
@@ -52,6 +52,16 @@ class Node(Section):
     """It adds to its input on purpose, which waives `node-sends-once`."""
     show_text: bool = False
     """Store and show the words of its samples, in witnesses and in what it prints."""
+    nodes: Annotated[OneOrMore[MatrixPath], Field(max_length=limits.NODES)] = ()
+    """The folders of your own nodes that it uses."""
+    live: bool = False
+    """Allow stock components that may call an outside service."""
+    fake_llm: bool = False
+    """Put a stand-in in place of each language model."""
+
+    @property
+    def is_pipe(self) -> bool:
+        return self.path.is_file() or (self.path.suffix == ".pipe" and not self.path.is_dir())
 
     @model_validator(mode="before")
     @classmethod
@@ -60,13 +70,16 @@ class Node(Section):
 
 
 class Audit(Settings):
-    """The nodes are named under `nodes`, at the top of the file."""
+    """What to audit is named under `nodes` and `pipes`, at the top of the file."""
 
     _subjects: dict[str, tuple[Subject, str]] = PrivateAttr(default_factory=dict)
     """By the name of its trial: a subject, and a hash of what it is made of."""
+    _for_nodes_alone: Collection[str] = PrivateAttr(default=())
 
-    def of(self, nodes: Iterable[Node], more: Iterable[Subject] = ()) -> Self:
+    def of(self, nodes: Iterable[Node], for_nodes_alone: Collection[str] = ()) -> Self:
+        """`for_nodes_alone` are the engines on which no .pipe file is audited."""
         settings = self.model_copy()
+        settings._for_nodes_alone = for_nodes_alone
         settings._subjects = {}
         for node in nodes:
             try:
@@ -74,8 +87,6 @@ class Audit(Settings):
                     settings._add(subject)
             except node_folder.BadNode as error:
                 raise BadInput(f"can't audit {node.path}: {error}") from error
-        for subject in more:
-            settings._add(subject)
         return settings
 
     def subject(self, trial: Trial) -> Subject:
@@ -94,12 +105,20 @@ class Audit(Settings):
 
 
 def _subjects_of(node: Node) -> Iterator[Subject]:
-    folder = node.path.resolve()
-    found = subjects.read(folder, node.samples, json.loads(node.config or "null"))
+    from harness.benches.audit import pipes  # A `plan` with nothing to audit does without it.
+
+    path, options = node.path.resolve(), pipes.Options(node.nodes, node.live, node.fake_llm)
+    if node.is_pipe and node.config:
+        raise node_folder.BadNode("a pipeline has its config in its file. Leave out `config`.")
+    if node.is_pipe:
+        found = pipes.read(path, node.samples, options)
+    else:
+        alone = subjects.read(path, node.samples, json.loads(node.config or "null"))
+        found = [pipes.with_others(each, options) for each in alone]
     for subject in found:
         yield dataclasses.replace(
             subject,
-            name=subject.name if len(found) > 1 else folder.name,
+            name=subject.name if len(found) > 1 or node.is_pipe else path.name,
             remembers=subject.remembers or node.remembers,
             appends=subject.appends or node.appends,
             show_text=node.show_text,
@@ -127,6 +146,8 @@ def _digest(subject: Subject) -> str:
 
 def _plan(settings: Audit, cell: Cell) -> Iterator[Trial]:
     for name, (subject, digest) in settings._subjects.items():
+        if subject.files and cell.engine in settings._for_nodes_alone:
+            continue
         variant = metrics.VARIANTS[subject.remembers, subject.appends]
         yield Trial("audit", variant, cell.os, cell.engine, case=name, params={"content": digest})
 
@@ -138,6 +159,7 @@ def _secrets(settings: Audit) -> frozenset[str]:
 async def _run(rig: "Rig") -> None:
     # They are slow to import, and `plan` imports every bench.
     from harness.benches.audit.experiments import Experiments
+    from harness.benches.audit.pipes import prepared
     from harness.benches.audit.player import playing
     from harness.store.redact import redact
 
@@ -146,8 +168,8 @@ async def _run(rig: "Rig") -> None:
     subject, secrets = rig.settings.subject(rig.trial), _secrets(rig.settings)
     rig.clock.enter("measured")
     async with contextlib.AsyncExitStack() as stack:
-        if subject.prepared:
-            subject = await stack.enter_async_context(subject.prepared(subject, rig))
+        if subject.pipeline:
+            subject = await stack.enter_async_context(prepared(subject, rig))
         if not subject.is_private:
             stack.callback(_keep_what_it_printed, rig)
         player = playing(subject, rig.server, rig.provider, rig.scratch, rig.deadlines)
@@ -178,6 +200,7 @@ BENCH = Bench(
     diagnose=lazy("harness.benches.audit.report:diagnose"),
     sections=lazy("harness.benches.audit.report:sections"),
     headlines=lazy("harness.benches.audit.report:headlines"),
+    compare=lazy("harness.benches.audit.outputs:compare"),
     node=shipped.AUDITOR,
     optional=True,
     per_case=True,

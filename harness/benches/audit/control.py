@@ -58,6 +58,9 @@ def unmet_need(subject: Subject, played: Played) -> str | None:
     """What the node needs and this engine lacks. That is no failure of the node."""
     failures = filter(None, [played.start_failure, *(each.failure for each in played.results)])
     caught = filter(None, (each.caught for each in played.results))
+    stock = [each.id for each in subject.components if not each.folder]
+    if (failure := played.start_failure) and failure.component in stock and failure.error.missing:
+        return f"The engine lacks {failure.error.missing}, which {failure.component} imports."
     for hook, error in [*((x.hook, x.error) for x in failures), *(("", x) for x in caught)]:
         words = witnesses.of_error(error, private=False)
         if hook == "requirements":

@@ -17,7 +17,7 @@ from rstr.xeger import Xeger
 from harness.benches.audit.subjects import Case, Subject, as_structure
 from provision import node_folder
 
-_TOKEN = re.compile(r"zq[a-z]{5,11}")
+TOKEN = re.compile(r"zq[a-z]{5,11}")
 _TEXT_KEYS = {"text", "page_content", "answer"}
 _LONG_CHARACTERS = 20_000
 _NAME_CHARACTERS = 60
@@ -123,7 +123,7 @@ class Documents:
     def owners(self, text: str) -> Iterator[tuple[str, Document]]:
         """The tokens in a text, in any letter case, whole or cut short, and whose they are."""
         text = text.lower()
-        for word in dict.fromkeys(_TOKEN.findall(text)):
+        for word in dict.fromkeys(TOKEN.findall(text)):
             if owner := self._owners.get(word[:7]):
                 token = _mirrored(word[:7])
                 if word == token or (token.startswith(word) and re.search(rf"\b{word}\b", text)):

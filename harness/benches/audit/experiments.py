@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import replace
 
 from harness import text
-from harness.benches.audit import control, expect, witnesses
+from harness.benches.audit import control, expect, outputs, witnesses
 from harness.benches.audit.documents import Document, Documents, cues
 from harness.benches.audit.events import Played
 from harness.benches.audit.histories import WIDTH, Group, History, Pattern, Send, serial, spread
@@ -22,10 +22,11 @@ from harness.benches.audit.record import (
     Comparison,
     Doubt,
     Ending,
+    Output,
     Reason,
 )
 from harness.benches.audit.results import ERROR, EXPECT
-from harness.benches.audit.subjects import LANES, Case, Subject, cases_for
+from harness.benches.audit.subjects import INVOKE, LANES, Case, Subject, cases_for
 
 _NEIGHBOURS = 5
 """How many of the other cases are tried before each."""
@@ -43,13 +44,15 @@ class Experiments:
         self.cases = [self._make.written(each) for each in subject.cases if each.lane in LANES]
         self._unseen = list(subject.notes)
 
-    async def notes(self) -> list[Comparison | Doubt | Ending]:
+    async def notes(self) -> list[Comparison | Doubt | Output | Ending]:
         lab = self.lab
+        given: list[Output] = []
         try:
             if self._subject.obstacle:
                 lab.doubt([RUNS], Reason.OBSTACLE, f"It never ran: {self._subject.obstacle}")
             elif played := await control.passes(lab, self.cases):
                 await self._experiment(played)
+                given = await outputs.recorded(lab, await self._working(self.cases))
         except OverBudget:
             words = f"Its results vary so much that {lab.sent} documents could not settle this."
             lab.doubt(CLAIMS[1:], Reason.TOO_NOISY, words)
@@ -61,7 +64,7 @@ class Experiments:
         ):
             lab.doubt(CLAIMS[1:], Reason.NO_CONTROL, f"{RUNS} is the control, and it did not pass.")
         counts = {"documents": lab.sent, "histories": lab.histories}
-        return [*lab.notes, Ending(id=uuid.uuid4().hex, unseen=self._unseen, **counts)]
+        return [*lab.notes, *given, Ending(id=uuid.uuid4().hex, unseen=self._unseen, **counts)]
 
     async def _experiment(self, played: Played) -> None:
         lab = self.lab
@@ -230,7 +233,7 @@ class Experiments:
         sends = []
         for document, component in itertools.product(documents, self._subject.components):
             deliveries = (await self.lab.alone(document)).deliveries
-            count = sum(each.component == component.id for each in deliveries)
+            count = sum(x.component == component.id and x.lane != INVOKE for x in deliveries)
             numbers = sorted({1, 2, count} & set(range(1, count + 1)))
             sends += [Send(document, failure=(component.id, number)) for number in numbers]
         return sends

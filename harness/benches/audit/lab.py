@@ -24,6 +24,8 @@ _REPLAYS = 10
 """Chance passes for a fault at most once in 4 to the power of this."""
 _REPLAYS_OF_A_HANG = 2
 _PLAYS_BEFORE_EXCUSES = 3
+_STEADY_PLAYS = 5
+"""What is the same in so many plays, with the controls between them, is no time of day."""
 _SLOWED_S = 6
 
 
@@ -249,10 +251,15 @@ class Lab:
         }
         added = [x for x in added if x.kind != "pooled" or x.component not in remembering]
         waived = remembering if contrast.claim == APART and not self.subject.remembers else ()
-        order = [each.id for each in self.subject.components]
         found = [*added, *lost]
-        found.sort(key=lambda x: (not _is_error(x), order.index(x.component), _rank(x)))
+        # A component is not to blame for what it makes of an input that no control gave it.
+        if len(plays) >= _STEADY_PLAYS and (last := signs.first_new_count(plays)):
+            found = [x for x in found if _is_error(x) or self._position(x) <= last]
+        found.sort(key=lambda x: (not _is_error(x), self._position(x), _rank(x)))
         return [] if found and found[0].component in waived else found
+
+    def _position(self, sign: Sign) -> tuple[int, ...]:
+        return self.subject.position(sign.component, sign.slot.lane if sign.slot else "")
 
     def _witness(
         self,
@@ -290,19 +297,17 @@ class Lab:
         }
 
     def _look_for_tokens(self, history: History, document: Document, result: Result) -> None:
-        for component in self.subject.components:
-            for (_, lane), words in (x for x in result.parts.items() if x[0][0] == component.id):
-                for token, owner in self.documents.owners(words):
-                    if token in document.tokens or owner.name == document.name:
-                        continue
-                    if not component.remembers:
-                        what = (
-                            f"The {lane} of {document.label} holds {token}, the token of {owner}."
-                        )
-                        fix = witnesses.FIXES[_condition(history)]
-                        how = f"To see it, send {described(history)}."
-                        self.accuse(APART, history, component.id, f"{what} {how}", fix)
-                    return
+        remembering = {each.id for each in self.subject.components if each.remembers}
+        for component, lane in sorted(result.parts, key=lambda x: self.subject.position(*x)):
+            for token, owner in self.documents.owners(result.parts[component, lane]):
+                if token in document.tokens or owner.name == document.name:
+                    continue
+                if component not in remembering:
+                    what = f"The {lane} of {document.name} holds {token}, the token of {owner}."
+                    fix = witnesses.FIXES[_condition(history)]
+                    how = f"To see it, send {described(history)}."
+                    self.accuse(APART, history, component, f"{what} {how}", fix)
+                return
 
     def _look_for_a_repeat(self, history: History, send: Send, result: Result) -> None:
         """One hook both sends and lets pass, or all of the input passes and more is sent."""
@@ -327,6 +332,7 @@ class _Signs:
         self, lab: Lab, contrast: Contrast, plays: Sequence[Play], usual: Sequence[Play]
     ) -> None:
         self._contrast, self._usual, self._bases = contrast, usual, lab._bases
+        self._position = lab.subject.position
         self._skipped = {each: set(lab._excused[each]) for each in contrast.watched}
         self._varying: dict[Document, set[Slot]] = {}
         self._random: dict[Document, set[Slot]] = {}
@@ -364,6 +370,18 @@ class _Signs:
                     signs.add(Sign("changed", slot.component, (document,), slot))
                     signs.add(Sign("word", slot.component, (document,), slot, word))
         return signs
+
+    def first_new_count(self, plays: Sequence[Play]) -> tuple[int, ...] | None:
+        """Where in the pipeline a document first has counters' values that no control gave it."""
+        places = []
+        for document, slots in self._varying.items():
+            alike = self._usual
+            for slot in sorted(slots, key=lambda x: self._position(x.component, x.lane)):
+                if len(words := {self._word(each, document, slot) for each in plays}) == 1:
+                    alike = [x for x in alike if self._word(x, document, slot) in words]
+                if not alike:
+                    places.append(self._position(slot.component, slot.lane))
+        return min(places, default=None)
 
     def place(self, sign: Sign, play: Play, control: Play) -> tuple[Document, Slot]:
         """A document and a slot that show the sign."""

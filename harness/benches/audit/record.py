@@ -56,6 +56,20 @@ class Doubt(_Part):
     words: str
 
 
+class Output(_Part):
+    """What a component sent on one lane for one document alone, to compare with other runs."""
+
+    note: Literal["output"] = "output"
+    input: str
+    """A digest of the document."""
+    document: str
+    component: str
+    """Empty for a node that is audited alone."""
+    lane: str
+    position: tuple[int, ...]
+    digests: str
+
+
 class Ending(_Part):
     """The last note, without which the record is cut short."""
 
@@ -66,4 +80,4 @@ class Ending(_Part):
     unseen: list[str] = []
 
 
-Note = Annotated[Comparison | Doubt | Ending, Field(discriminator="note")]
+Note = Annotated[Comparison | Doubt | Output | Ending, Field(discriminator="note")]

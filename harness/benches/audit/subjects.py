@@ -6,11 +6,10 @@ import json
 import mimetypes
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -19,13 +18,12 @@ from harness.errors import suggest
 from provision import node_folder
 from provision.node_folder import BadNode, Service
 
-if TYPE_CHECKING:
-    from harness.drive.rig import Rig
-
 MEDIA_LANES = ("image", "audio", "video")
 _TEXT_LANES = ("text", "tags", "questions", "answers", "documents", "table")
 LANES = (*_TEXT_LANES, *MEDIA_LANES, "classifications")
 """Those on which an audit can send a document."""
+INVOKE = "invoke"
+"""It stands beside the lanes for a request to another component, and for the answer."""
 VARIABLE = re.compile(r"\$\{(ROCKETRIDE_\w+)\}")
 _CASE_KEYS = (*LANES, "name", "description", "expect", "config", "inputLane", "inputData")
 _CALLS_A_LANE, _CALLS_A_CASE = 1_400, 300
@@ -68,6 +66,8 @@ class Component:
     service: Service | None = None
     remembers: bool = False
     appends: bool = False
+    caller: str | None = None
+    """The component that invokes it, such as the agent of a tool."""
 
 
 @dataclass(frozen=True)
@@ -88,17 +88,29 @@ class Subject:
     obstacle: str | None = None
     """Why it can't be audited on any engine."""
     requires: Sequence[str] = ()
+    chain: Sequence[str] = ()
+    controls: Sequence[str] = ()
+    """Both name the providers that a node's `test` block puts round it."""
     notes: Sequence[str] = ()
     files: Sequence[Path] = ()
     """What it is made of, beside its components' folders."""
-    prepared: Callable[["Subject", "Rig"], AbstractAsyncContextManager["Subject"]] | None = None
-    """Gives the subject as it is on a running engine, for as long as the audit lasts."""
 
     @property
     def most_calls(self) -> int:
         """How many documents its audit may send, with all replays. The audit stops there."""
         lanes = max(1, len([lane for lane in self.lanes if lane in _TEXT_LANES]))
         return 0 if self.obstacle else _CALLS_A_LANE * lanes + _CALLS_A_CASE * len(self.cases)
+
+    def position(self, component: str, lane: str) -> tuple[int, bool, int]:
+        """What a component sends sorts after all that may have caused it.
+
+        So a request comes first, then the answer to it, and then what the caller makes of that.
+        """
+        ids = [each.id for each in self.components]
+        own = first = ids.index(component)
+        while lane == INVOKE and (caller := self.components[first].caller) in ids[:first]:
+            first = ids.index(caller)
+        return first, lane != INVOKE, own
 
     @property
     def is_private(self) -> bool:
@@ -157,12 +169,14 @@ def cases_for(lanes: Sequence[str], samples: Sequence[Path] = ()) -> tuple[list[
 def _of_service(
     folder: Path, service: Service, samples: Sequence[Path], config: Mapping[str, Any] | None
 ) -> Iterator[Subject]:
-    blocks, lanes = _test_blocks(service), _input_lanes(service)
+    blocks, lanes = test_blocks(service), _input_lanes(service)
     declared = [x for outputs in (service.definition.get("lanes") or {}).values() for x in outputs]
     for number, block in enumerate(blocks, 1):
         inputs: Origin = "test block"
         if block.cases and lanes and not samples:
-            groups = _by_config(folder, service, block)
+            # The cases are for the head of the chain.
+            head = lanes if (block.chain or ["*"])[0] == "*" else LANES
+            groups = _by_config(folder, service, block, head)
         else:
             cases, inputs = cases_for(lanes, samples if lanes else ())
             groups = {"{}": cases}
@@ -190,17 +204,21 @@ def _of_service(
                 remembers=block.remembers,
                 appends=block.appends,
                 timeout_s=block.timeout,
-                obstacle=_obstacle(service, block, cases, inputs),
+                obstacle=_obstacle(service, block, cases),
                 requires=block.requires or (),
+                chain=(inputs == "test block" and block.chain) or (),
+                controls=block.controls or (),
             )
 
 
-def _by_config(folder: Path, service: Service, block: _TestBlock) -> dict[str, list[Case]]:
+def _by_config(
+    folder: Path, service: Service, block: _TestBlock, lanes: Sequence[str]
+) -> dict[str, list[Case]]:
     """A pipe has one config, so cases with another are audited apart."""
     groups: dict[str, list[Case]] = {}
     for number, case in enumerate(block.cases, 1):
         config = json.dumps(case.get("config") or {}, sort_keys=True)
-        groups.setdefault(config, []).append(_written(folder, service, number, case))
+        groups.setdefault(config, []).append(_written(folder, service, number, case, lanes))
     return groups
 
 
@@ -214,7 +232,7 @@ def _overridden(config: Mapping[str, Any], of_case: str) -> Mapping[str, Any]:
     return merged
 
 
-def _test_blocks(service: Service) -> list[_TestBlock]:
+def test_blocks(service: Service) -> list[_TestBlock]:
     written = service.definition.get("test") or {}
     try:
         blocks = written if isinstance(written, list) else [written]
@@ -229,7 +247,7 @@ def _input_lanes(service: Service) -> list[str]:
     return [lane for lane in service.definition.get("lanes") or {} if not lane.startswith("_")]
 
 
-def _obstacle(service: Service, block: _TestBlock, cases: list[Case], inputs: str) -> str | None:
+def _obstacle(service: Service, block: _TestBlock, cases: list[Case]) -> str | None:
     if service.definition.get("node", "python") != "python":
         return "it is not a Python node."
     if not _input_lanes(service):
@@ -240,12 +258,6 @@ def _obstacle(service: Service, block: _TestBlock, cases: list[Case], inputs: st
         return "no input can be generated for its lanes. Add a `test` block, or give --sample."
     if unset := [name for name in block.requires or [] if not os.environ.get(name)]:
         return f"its `test` block requires {text.listed(unset)}. Set that, and audit again."
-    others = [name for name in [*(block.chain or []), *(block.controls or [])] if name != "*"]
-    if others and inputs == "test block":
-        return (
-            f"its cases need other nodes ({text.listed(others)}), and an audit runs a node alone. "
-            "Give --sample with what the node itself receives."
-        )
     return None
 
 
@@ -261,10 +273,11 @@ def _config(service: Service, block: _TestBlock, profile: str) -> dict[str, Any]
     return {"profile": profile, profile: fields} if fields else {"profile": profile}
 
 
-def _written(folder: Path, service: Service, number: int, case: dict[str, Any]) -> Case:
+def _written(
+    folder: Path, service: Service, number: int, case: dict[str, Any], lanes: Sequence[str]
+) -> Case:
     if "inputLane" in case:  # The older spelling.
         case = {str(case["inputLane"]): case.get("inputData", ""), **case}
-    lanes = _input_lanes(service)
     for unknown in (key for key in case if key not in (*_CASE_KEYS, *lanes)):
         raise BadNode(
             f"{service.file}: test case {number} has the key {unknown!r}, which an audit does not "
