@@ -237,3 +237,20 @@ def test_a_required_variable_reaches_a_pipe_whose_engine_does_not_pass_it(
     cases = [{"text": "x", "expect": {"text": {"contains": "${odd} 100%" * 2}}}]
     test = {"requires": ["ROCKETRIDE_A_KEY"], "profiles": ["p"], "cases": cases}
     assert audit(make_node(tmp_path / "a", f"import os\n{code}", test=test)).passes
+
+
+def test_an_error_under_threads_that_never_comes_again_is_no_pass(audit, tmp_path):
+    code = f"""\
+import pathlib, rocketlib
+class IInstance(rocketlib.IInstanceBase):
+    def writeText(self, text):
+        if self.instance.pipeId == 2 and len(opened) == 3 and not flag.exists():
+            flag.touch()
+            raise OSError
+    def open(self, obj):
+        opened.add(self)
+    def close(self):
+        opened.discard(self)
+opened, flag = set(), pathlib.Path({str(tmp_path / "flag")!a})
+"""
+    assert audit(make_node(tmp_path / "a", code)).doubt(THREADS) == Reason.NOT_REPEATABLE

@@ -7,9 +7,10 @@ from harness.benches.audit import witnesses
 from harness.benches.audit.documents import Document
 from harness.benches.audit.events import Played
 from harness.benches.audit.histories import described, serial
-from harness.benches.audit.lab import Contrast, Lab
+from harness.benches.audit.lab import Lab
 from harness.benches.audit.record import APART, RUNS, Comparison, Reason
 from harness.benches.audit.results import ERROR, EXPECT, Raised, Result
+from harness.benches.audit.signs import Contrast
 from harness.benches.audit.subjects import Subject
 
 _REAL_ENGINE = "Use a real engine: add --engine v3.2.1, or set ENGINE_DIR."

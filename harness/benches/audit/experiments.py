@@ -10,7 +10,7 @@ from harness.benches.audit import control, expect, outputs, witnesses
 from harness.benches.audit.documents import Document, Documents, cues
 from harness.benches.audit.events import Played
 from harness.benches.audit.histories import WIDTH, Group, History, Pattern, Send, serial, spread
-from harness.benches.audit.lab import Contrast, Lab, OverBudget
+from harness.benches.audit.lab import Lab, OverBudget
 from harness.benches.audit.player import Player
 from harness.benches.audit.record import (
     APART,
@@ -26,6 +26,7 @@ from harness.benches.audit.record import (
     Reason,
 )
 from harness.benches.audit.results import ERROR, EXPECT
+from harness.benches.audit.signs import Contrast
 from harness.benches.audit.subjects import INVOKE, LANES, Case, Subject, cases_for
 
 _NEIGHBOURS = 5
