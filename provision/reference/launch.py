@@ -31,7 +31,6 @@ def read(arguments: Json, services: Mapping[str, Json]) -> Json:
         "include": [entry["path"] for entry in source["config"].get("include", [])],
         "threads": int(arguments.get("threads") or _DEFAULT_THREADS),
         "components": [_spec(each, nodes, services) for each in nodes],
-        "node": bool(nodes),
     }
 
 

@@ -67,10 +67,7 @@ def unmet_need(subject: Subject, played: Played) -> str | None:
         if hook == "requirements":
             return f"The engine could not install the node's requirements.txt: {words}."
         if hook and error.missing and error.module.startswith("ai."):
-            return (
-                f"The engine's {error.module} lacks a package: {words}. If rrmatrix extracted "
-                "this bundle, set the engine's `trim: false` in the matrix file."
-            )
+            return f"The engine's {error.module} lacks a package: {words}. Install it there."
         if played.reference and _is_beyond_reference(subject, error, caught=not hook):
             return f"The node needs more than the reference engine has: {words}. {_REAL_ENGINE}"
     return None
