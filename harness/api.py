@@ -106,15 +106,19 @@ def audit(
     remembers: bool = False,
     appends: bool = False,
     show_text: bool = False,
+    node: StrPath | Sequence[StrPath] = (),
+    live: bool = False,
+    fake_llm: bool = False,
     out: StrPath | None = None,
     quiet: bool = False,
     **selectors: Unpack[Selection],
 ) -> Summary:
-    """Test whether nodes survive the engine's threads. It runs their code with your rights."""
+    """Test nodes and pipelines under the engine's threads. Their code runs with your rights."""
     written = None if config is None else json.dumps(config)
     asked = Audit(
         _paths(nodes) + _paths(more), _paths(sample), written, remembers, appends, show_text
     )
+    asked = dataclasses.replace(asked, own_nodes=_paths(node), live=live, fake_llm=fake_llm)
     return _run(dataclasses.replace(_selectors(selectors), audit=asked), out, quiet=quiet)
 
 

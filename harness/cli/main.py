@@ -31,6 +31,7 @@ examples:
   rrmatrix run --engine v3.2.1          the real engine (a 200 MB download)
   rrmatrix report runs/mac runs/win     the diff of two runs
   rrmatrix audit path/to/node           does your node survive the engine's threads?
+  rrmatrix audit my.pipe                does your pipeline?
 
 exit codes: 0 all as expected; 1 a gating claim failed; 2 bad input;
             3 evidence is missing or invalid, or an engine is unavailable"""
@@ -89,8 +90,9 @@ def build_parser() -> argparse.ArgumentParser:
 
     audit = add(
         "running:audit",
-        "test whether a node survives the engine's threads; it runs the node's code",
+        "test whether a node or a pipeline survives the engine's threads; it runs its code",
         "path/to/node",
+        "my.pipe --fake-llm",
         "path/to/node --engine v3.2.1 --sample letter.txt",
     )
     add_audit_options(audit)

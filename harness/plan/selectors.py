@@ -24,6 +24,8 @@ _AUDIT_SWITCHES = {
     "remembers": "the node remembers on purpose: waive node-keeps-documents-apart",
     "appends": "the node adds to its input on purpose: waive node-sends-once",
     "show_text": "store and show the words of --sample files",
+    "live": "allow a pipeline's components that may call an outside service",
+    "fake_llm": "put a loopback stand-in in place of each language model",
 }
 
 
@@ -38,15 +40,21 @@ class Audit:
     remembers: bool = False
     appends: bool = False
     show_text: bool = False
+    own_nodes: tuple[Path, ...] = ()
+    """Those that the pipelines use."""
+    live: bool = False
+    fake_llm: bool = False
 
     @classmethod
     def parsed(cls, options: argparse.Namespace) -> Self:
         switches = {name: getattr(options, name) for name in _AUDIT_SWITCHES}
-        return cls(tuple(options.nodes), tuple(options.sample or ()), options.config, **switches)
+        samples, own = tuple(options.sample or ()), tuple(options.node or ())
+        return cls(tuple(options.nodes), samples, options.config, own_nodes=own, **switches)
 
     def arguments(self) -> list[str]:
         words = [str(node.absolute() if str(node).startswith("-") else node) for node in self.nodes]
         words += [f"--sample={sample}" for sample in self.samples]
+        words += [f"--node={node}" for node in self.own_nodes]
         words += [] if self.config is None else [f"--config={self.config}"]
         return words + [_flag(name) for name in _AUDIT_SWITCHES if getattr(self, name)]
 
@@ -122,10 +130,12 @@ def add_out_option(parser: argparse.ArgumentParser) -> None:
 
 def add_audit_options(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(audits=True)
-    help_text = "a node's folder (default: the matrix file's `nodes`)"
-    parser.add_argument("nodes", nargs="*", type=Path, metavar="NODE_DIR", help=help_text)
+    help_text = "a node's folder, or a .pipe file (default: the matrix file's `nodes` and `pipes`)"
+    parser.add_argument("nodes", nargs="*", type=Path, metavar="NODE_DIR|FILE.pipe", help=help_text)
     help_text = "send this in place of the node's test cases; may be repeated"
     parser.add_argument("--sample", type=Path, action="append", metavar="FILE", help=help_text)
+    help_text = "the folder of a node of your own that the pipeline uses; may be repeated"
+    parser.add_argument("--node", type=Path, action="append", metavar="DIR", help=help_text)
     parser.add_argument("--config", metavar="JSON", help="the node's config, as one JSON object")
     for name, help_text in _AUDIT_SWITCHES.items():
         parser.add_argument(_flag(name), action="store_true", help=help_text)
