@@ -267,6 +267,8 @@ class Matrix(Section):
     """Python files or packages that each define a bench."""
     nodes: Annotated[OneOrMore[Node], Field(max_length=limits.NODES)] = ()
     """Nodes to audit on every OS and engine."""
+    pipes: Annotated[OneOrMore[Node], Field(max_length=limits.NODES)] = ()
+    """Pipelines to audit on every OS and real engine."""
     workload: MatrixPath | None = None
     """A node's folder. The shipped benches run that node in place of ours."""
     known_benches: ClassVar[Benches] = BENCHES

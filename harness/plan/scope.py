@@ -45,7 +45,7 @@ class Scope:
         ]
         added = {"m": ms, "venv": _asked_venvs(selectors, matrix)}
         named = set(map(fold, dict(selectors.filters).get("bench", ())))
-        named |= {"audit"} if matrix.nodes else set()
+        named |= {"audit"} if matrix.nodes or matrix.pipes else set()
         known = matrix.known_benches
         usual = [key for key, bench in known.items() if not bench.optional or fold(key) in named]
         self._points: list[Cell] = []
@@ -62,6 +62,11 @@ class Scope:
         self._where = f"in the profile {name!r}" if name else "in the matrix"
         if changed_by := [each for each in _CHANGE_AXES if each in variables.in_force]:
             self._where += f", with {text.listed(changed_by)} set"
+
+    @property
+    def engines(self) -> set[str | None]:
+        """Before any filter."""
+        return {point.engine for point in self._points}
 
     def unmatched_filter(self) -> str | None:
         """Says which filter names a value that is not in scope."""
@@ -103,8 +108,12 @@ def scope_for(selectors: Selectors, matrix: Matrix, variables: Variables) -> Sco
         return Scope(name, profile, matrix, variables, selectors, ms)
 
     ms = _asked_ms(selectors)
-    if "audit" in map(fold, dict(selectors.filters).get("bench", ())) and not matrix.nodes:
-        raise BadInput("there is no node to audit. Run `rrmatrix audit NODE_DIR`, or add `nodes`.")
+    if "audit" in map(fold, dict(selectors.filters).get("bench", ())) and not (
+        matrix.nodes or matrix.pipes
+    ):
+        raise BadInput(
+            "there is no node to audit. Run `rrmatrix audit NODE_DIR`, or add `nodes` or `pipes`."
+        )
     name, profile = None, Profile()
     if selectors.profile is not None:
         name, profile = matrix_file.profile_named(selectors.profile, matrix)
@@ -134,12 +143,16 @@ def _widened(matrix: Matrix, part: Work, added: Mapping[str, Iterable[object]]) 
 
 
 def _for_audit(profile: Profile, selectors: Selectors, matrix: Matrix) -> Profile:
-    """One reference engine, unless a filter, a profile or a matrix file chooses the engines."""
+    """One engine, unless a filter, a profile or a matrix file chooses the engines."""
     changes: dict[str, Sequence[str]] = {"bench": ("audit",), "variant": (), "also": ()}
     if selectors.profile is None and dict(selectors.filters).keys() & {"engine", "cell"}:
         changes["engine"] = tuple(matrix.engines)
     elif selectors.profile is None and selectors.matrix is None:
         changes["engine"] = tuple(x for x in matrix.engines if fold(x) == fold(_AUDIT_ENGINE))
+        if any(each.is_pipe or each.fake_llm for each in (*matrix.nodes, *matrix.pipes)):
+            specs = matrix.specs.values()
+            shipped = [x.name for x in specs if x.release and not (x.dispatch or x.sampler)]
+            changes["engine"] = tuple(shipped[:1])
     return profile.model_copy(update=changes)
 
 

@@ -120,12 +120,13 @@ def select(
     if selectors.workload:
         matrix = matrix.model_copy(update={"workload": selectors.workload.absolute()})
     if selectors.audit:
-        matrix = matrix.model_copy(update={"nodes": _nodes(selectors.audit, matrix)})
+        matrix = matrix.model_copy(update={"nodes": _nodes(selectors.audit, matrix), "pipes": ()})
     scope = scope_for(selectors, matrix, variables)
     chosen = scope.chosen(only_os)
     settings = _settings(matrix, scope.profile, variables, builds)
     if any(choice.bench == "audit" for choice in chosen):
-        settings["audit"] = audit.Audit(**dict(settings["audit"])).of(matrix.nodes)
+        audited, idle = (*matrix.nodes, *matrix.pipes), _without_pipes(selectors, scope, matrix)
+        settings["audit"] = audit.Audit(**dict(settings["audit"])).of(audited, idle)
     profile = scope.profile
     reps = _given_reps(selectors) or variables.reps or profile.reps or matrix.reps
     max_reps = max(reps, profile.max_reps or 0)
@@ -166,15 +167,24 @@ def default_profile(selectors: Selectors, *names: str) -> str | None:
     return own[-1] if own else None
 
 
+def _without_pipes(selectors: Selectors, scope: Scope, matrix: Matrix) -> set[str]:
+    """Beside a real engine, a reference engine audits a .pipe file only if it is asked to."""
+    references = {name for name, spec in matrix.specs.items() if spec.reference}
+    is_named = selectors.audit and "engine" in dict(selectors.filters)
+    return references if scope.engines - references and not is_named else set()
+
+
 def _nodes(asked: Audit, matrix: Matrix) -> tuple[audit.Node, ...]:
     """The command line's nodes or else the file's, with the command line's options."""
-    nodes = tuple(audit.Node(path=path) for path in dict.fromkeys(asked.nodes)) or matrix.nodes
+    nodes = tuple(audit.Node(path=path) for path in dict.fromkeys(asked.nodes))
+    nodes = nodes or (*matrix.nodes, *matrix.pipes)
     if not 1 <= len(nodes) <= limits.NODES or len(asked.samples) > limits.NODE_CASES:
         raise BadInput(
             f"an audit takes 1 to {limits.NODES} nodes, and up to {limits.NODE_CASES} samples. "
-            "Give each node's folder, as in `rrmatrix audit path/to/node`."
+            "Give each node's folder or .pipe file, as in `rrmatrix audit path/to/node`."
         )
-    options = {key: getattr(asked, key) for key in ("samples", "remembers", "appends", "show_text")}
+    keys = "samples", "remembers", "appends", "show_text", "live", "fake_llm"
+    options = {"nodes": asked.own_nodes, **{key: getattr(asked, key) for key in keys}}
     changes: dict[str, object] = {key: value for key, value in options.items() if value}
     if asked.config is not None:
         if not isinstance(as_structure(asked.config), dict):
