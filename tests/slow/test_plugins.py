@@ -215,7 +215,7 @@ def sweep(home, trials, *more, metric="failed"):
         ("[dict(case='data/big.txt')]", "no slash"),
         ("[dict(case='')]", "Use 1 to 100 characters"),
         ("[dict(case='tk_0123456789abcdef')]", "looks like a token"),
-        ("[dict(case='my-secret')]", "holds ROCKETRIDE_APIKEY"),
+        ("[dict(case='my-secret-42')]", "holds ROCKETRIDE_APIKEY"),
         ("[dict(m=0)]", "its M must be"),
         ("[dict(params={'failed': 9}), dict(params={'failed': 0})]", "a `case` of its own"),
         ("[dict(conn='a'), dict(case='A')]", "a `case` of its own"),
@@ -226,7 +226,7 @@ def sweep(home, trials, *more, metric="failed"):
     ],
 )
 def test_a_trial_that_could_not_be_read_back_is_refused(home, monkeypatch, capsys, trials, says):
-    monkeypatch.setenv("ROCKETRIDE_APIKEY", "secret")
+    monkeypatch.setenv("ROCKETRIDE_APIKEY", "secret-42")
     assert sweep(home, trials) == 2
     said = capsys.readouterr().err
     assert (says in said, "secret" in said, (home / "run").exists()) == (True, False, False)
