@@ -119,6 +119,8 @@ def select(
     matrix, variables = load_matrix(selectors.matrix), Variables.read()
     if selectors.workload:
         matrix = matrix.model_copy(update={"workload": selectors.workload.absolute()})
+    if matrix.workload:  # Its flaw may show only when a pipe is made to change thread.
+        variables = dataclasses.replace(variables, kept_dispatches=("rotating",))
     if selectors.audit:
         matrix = matrix.model_copy(update={"nodes": _nodes(selectors.audit, matrix), "pipes": ()})
     scope = scope_for(selectors, matrix, variables)
@@ -141,16 +143,15 @@ def select(
         matrix=matrix,
         variables=variables,
         settings=settings,
-        warnings=tuple(dict.fromkeys(_warnings(scope, matrix, variables))),
         until_settled=settles,
         budget_s=budget_s,
     )
     for part in scope.parts:
         _refuse_labels_without_a_release(selection, part)
-    _refuse_a_workload_that_is_no_node(selection)
+    _refuse_an_unusable_workload(selection, selectors)
     _refuse_too_many_reps(selection)
     _refuse_unstorable_trials(selection)
-    return selection
+    return dataclasses.replace(selection, warnings=(*dict.fromkeys(_warnings(selection, scope)),))
 
 
 def default_profile(selectors: Selectors, *names: str) -> str | None:
@@ -208,7 +209,13 @@ def _settings(
     return settings
 
 
-def _warnings(scope: Scope, matrix: Matrix, variables: Variables) -> Iterator[str]:
+def _warnings(selection: Selection, scope: Scope) -> Iterator[str]:
+    matrix, variables = selection.matrix, selection.variables
+    engines = (selection.engines[name] for _, name in selection.engines_by_os)
+    if variables.release and not any(engine.release for engine in engines):
+        yield "RR_ENGINE_VERSION changes nothing, since no selected engine is a `release`."
+    if matrix.workload and not _runs_workload(selection):
+        yield "this selection does not test the `workload`, since none of its benches runs one."
     for part in scope.parts:
         yield from cells.warnings(matrix, part)
         for name in (part.engine or matrix.matrix.engine) if variables.attached else ():
@@ -276,7 +283,18 @@ def _refuse_unstorable_trials(selection: Selection) -> None:
             raise BadInput(f"{other.title} and {trial.title} would share a folder. {fix}")
 
 
-def _refuse_a_workload_that_is_no_node(selection: Selection) -> None:
+def _runs_workload(selection: Selection) -> bool:
+    return any(
+        selection.bench(each).variants[each.variant].takes_workload for each in selection.trials
+    )
+
+
+def _refuse_an_unusable_workload(selection: Selection, selectors: Selectors) -> None:
+    if selectors.workload and not _runs_workload(selection):
+        raise BadInput(
+            "none of the selected benches runs a workload, so --workload would go untested. "
+            "Select concurrent-processing, data-isolation or fault-isolation."
+        )
     if workload := selection.matrix.workload:
         try:
             node_folder.services(workload)

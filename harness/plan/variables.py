@@ -17,7 +17,7 @@ from harness.errors import BadInput
 from harness.model.section import OneOrMore, PoolSize
 from harness.model.trial import Cell
 from harness.plan.schema import Reps, Version
-from provision.engine import EngineSpec
+from provision.engine import Dispatch, EngineSpec
 
 NAMES = (
     "ENGINE_DIR",
@@ -50,6 +50,8 @@ class Variables:
     ms: tuple[int, ...] = ()
     isolation_pipes: int | None = None
     reps: int | None = None
+    kept_dispatches: tuple[Dispatch, ...] = ()
+    """Those of reference engines that are forced on `local`, when it takes their place."""
 
     @classmethod
     def read(cls) -> Self:
@@ -98,10 +100,9 @@ class Variables:
         """What takes the place of `spec` on the engine axis."""
         if self.attached or not self.local:
             return self.attached or self.released(spec)
-        name = "-".join(filter(None, ["local", spec.dispatch, spec.sampler and "sampler-off"]))
-        return dataclasses.replace(
-            self.local, name=name, dispatch=spec.dispatch, sampler=spec.sampler
-        )
+        dispatch = spec.reference if spec.reference in self.kept_dispatches else spec.dispatch
+        name = "-".join(filter(None, ["local", dispatch, spec.sampler and "sampler-off"]))
+        return dataclasses.replace(self.local, name=name, dispatch=dispatch, sampler=spec.sampler)
 
     def released(self, spec: EngineSpec) -> EngineSpec:
         if spec.release and self.release and self.release != spec.release:

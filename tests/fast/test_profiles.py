@@ -130,3 +130,21 @@ def test_a_workload_must_be_a_node(tmp_path):
     shutil.copytree(shipped.NODE, tmp_path / "mine", dirs_exist_ok=True)
     assert selected(path).matrix.workload == tmp_path / "mine"
     assert select(Selectors(path, workload=shipped.NODE)).matrix.workload == shipped.NODE
+
+
+def test_a_workload_that_nothing_would_run_is_refused_or_named(tmp_path):
+    assert "--workload" in refusal(select, Selectors(profile="cost", workload=shipped.NODE))
+    path = write_matrix(tmp_path, f"workload: '{shipped.NODE}'")
+    assert [len(selected(path, profile).warnings) for profile in ("cost", "pr")] == [1, 0]
+
+
+def test_engine_dir_still_rotates_a_workload(monkeypatch):
+    monkeypatch.setenv("ENGINE_DIR", "engine")
+    selection = select(Selectors(profile="pr", workload=shipped.NODE), only_os="linux")
+    forced = {name: selection.engines[name].dispatch for _, name in selection.engines_by_os}
+    assert forced == {"local": None, "local-rotating": "rotating"}
+
+
+def test_a_version_that_no_selected_engine_takes_is_named(monkeypatch):
+    monkeypatch.setenv("RR_ENGINE_VERSION", "3.4.0")
+    assert [len(selected(profile=profile).warnings) for profile in ("quick", "pr")] == [1, 0]
