@@ -21,6 +21,15 @@ inputs:
   nodes:
     description: Folders of nodes to audit, one on each line. An audit runs their code.
     default: ""
+  pipes:
+    description: Pipeline files to audit, one on each line. They may use the nodes above.
+    default: ""
+  live:
+    description: Whether the pipelines may call outside services, as `audit --live`.
+    default: "false"
+  fake-llm:
+    description: Whether a stand-in answers the pipelines' LLM calls, as `audit --fake-llm`.
+    default: "false"
   sample:
     description: Files to send through the audited nodes, one on each line.
     default: ""

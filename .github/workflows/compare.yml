@@ -26,6 +26,13 @@ on:
       nodes:
         description: Folders of nodes to audit, one on each line. An audit runs their code.
         type: string
+      pipes:
+        description: Pipeline files to audit, one on each line. They may use the nodes above.
+        type: string
+      fake-llm:
+        description: Whether a stand-in answers the pipelines' LLM calls, as `audit --fake-llm`.
+        type: boolean
+        default: false
       sample:
         description: Files to send through what is audited, one on each line.
         type: string
@@ -123,6 +130,8 @@ jobs:
           engine: ${{ matrix.engine }}
           workload: ${{ inputs.workload }}
           nodes: ${{ inputs.nodes }}
+          pipes: ${{ inputs.pipes }}
+          fake-llm: ${{ inputs.fake-llm }}
           sample: ${{ inputs.sample }}
           config: ${{ inputs.config }}
           out: ${{ runner.temp }}/job

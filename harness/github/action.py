@@ -39,6 +39,9 @@ class Inputs(BaseModel):
     engine_dir: str = Field(default="", alias="engine-dir")
     workload: str = ""
     nodes: str = ""
+    pipes: str = ""
+    live: bool = False
+    fake_llm: bool = Field(default=False, alias="fake-llm")
     sample: str = ""
     config: str = ""
     baseline: str = ""
@@ -63,11 +66,22 @@ class Inputs(BaseModel):
     def selectors(self) -> Selectors:
         matrix = Path(self.matrix) if self.matrix else None
         filters = (("engine", engines),) if (engines := _lines(self.engine)) else ()
-        if self.nodes and self.workload:
-            raise BadInput("`nodes` asks for an audit, and `workload` for the benches. Give one.")
-        if self.nodes:
-            nodes, samples = (tuple(map(Path, _lines(each))) for each in (self.nodes, self.sample))
-            audit = Audit(nodes, samples, self.config or None)
+        nodes, pipes, samples = (
+            tuple(map(Path, _lines(each))) for each in (self.nodes, self.pipes, self.sample)
+        )
+        if (nodes or pipes) and self.workload:
+            raise BadInput("`workload` is for the benches, and can't be part of an audit.")
+        if (self.live or self.fake_llm) and not pipes:
+            raise BadInput("the inputs `live` and `fake-llm` are for pipelines. Give `pipes` too.")
+        if nodes or pipes:
+            audit = Audit(
+                (*nodes, *pipes),
+                samples,
+                self.config or None,
+                own_nodes=nodes if pipes else (),
+                live=self.live,
+                fake_llm=self.fake_llm,
+            )
             return Selectors(matrix, self.profile or None, filters, audit=audit)
         if self.sample or self.config:
             raise BadInput("the inputs `sample` and `config` are for an audit. Give `nodes` too.")
@@ -181,7 +195,7 @@ def _engines(selection: Selection) -> list[EngineSpec]:
 def _name(inputs: Inputs) -> str:
     """Two jobs with one name would overwrite each other's artifact and comment."""
     job, index = os.environ.get("GITHUB_JOB"), os.environ.get("JOB_INDEX")
-    parts = ["rrmatrix", job, index, host.OS, "audit" if inputs.nodes else None]
+    parts = ["rrmatrix", job, index, host.OS, "audit" if inputs.nodes or inputs.pipes else None]
     return checked_name(inputs.name or "-".join(filter(None, parts)))
 
 

@@ -118,7 +118,6 @@ def against_baseline(summary: Summary) -> Iterator[Headline]:
     else:
         words = "Nothing could be compared with the baseline"
     yield Headline(f"{words}.", topic=Topic.ANSWER)
-    yield from (Headline(each.text, topic=Topic.ANSWER) for each in summary.changed[:2])
     doubts = []
     if summary.fail_on_change and (baseline.changes or baseline.compared):
         doubts += comparisons.baseline_gaps(baseline)[:2]
@@ -126,6 +125,13 @@ def against_baseline(summary: Summary) -> Iterator[Headline]:
         doubts.append(f"there was no counterpart for {text.listed(unpaired, 4)}")
     if doubts:
         yield Headline(f"But {'; '.join(doubts)}.", topic=Topic.ANSWER)
+
+
+def differing_results(summary: Summary) -> Iterator[Headline]:
+    """Those against the baseline come first."""
+    found = [*summary.changed, *(each for each in summary.findings if each.kind.is_change)]
+    texts = list(dict.fromkeys(each.text for each in found))
+    yield from (Headline(words, topic=Topic.ANSWER) for words in texts[:2])
 
 
 def _changed(change: Change) -> str:

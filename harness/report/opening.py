@@ -86,6 +86,7 @@ def _headlines(summary: Summary) -> list[Headline]:
         *answer.failed_gates(summary, answered),
         *(each for each in of_benches if each.topic is Topic.ANSWER),
         *answer.against_baseline(summary),
+        *answer.differing_results(summary),
         *answer.workloads(summary),
         *tally,
         *answer.gaps(summary),

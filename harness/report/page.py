@@ -70,6 +70,8 @@ class Page:
 
 def headline(summary: Summary) -> Entry:
     """What the exit code stands for."""
+    if summary.fail_on_change and summary.changed:
+        return Entry("The results differ from the baseline's", "bad")
     if summary.change_code == Exit.CLAIM_FAILED:
         return Entry("A claim that held in the baseline now fails", "bad")
     refuted = (r for r in summary.rulings if r.verdict == "not_reproduced" and r.run.sets_exit_code)
