@@ -67,6 +67,7 @@ runs:
         update-environment: false # The caller's later steps keep their own Python.
     - uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
       with:
+        working-directory: ${{ github.action_path }} # The caller's files choose no version.
         enable-cache: false
     - name: Install rrmatrix
       id: install

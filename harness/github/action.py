@@ -110,10 +110,18 @@ class WorkflowInputs(Inputs):
 
     model_config = ConfigDict(extra="ignore")
 
+    engine_version: str = Field(default="", alias="engine-version")
+
     def selection(self) -> Selection:
         if self.name:
             checked_name(self.name)
-        return select(self.selectors())
+        selection = select(self.selectors())
+        if self.engine_version and not any(spec.release for spec in _engines(selection)):
+            raise BadInput(
+                "`engine-version` replaces a release, and none is selected, so it would not run. "
+                "Name one in `engine` or `profile`."
+            )
+        return selection
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Workflow runs: which pull request one is for, and which is the baseline, and the weekly ones."""
 
+import os
 from dataclasses import dataclass
 from urllib.parse import quote
 
@@ -118,4 +119,7 @@ def _runs_of(workflow: str) -> str:
 def _has_evidence(api: Api, run: WorkflowRun) -> bool:
     pages = api.pages(f"actions/runs/{run.id}/artifacts", _Artifacts)
     kept = (artifact for page in pages for artifact in page.artifacts if not artifact.expired)
-    return any(artifact.name.startswith(ARTIFACT_PREFIX) for artifact in kept)
+    suffix = os.environ.get("SUFFIX", "")  # Each call of compare.yml has its own.
+    return any(
+        each.name.startswith(ARTIFACT_PREFIX) and each.name.endswith(suffix) for each in kept
+    )

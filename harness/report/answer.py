@@ -17,7 +17,7 @@ from harness.report.wording import shift_entry
 def question(summary: Summary) -> str:
     ruled = [ruling for ruling in summary.rulings if ruling.reps]
     if {ruling.claim.group for ruling in ruled} == {"node"}:
-        return "Does the node survive RocketRide's threads?"
+        return "Does the node or pipeline survive RocketRide's threads?"
     shipped = (each for each in ruled if each.id in summary.rules.shipped)
     benches = (rep.bench for each in shipped if each.claim.group != "node" for rep in each.reps)
     reps = [rep for run in summary.runs if run.sets_exit_code for rep in run.reps]

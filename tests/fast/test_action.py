@@ -3,11 +3,13 @@
 import json
 import os
 import re
+import shutil
 from pathlib import Path
 
 import pytest
 import yaml
 
+from harness import shipped
 from harness.cli.main import main
 from harness.github import action
 from harness.store import disk
@@ -167,6 +169,20 @@ def test_a_called_workflow_plans_every_os_from_its_inputs(step, home, monkeypatc
     outputs = dict(line.split("=", 1) for line in capsys.readouterr().out.splitlines())
     jobs = json.loads(outputs["matrix"])["include"]
     assert sorted(job["os"] for job in jobs) == ["linux", "macos", "windows"]
+    monkeypatch.setenv("INPUTS", json.dumps({"nodes": "my_node", "engine-version": "3.6.0"}))
+    assert main(["ci", "plan", "--inputs"]) == 2
+
+
+def test_a_pipeline_is_audited_on_the_release_with_the_callers_nodes(step, home):
+    copy_node("connection_per_thread", home / "my_node")
+    shutil.copy(shipped.SAMPLES / "pipe" / "workflow.pipe", home)
+    assert step(pipes="workflow.pipe", expect=2) == {}  # Its unknown node may call outside.
+    outputs = step(pipes="workflow.pipe", nodes="my_node", live="true")
+    assert (outputs["real"], bool(outputs["download"])) == ("true", True)
+    assert action.Inputs.read().selectors().arguments() == [
+        *("my_node", "workflow.pipe", "--node=my_node", "--live")
+    ]
+    assert step(live="true", expect=2) == {}
 
 
 def test_a_workload_reaches_the_run_and_no_privileged_event(step, home):

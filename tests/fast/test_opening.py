@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness.cli.main import main
+from harness.judge.finding import Finding, Kind
 from harness.model.claim import Where
 from harness.report import verdicts
 from harness.report.opening import MOST_WORDS, Opening
@@ -155,6 +156,12 @@ def test_a_workload_is_named_and_reproduces_no_published_result(tmp_path):
     summary = summary_of(MadeUpRun(tmp_path, own_node="theirs_0123abcd").pool("module"))
     assert any("theirs_0123abcd" in each.text for each in Opening.of(summary).answer)
     assert counts(tally(summary)) == ["0 of 5"]
+
+
+def test_results_that_differ_are_part_of_the_answer(source_build):
+    found = Finding(Kind("differs", "Differs", is_change=True), None, "It gave another answer.")
+    summary = dataclasses.replace(source_build, findings=[found])
+    assert found.text in [each.text for each in Opening.of(summary).answer]
 
 
 def test_a_plug_ins_report_has_its_own_title(tmp_path, source_build):

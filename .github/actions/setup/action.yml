@@ -9,6 +9,9 @@ runs:
         python-version: "3.11"
     - uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
       with:
+        # Or a caller's repository would choose the versions of Python and uv.
+        python-version: "3.11"
+        working-directory: ${{ github.action_path }}/../../..
         activate-environment: true
         enable-cache: false # The comment workflow can write, so it runs nothing from a cache.
     - run: uv pip install --editable . "nox[uv]"
