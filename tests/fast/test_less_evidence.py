@@ -14,6 +14,7 @@ from harness.cli.main import main
 from harness.errors import BadInput
 from harness.model.claim import Claim
 from harness.model.provenance import Setup
+from harness.report.page import Page, comment
 from tests.support import ROOT
 from tests.support.cli import findings, verdicts
 from tests.support.earlier import (
@@ -28,7 +29,8 @@ from tests.support.earlier import (
     write_trace,
 )
 from tests.support.inputs import refusal, selected, write_matrix
-from tests.support.judged import judged, reps, ruling
+from tests.support.judged import judged, reps, ruling, summary_of
+from tests.support.pages import open_part
 from tests.support.played import PlayedRun
 from tests.support.runs import AFFINITY, CLAIMS, MadeUpRun, output, pipe_events
 
@@ -324,7 +326,8 @@ def test_a_copied_run_counts_once(tmp_path, make):
 
 def test_the_opening_does_not_add_up_copies_of_a_run(example, tmp_path):
     copy = shutil.copytree(example, tmp_path / "copy")
-    assert "moved 28 of 32 pipelines" in " ".join(judged(example, copy)["answer"])
+    told = open_part(comment(Page.of(summary_of(example, copy))))
+    assert ("28 of 32" in told, "56 of 64" in told) == (True, False)
 
 
 def test_an_old_run_kept_inside_is_left_out(failing, tmp_path):

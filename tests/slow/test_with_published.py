@@ -52,11 +52,12 @@ def test_a_run_gets_the_diff_and_counts_the_fetched_builds(mirror):
     assert verdicts(summary_in(Path("run/report")), run="run")["lines-of-code"] == "not_reproduced"
 
 
-def test_the_profile_published_counts_the_builds_only_once_they_are_fetched(home):
-    def benches(**builds):
-        return {trial.bench for trial in select(Selectors(profile="published"), **builds).trials}
+def test_the_profile_published_counts_the_published_builds_once_they_are_fetched(home):
+    def cases(**builds):
+        trials = select(Selectors(profile="published"), **builds).trials
+        return {trial.case for trial in trials if trial.bench == "lines-of-code"}
 
-    assert benches(builds=shipped.SAMPLES / "builds") - benches() == {"lines-of-code"}
+    assert cases(builds=shipped.SAMPLES / "builds") - cases() == {"published"}
 
 
 def test_a_run_is_expected_wherever_its_builds_lay(home):

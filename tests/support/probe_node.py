@@ -11,6 +11,7 @@ import os
 import sys
 import threading
 import time
+import types
 
 from rocketlib import TAG_ID, IGlobalBase, IInstanceBase, IJson
 
@@ -36,9 +37,11 @@ class IGlobal(IGlobalBase):
         if self.config.get("lifecycle"):
             report(at="beginGlobal")
         if "force" in self.config:
-            from nodes.probe import dispatch
+            from nodes.probe import dispatcher
 
-            dispatch.force(self.config["force"])
+            forcing = dispatcher.IGlobal()
+            forcing.glb = types.SimpleNamespace(connConfig={"dispatch": self.config["force"]})
+            forcing.beginGlobal()
         step(self.config, "beginGlobal")
 
     def endGlobal(self):

@@ -58,7 +58,7 @@ def running(folder, dispatch="pool", *, key=KEY, autoterm=True):
 def _install_probe(folder):
     folder.mkdir(parents=True)
     shutil.copy(Path(__file__).with_name("probe_node.py"), folder / "__init__.py")
-    shutil.copy(ROOT / "nodes" / "workload" / "dispatch.py", folder)
+    shutil.copy(ROOT / "nodes" / "dispatcher" / "__init__.py", folder / "dispatcher.py")
     lanes = {"tags": ["tags"], "text": ["text"]}
     definition = {"protocol": "probe://", "path": "nodes.probe", "lanes": lanes}
     text = f"// The real engine allows comments.\n{json.dumps(definition)}"
