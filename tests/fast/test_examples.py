@@ -46,9 +46,8 @@ def test_each_says_what_it_ran_on(summary):
 
 def test_the_real_engine_keeps_its_verdicts_and_its_diagnosis(summary):
     gating = verdicts(summary, engine="v3.2.1", gates=True)
-    assert {verdict for name, verdict in gating.items() if not name.startswith("node-")} == {
-        "reproduced"
-    }
+    assert gating.pop("cost-sides-work") == "no_data"
+    assert set(gating.values()) == {"reproduced"}
     assert verdicts(summary, engine="v3.2.1")["safe-by-default"] == "not_reproduced"
     assert verdicts(summary, engine="v3.2.1")["one-thread-a-pipe"] == "not_reproduced"
     assert {finding["run"] for finding in findings(summary, "thread-affinity")} == set(NAMES)
