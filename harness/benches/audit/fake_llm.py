@@ -20,7 +20,7 @@ def answer(prompt: str, *, as_json: bool = False) -> Any:
     digest = hashlib.sha256(prompt.encode(errors="replace")).hexdigest()[:12]
     words = " ".join(["Answer", digest, *dict.fromkeys(TOKEN.findall(prompt.lower()))])
     if not as_json:
-        return words
+        return json.dumps(words)  # Some nodes parse it without having asked for JSON.
     # RocketRide's agents and text nodes each look for other keys. Some just list the keys.
     texts = dict.fromkeys((words, "answer", "content", "summary"), words)
     return {**texts, "type": "final", "done": True, "chunks": [{"content": words}]}

@@ -16,6 +16,7 @@ from harness import text
 from harness.benches.audit.documents import Document
 from harness.benches.audit.histories import Send, serial
 from harness.benches.audit.record import Output
+from harness.benches.audit.results import EXPECT
 from harness.judge.finding import NOT_COMPARABLE, Finding, Kind
 from harness.judge.reps import Rep, Subject
 
@@ -48,7 +49,8 @@ async def recorded(lab: "Lab", documents: Sequence[Document]) -> list[Output]:
     for document, each in results.items():
         content = b"".join(document.encoded())
         name = hashlib.sha256(f"{document.name} {document.case.lane} ".encode() + content)
-        for component, lane in dict.fromkeys(part for result in each for part in result.parts):
+        parts = (part for result in each for part in result.parts if part[1] != EXPECT)
+        for component, lane in dict.fromkeys(parts):
             texts = [result.parts.get((component, lane), "") for result in each]
             output = Output(
                 input=name.hexdigest()[:16],
@@ -95,8 +97,9 @@ def digests(texts: Sequence[str], document: bytes, now: datetime) -> str:
 
 def agree(one: str, other: str) -> bool:
     """Whether two runs' digests are the same, but for what is noise in either."""
-    if _GAP not in one + other and len(one.split()) != len(other.split()):
-        return False
+    for exact, rest in (one, other), (other, one):
+        if _GAP not in exact and len(exact.split()) < len(rest.replace(_GAP, "").split()):
+            return False
     heads = (each.partition(_GAP)[0].split() for each in (one, other))
     tails = (each.rpartition(_GAP)[2].split()[::-1] for each in (one, other))
     return all(

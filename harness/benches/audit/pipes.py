@@ -73,7 +73,8 @@ def with_others(subject: Subject, options: Options) -> Subject:
     entries: list[dict[str, Any]] = []
     sender, lanes = _WEBHOOK.id, sent
     for number, name in enumerate([*subject.chain, *{"*"} - {*subject.chain}], 1):
-        links = [{"from": sender, "lane": lane} for lane in lanes]
+        taken = subject.lanes if name == "*" and sender != _WEBHOOK.id else lanes
+        links = [{"from": sender, "lane": lane} for lane in taken]
         if name == "*":
             sender, lanes = node.provider, list(node.outputs)
             entries.append({"id": sender, "provider": sender, "config": node.config})
@@ -124,7 +125,7 @@ def _assembled(
         raise BadNode(f"it only returns what {source.id} is sent, so there is nothing to audit.")
     source = source.model_copy(update={"config": {**source.config, "mode": "Source"}})
     written = [each.model_dump(exclude_defaults=True) for each in (source, *entries)]
-    notes = [f"The model of {text.listed(models)} was a stand-in, which calls no tool."]
+    notes = [f"The stand-in for {text.listed(models)} calls no tool."]
     subject = replace(
         subject,
         components=components,
