@@ -156,9 +156,12 @@ def one_comment_for_three_oses(actions, github, workspace):
     """Another repository calls compare.yml, with an engine that its own job has built."""
     caller, _ = manuals_recipes()
     (job,) = caller["jobs"].values()
-    job["with"] = {"engine-artifact": "build", "engine": "local", "comment": "on-failure"}
-    job["with"]["fail-on-change"] = True
-    workspace.mkdir()
+    job["with"] |= {"engine-artifact": "build", "engine": "local", "fail-on-change": True}
+    node = shutil.copytree(
+        ROOT / "tests/support/benchmark_node", workspace / job["with"]["workload"]
+    )
+    source = (node / "__init__.py").read_bytes()
+    (node / "__init__.py").write_bytes(source.replace(b"FIX = False", b"FIX = True"))
     small_matrix(workspace, profiles={"pr": {"bench": POOL, "os": list(RUNNERS)}})
     github.comments.clear()
     github.open_pull(THIRD_PULL, source=HOME)
@@ -180,6 +183,8 @@ def one_comment_for_three_oses(actions, github, workspace):
 
     pushed, jobs, summary = replay("push", "pinned")
     assert ("Comment" in jobs, summary["exit_code"]) == (False, 0), jobs["Report"].summary
+
+    assert all(rep["setup"]["own_node"].startswith("my_workload") for rep in summary["reps"])
 
     # Pipes now change thread on this OS alone.
     run, jobs, summary = replay("pull_request", "rotating", others_from=pushed)
