@@ -68,7 +68,9 @@ def items(lane: str, arguments: tuple[Any, ...]) -> list[Any]:
     if lane in MEDIA:
         return [{"mime_type": arguments[1], lane: data} for data in arguments[2:] if data]
     if lane == "tags":
-        data = getattr(first, "data", first)
+        # In 3.2.1 a tag's `data` is a copy of other memory.
+        is_data = str(getattr(first, "tagId", "")).endswith("SDAT")
+        data = first.asBytes[len(first) - first.size :] if is_data else first
         return [data.decode("utf-8", "backslashreplace")] if isinstance(data, bytes) else []
     if lane == "documents" and isinstance(first, list):
         return first

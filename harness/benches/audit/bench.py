@@ -149,7 +149,10 @@ def _plan(settings: Audit, cell: Cell) -> Iterator[Trial]:
         if subject.files and cell.engine in settings._for_nodes_alone:
             continue
         variant = metrics.VARIANTS[subject.remembers, subject.appends]
-        yield Trial("audit", variant, cell.os, cell.engine, case=name, params={"content": digest})
+        params = {"content": digest}
+        if any(each.provider == "fake_llm_node" for each in subject.components):
+            params["model"] = "stand-in"
+        yield Trial("audit", variant, cell.os, cell.engine, case=name, params=params)
 
 
 def _secrets(settings: Audit) -> frozenset[str]:

@@ -268,8 +268,10 @@ class Experiments:
             lab.doubt(CLAIMS[1:], Reason.UNKNOWN_LANE, words)
 
     def _left_out(self, played: Played) -> Iterator[str]:
+        invoked = [each.id for each in self._subject.components if each.caller]
         for component, hooks in played.defines.items():
-            if idle := [hook for hook in hooks if (component, hook) not in self.lab.hooks]:
+            idle = [hook for hook in hooks if (component, hook) not in self.lab.hooks]
+            if idle and component not in invoked:
                 start = witnesses.naming(self._subject, component)
                 yield f"{start}No input reached {text.listed(idle)}."
         if unknown := [key for each in self.cases for key in expect.unknown(each.expect)]:

@@ -127,6 +127,9 @@ def headlines(summary: Summary) -> Iterator[Headline]:
     if sound := [node.name for node in nodes if node.name not in troubled]:
         verb = "passes" if len(set(sound)) == 1 else "pass"
         yield Headline(f"{text.listed(sound)} {verb} the audit.", topic=Topic.ANSWER)
+    if faked := [x.name for x in _nodes(summary.rulings) if "model" in x.reps[0].trial.params]:
+        words = f"The language model of {text.listed(faked)} was a stand-in."
+        yield Headline(words, topic=Topic.ANSWER)
     for claim, words in _WAIVERS.items():
         if waived := [node.name for node in _nodes(summary.rulings) if claim in node.waived]:
             yield Headline(words.format(text.listed(waived)), topic=Topic.ANSWER)
