@@ -300,3 +300,10 @@ def test_an_audit_of_format_2_keeps_its_verdicts(home):
     assert (summary.exit_code, found[APART]) == (1, "reproduced")
     (told,) = (x for x in summary.document["findings"] if x["kind"] == f"{ROTATION}-fails")
     assert "__init__.py:16" in told["text"]
+
+
+def test_an_engine_that_checks_definitions_strictly_takes_the_auditor(home):
+    bundle = make_bundle(home / "bundle", fault="checks_definitions_strictly")
+    small_matrix(home, {"dir": bundle}, attempts=1)
+    copy_node("plain", home / "node")
+    assert main(["audit", "node", "--matrix=matrix.yaml", "--engine=it", "--out=out"]) == 0

@@ -213,17 +213,41 @@ def test_a_swallowed_error_is_no_pass(audit, tmp_path):
     assert audit(make_node(tmp_path / "c", code)).doubt(THREADS) == Reason.SWALLOWED
 
 
-def test_an_error_that_the_sdk_raises_is_the_nodes_result(audit, monkeypatch, tmp_path):
+@pytest.mark.parametrize(("name", "failed"), [("collector", APART), ("raises_in_open", RUNS)])
+def test_an_error_that_the_sdk_raises_is_the_nodes_result(
+    audit, monkeypatch, tmp_path, name, failed
+):
     """From engine 3.4 on, an error inside a task reaches the caller as an exception."""
-    close = RocketRideClient.DataPipe.close
+    pipe = RocketRideClient.DataPipe
+    begin, close = pipe.open, pipe.close
 
-    async def raising(self):
+    async def opening(self):
+        await begin(self)
+        if self.pipe_id is None:
+            raise PipeException({"message": "open failed"})
+
+    async def closing(self):
         if "error" in (reply := await close(self)):
             raise PipeException({"message": reply["error"]["message"]})
         return reply
 
-    monkeypatch.setattr(RocketRideClient.DataPipe, "close", raising)
-    assert audit(copy_node("collector", tmp_path / "a")).failed == [APART]
+    monkeypatch.setattr(pipe, "open", opening)
+    monkeypatch.setattr(pipe, "close", closing)
+    monkeypatch.setattr(RocketRideClient, "get_service", None)  # Their catalog lacks `response`.
+    assert audit(copy_node(name, tmp_path / "a")).failed == [failed]
+
+
+def test_no_piece_of_a_secret_is_in_a_witness(audit, tmp_path):
+    code = source("page_count_on_global").replace(
+        'self.instance.writeText(f"{self.text}\\npages: {self.IGlobal.pages}")',
+        'self.instance.currentObject.response["a"] = [KEY, self.IGlobal.pages, KEY]',
+    )
+    test = {"cases": [{"text": "a", "config": {"password": (key := 'жж"ЁЁ7')}}]}
+    (witness,) = audit(make_node(tmp_path / "a", f"KEY = {key!a}\n{code}", test=test)).of(
+        THREADS, "witness"
+    )
+    assert "(key" in witness
+    assert not set("жЁ") & set(witness)
 
 
 def test_a_required_variable_reaches_a_pipe_whose_engine_does_not_pass_it(

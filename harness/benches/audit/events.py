@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from harness.benches.audit import expect
+from harness.benches.audit import expect, inputs
 from harness.benches.audit.histories import History, sends_of
 from harness.benches.audit.results import ERROR, EXPECT, Delivery, Failure, Raised, Result, as_text
 from harness.benches.audit.subjects import Subject
 from harness.errors import Fault, FaultKind
 
 Ending = Literal["hung", "exited"]
+_SHORTEST_KEY = 5
 _OF_THE_ENGINE = {"objectId", "name", "path", "result_types", "error"}
 
 
@@ -107,6 +108,9 @@ def _complete(result: Result, reply: Any, expected: Any, subject: Subject) -> No
     result.parts = {part: as_text(items) for part, items in result.outputs.items()}
     if result.response:
         result.parts[last, "response"] = as_text([result.response])
+    # A witness quotes only a piece of a part, in which a secret could no longer be found whole.
+    for number, secret in enumerate(x for x in inputs.secrets(subject) if len(x) >= _SHORTEST_KEY):
+        result.parts = {k: x.replace(secret, f"(key {number})") for k, x in result.parts.items()}
     if result.failure:
         result.parts[result.failure.component, ERROR] = result.failure.error.type
     elif result.finished and expected:

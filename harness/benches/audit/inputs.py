@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import json
 import os
 import re
 import sys
@@ -33,7 +34,13 @@ def beyond_its_folder(subject: Subject) -> Iterator[Path | str]:
         yield from _packages([folder, *neighbours])
 
 
-def secrets(subject: Subject) -> Iterator[str]:
+def secrets(subject: Subject) -> list[str]:
+    """Each also as a result's JSON spells it. The longest come first."""
+    found = {y for x in _secrets(subject) for y in (x, json.dumps(x, ensure_ascii=False)[1:-1])}
+    return sorted(found, key=lambda each: (-len(each), each))
+
+
+def _secrets(subject: Subject) -> Iterator[str]:
     """The values of its variables, and of the fields that their definition or name calls secret."""
     yield from filter(None, map(os.environ.get, [*subject.variables, "ROCKETRIDE_APIKEY"]))
     yield from _secret_values(subject.pipeline, set())

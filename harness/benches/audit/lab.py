@@ -11,7 +11,7 @@ from harness.benches.audit.events import Played
 from harness.benches.audit.histories import History, Send, described, sends_of, serial, spread
 from harness.benches.audit.player import Player
 from harness.benches.audit.record import APART, ONCE, ROTATION, THREADS, Comparison, Doubt, Reason
-from harness.benches.audit.results import Result, Slot, changes
+from harness.benches.audit.results import Result, Slot, changes, is_reordering
 from harness.benches.audit.signs import Baseline, Contrast, Play, Sign, Signs
 from harness.benches.audit.subjects import Subject
 
@@ -173,6 +173,7 @@ class Lab:
                 play = await self.first(serial(slowed), [document])
                 if play.results[document].worked:
                     known.excused |= play.changes[document].keys()
+                    known.shuffles |= is_reordering(known.result, play.changes[document])
             copies = self.copies(document)
             moved = [serial(*spread(*copies[:count], document)) for count in (1, 2)]
             of_threads = await self._keeps_changing(document, moved)

@@ -4,7 +4,7 @@ import difflib
 import hashlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -117,6 +117,12 @@ def changes(base: Result, other: Result) -> dict[Slot, str]:
 def word_at(base: Result, slot: Slot) -> str:
     match = _WORD.match(base.parts.get((slot.component, slot.lane), ""), slot.offset)
     return _brief(match[0]) if match and not slot.is_gap else ""
+
+
+def is_reordering(base: Result, changed: Mapping[Slot, str]) -> bool:
+    """Whether the changes leave the same words, in another order."""
+    old, new = " ".join(word_at(base, slot) for slot in changed), " ".join(changed.values())
+    return bool(changed) and sorted(re.findall(r"\w+", old)) == sorted(re.findall(r"\w+", new))
 
 
 def _brief(words: str) -> str:

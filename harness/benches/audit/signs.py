@@ -16,7 +16,15 @@ from harness.benches.audit.documents import Document
 from harness.benches.audit.events import Played
 from harness.benches.audit.histories import History, described
 from harness.benches.audit.record import APART
-from harness.benches.audit.results import ERROR, EXPECT, Failure, Result, Slot, word_at
+from harness.benches.audit.results import (
+    ERROR,
+    EXPECT,
+    Failure,
+    Result,
+    Slot,
+    is_reordering,
+    word_at,
+)
 from harness.benches.audit.subjects import Subject
 
 _STEADY_PLAYS = 5
@@ -53,6 +61,8 @@ class Baseline:
     excused: set[Slot] = field(default_factory=set)
     """They follow the clock, or count or name threads."""
     counters: set[Slot] = field(default_factory=set)
+    shuffles: bool = False
+    """Its words come in an order that follows the clock, as from a pool of its own."""
     slowed_s: float = 0
     """How slow a play the excuses allow for."""
 
@@ -160,6 +170,9 @@ class Signs:
         pool: collections.Counter[tuple[str, str]] = collections.Counter()
         for document, changed in play.changes.items():
             known = self._baselines[document]
+            is_unsteady = known.shuffles or changed != self.plays[0].changes[document]
+            if is_unsteady and is_reordering(known.result, changed):
+                continue
             counters = known.counters if self._contrast.counters == "ignored" else ()
             for slot in changed.keys() | self._varying[document]:
                 word = self._word(play, document, slot)
