@@ -25,7 +25,7 @@ from harness.benches.audit.results import (
     is_reordering,
     word_at,
 )
-from harness.benches.audit.subjects import Subject
+from harness.benches.audit.subjects import INVOKE, Subject
 
 _STEADY_PLAYS = 5
 """What is the same in so many plays, with the controls between them, is no time of day."""
@@ -120,6 +120,9 @@ class Signs:
         # A component is not to blame for what it makes of an input that no control gave it.
         if count >= _STEADY_PLAYS and (last := self._first_new_count()):
             found = [x for x in found if _is_error(x) or self._position(x) <= last]
+        # Requests may differ, as in a lazy set-up. They only show where a wrong result began.
+        wrong = {self._position(x)[0] for x in found if not (x.slot and x.slot.lane == INVOKE)}
+        found = [x for x in found if self._position(x)[0] in wrong]
         found.sort(key=lambda x: (not _is_error(x), self._position(x), _rank(x)))
         is_waived = found and self._contrast.claim == APART and found[0].component in remembering
         return [] if is_waived else found
