@@ -235,7 +235,8 @@ class _Glb:
 
     def __init__(self, glb: Any, setup: dict[str, Any]) -> None:
         self._glb = glb
-        self.connConfig = rocketlib.IJson(setup["config"])
+        # The engine's own class: on an instance of `rocketlib.IJson`, `toDict()` fails.
+        self.connConfig = type(glb.connConfig)(setup["config"])
         self.logicalType = setup["provider"]
 
     def __getattr__(self, name: str) -> Any:
