@@ -111,7 +111,7 @@ class Setup:
 
     def satisfies(self, wanted: "Setup") -> bool:
         """Whether a rep that was made with this counts for a trial that now has `wanted`."""
-        return self.updated(wanted) == self and self.inputs == wanted.inputs
+        return self == wanted or (self.updated(wanted) == self and self.inputs == wanted.inputs)
 
 
 @dataclass(frozen=True)
