@@ -84,7 +84,9 @@ def test_a_command_runs(words, workplace):
     if options.command == "run":
         words += ["--reps=1", f"--bench={POOL}", "--m=8"]
         words += ["--conn=thread_local"] * (not options.cell)
-    assert rrmatrix(*words, cwd=workplace)
+    # Here the baseline is a copy of the run, which can't show that nothing changed.
+    code = 3 if getattr(options, "fail_on_change", False) else 0
+    assert rrmatrix(*words, cwd=workplace, expect=code)
 
 
 @pytest.mark.parametrize("words", commands("nox") + commands("python", "noxfile.py"))
@@ -140,9 +142,16 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_tables_of_claims_and_variables_are_whole():
-    rows = re.findall(r"(?m)^\| `([\w-]+)` \|.*\| (yes|no) \|$", text_of("docs/method.md"))
-    claims = matrix_file.claims_of(matrix_file.load(shipped.MATRIX))
-    assert dict(rows) == {name: "yes" if claim.gates else "no" for name, claim in claims.items()}
+    rows = dict(
+        re.findall(r"(?m)^\| \**`([\w-]+)`\** \|.*\| (yes|no)\b[^|]*\|$", text_of("docs/method.md"))
+    )
+    manual = "".join(map(text_of, PAGES))
+    for name, claim in matrix_file.claims_of(matrix_file.load(shipped.MATRIX)).items():
+        if claim.group in {"published", "support", "langchain"} and name != "cost-sides-work":
+            assert rows.pop(name) == ("yes" if claim.gates else "no")
+        else:  # It is on its own bench's page.
+            assert f"`{name}`" in manual
+    assert not rows
     tables = (text_of(f"docs/{page}.md").split("## Variables")[1] for page in VARIABLE_PAGES)
     listed = re.findall(r"(?m)^\| `(\w+)`", "".join(each.split("\n## ")[0] for each in tables))
     assert sorted(listed) == sorted(NAMES)
@@ -152,4 +161,4 @@ def test_the_python_example_runs(monkeypatch):
     monkeypatch.chdir(ROOT)
     names = {}
     exec(blocks("python", ["docs/python-api.md"])[0], names)
-    assert names["failed"] == ["one-thread-a-pipe"]
+    assert names["failed"] == ["safe-by-default", "one-thread-a-pipe"]
