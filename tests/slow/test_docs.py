@@ -147,7 +147,7 @@ def test_the_tables_of_claims_and_variables_are_whole():
     )
     manual = "".join(map(text_of, PAGES))
     for name, claim in matrix_file.claims_of(matrix_file.load(shipped.MATRIX)).items():
-        if claim.group in {"published", "support", "langchain"} and name != "cost-sides-work":
+        if claim.group in {"published", "support", "langchain"}:
             assert rows.pop(name) == ("yes" if claim.gates else "no")
         else:  # It is on its own bench's page.
             assert f"`{name}`" in manual
