@@ -1,4 +1,4 @@
-"""The example runs are format 1 as it was released, so they must always open whole."""
+"""The example runs are in the formats that were released, so they must always open whole."""
 
 import gzip
 import re
@@ -8,6 +8,7 @@ import pytest
 from harness.cli.main import main
 from tests.support import ROOT
 from tests.support.cli import findings, summary_in, verdicts
+from tests.support.judged import reps
 
 EXAMPLES = ROOT / "runs" / "examples"
 NAMES = ("linux-source-build", "linux-reference", "wine-reference")
@@ -71,3 +72,17 @@ def test_the_cost_example_opens_whole_and_gives_the_figures_of_the_findings(tmp_
     cost = summary_in(tmp_path)
     assert [rep["status"] for rep in cost["reps"]] == ["ok"] * 48
     assert "11 s and 547 MiB" in " ".join(cost["answer"])
+
+
+def test_the_standard_example_opens_whole_and_gives_the_answer_of_the_findings(tmp_path):
+    run = EXAMPLES / "linux-source-build-standard"
+    assert main(["report", str(run), "--check", "--out", str(tmp_path)]) == 0
+    standard = summary_in(tmp_path)
+    found = verdicts(standard, engine="local")
+    assert (found["safe-by-default"], found["concurrent-processing"]) == (
+        "not_reproduced",
+        "reproduced",
+    )
+    pools = reps(standard, variant="engine", engine="local", conn="module")
+    assert [rep["metrics"]["node_errors"] for rep in pools] == [17, 14]
+    assert (len(standard["reps"]), standard["missing_reps"]) == (32, [])
