@@ -16,8 +16,9 @@ from harness import shipped, text
 from harness.errors import BadInput
 from harness.github import workflow
 from harness.github.comment import checked_name
-from harness.plan.selection import Selection, load_matrix, select
+from harness.plan.selection import UNFORCED_WORKLOAD, Selection, load_matrix, select
 from harness.plan.selectors import Audit, Selectors
+from harness.plan.variables import Variables
 from harness.store import disk
 from harness.store.load import load_runs
 from provision import host
@@ -65,7 +66,11 @@ class Inputs(BaseModel):
 
     def selectors(self) -> Selectors:
         matrix = Path(self.matrix) if self.matrix else None
-        filters = (("engine", engines),) if (engines := _lines(self.engine)) else ()
+        # The input names the file's engines, which a build or a version may have replaced.
+        variables, specs = Variables.read(), load_matrix(matrix).specs
+        renamed = {x.name: variables.engine_for(x).name for x in specs.values() if not x.reference}
+        engines = tuple(renamed.get(name, name) for name in _lines(self.engine))
+        filters = (("engine", engines),) if engines else ()
         nodes, pipes, samples = (
             tuple(map(Path, _lines(each))) for each in (self.nodes, self.pipes, self.sample)
         )
@@ -116,6 +121,8 @@ class WorkflowInputs(Inputs):
         if self.name:
             checked_name(self.name)
         selection = select(self.selectors())
+        if selection.leaves_workload_to_chance:
+            raise BadInput(UNFORCED_WORKLOAD)
         if self.engine_version and not any(spec.release for spec in _engines(selection)):
             raise BadInput(
                 "`engine-version` replaces a release, and none is selected, so it would not run. "

@@ -28,6 +28,10 @@ from provision import node_folder
 from provision.engine import EngineSpec
 
 _Trials = Mapping[Cell, tuple[Trial, ...]]
+UNFORCED_WORKLOAD = (
+    "no selected engine forces a change of thread, so a flaw in the `workload` may not show. Add "
+    "`reference-rotating`, or an engine with `dispatch: rotating`."
+)
 
 
 @dataclass(frozen=True)
@@ -83,6 +87,13 @@ class Selection:
         bench, workload = self.matrix.known_benches[trial.bench], self.matrix.workload
         takes_it = workload and bench.variants[trial.variant].takes_workload
         return dataclasses.replace(bench, node=workload) if takes_it else bench
+
+    @property
+    def leaves_workload_to_chance(self) -> bool:
+        """It has a user's workload, and no engine that makes a pipe change thread."""
+        engines = (self.engines[name] for _, name in self.engines_by_os)
+        rotates = any("rotating" in {spec.reference, spec.dispatch} for spec in engines)
+        return bool(self.matrix.workload) and not rotates
 
     def benches(self, cell: Cell) -> list[str]:
         return list(dict.fromkeys(trial.bench for trial in self.cells[cell]))
@@ -216,6 +227,8 @@ def _warnings(selection: Selection, scope: Scope) -> Iterator[str]:
         yield "RR_ENGINE_VERSION changes nothing, since no selected engine is a `release`."
     if matrix.workload and not _runs_workload(selection):
         yield "this selection does not test the `workload`, since none of its benches runs one."
+    elif selection.leaves_workload_to_chance:
+        yield UNFORCED_WORKLOAD
     for part in scope.parts:
         yield from cells.warnings(matrix, part)
         for name in (part.engine or matrix.matrix.engine) if variables.attached else ():

@@ -169,7 +169,7 @@ def gaps(summary: Summary) -> Iterator[Headline]:
         if ruling.lacks_evidence and ruling.verdict != "not_reproduced"
     ]
     if lacking and not summary.gaps:
-        clauses.append(f"evidence is missing for {text.listed(lacking, 2)}")
+        clauses.append(f"some evidence is missing for {text.listed(lacking, 2)}")
     if summary.rest_code != summary.exit_code:
         how = "fails" if summary.rest_code == Exit.CLAIM_FAILED else "lacks evidence"
         clauses.insert(0, f"work in this folder that was not selected {how}, and sets no exit code")

@@ -21,7 +21,7 @@ HEADINGS = {
 }
 _TURN_LENGTHS = {Topic.ANSWER: 0, Topic.ADVICE: 0.4, Topic.CAUSE: 0.45, Topic.SPEED: 0.7}
 """A topic with shorter turns gets more headlines in before the room runs out."""
-_FRAME_WORDS = 80
+_FRAME_WORDS = 72
 """For the title, the headings, the names of the folds and the comment's link."""
 _HEADLINE_WORDS, _TITLE_WORDS = 80, 16
 _WORD_CHARACTERS = 10

@@ -61,11 +61,11 @@ def _verdict(results: _Results, summary: Summary) -> str:
         start = f"This is not RocketRide as shipped, so it can't say: {counts}"
         return f"{start} {text.sentence(failures)}" if failures else start
     if failures:
-        return f"No: {failures}. {counts}"
+        return f"Not all hold: {failures}. {counts}"
     counted = [_reproduced(own, summary) for own in results.values()]
     unsettled = [n for n in summary.published_results if not all(n in own for own in counted)]
     if not unsettled:
-        return f"Yes. {counts}"
+        return f"All hold. {counts}"
     titles = text.listed(names.claim(name, summary.rules.shipped[name]) for name in unsettled)
     where = " everywhere" if any(name in own for name in unsettled for own in counted) else ""
     return f"Not settled: none is refuted, but these runs do not confirm {titles}{where}. {counts}"
@@ -154,7 +154,7 @@ def _cell(ruling: Ruling | None, summary: Summary) -> Entry:
     elif ruling.verdict == "reproduced" and ruling.subject.is_as_shipped:
         notes += [] if summary.is_published(ruling) else ["not the published test"]
         if ruling.bound and ruling.id == summary.published_results[0]:
-            notes.append(f"failure rate below {math.ceil(100 * ruling.bound)}%")
+            notes.append(f"true failure rate under {math.ceil(100 * ruling.bound)}%")
         notes += ["partly untested"] if ruling.left_open else []
     elif ruling.verdict == "inconclusive":
         notes = [verdicts.why_unsure(ruling).lower()]

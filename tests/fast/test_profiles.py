@@ -6,7 +6,8 @@ import shutil
 import pytest
 
 from harness import shipped
-from harness.plan.selection import default_profile, select
+from harness.github.action import WorkflowInputs
+from harness.plan.selection import UNFORCED_WORKLOAD, default_profile, select
 from harness.plan.selectors import Selectors
 from tests.support.inputs import refusal, selected, write_matrix
 
@@ -148,3 +149,22 @@ def test_engine_dir_still_rotates_a_workload(monkeypatch):
 def test_a_version_that_no_selected_engine_takes_is_named(monkeypatch):
     monkeypatch.setenv("RR_ENGINE_VERSION", "3.4.0")
     assert [len(selected(profile=profile).warnings) for profile in ("quick", "pr")] == [1, 0]
+
+
+@pytest.mark.parametrize(("engine", "by_chance"), [("v3.2.1", True), ("reference-rotating", False)])
+def test_a_workload_that_nothing_rotates_is_named_and_a_workflow_refuses_it(engine, by_chance):
+    filters = (("engine", (engine,)),)
+    selection = select(Selectors(profile="pr", filters=filters, workload=shipped.NODE))
+    assert (UNFORCED_WORKLOAD in selection.warnings) is by_chance
+    inputs = WorkflowInputs(engine=engine, workload=str(shipped.NODE))
+    assert refusal(inputs.selection) == UNFORCED_WORKLOAD if by_chance else inputs.selection().cells
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "name"),
+    [("ENGINE_DIR", "build", "local-pinned"), ("RR_ENGINE_VERSION", "3.4.0", "v3.4.0-pinned")],
+)
+def test_a_workflow_names_a_replaced_engine_as_the_file_does(monkeypatch, variable, value, name):
+    monkeypatch.setenv(variable, value)
+    selection = WorkflowInputs(profile="full", engine="v3.2.1-pinned").selection()
+    assert {engine for _, engine in selection.engines_by_os} == {name}

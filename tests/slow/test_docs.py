@@ -1,5 +1,6 @@
 """The manual's commands run, its YAML loads, and its links and tables are in step."""
 
+import json
 import re
 import shlex
 import shutil
@@ -17,7 +18,7 @@ from harness.plan.selection import select
 from harness.plan.selectors import Selectors
 from harness.plan.variables import NAMES
 from harness.sessions import arguments
-from provision import host
+from provision import host, pipelines
 from tests.support import ROOT, plugin
 from tests.support.cli import rrmatrix, summary_in
 from tests.support.nodes import copy_node
@@ -77,7 +78,8 @@ def with_runs(words, workplace):
 def test_a_command_runs(words, workplace):
     words = [word.replace("linux-reference-", f"{host.OS}-reference-") for word in words]
     options = build_parser().parse_args(words)
-    if options.command in {"bisect", "comment", "ci", "serve"}:
+    is_pipe = any(word.endswith(".pipe") for word in words)  # It needs a real engine.
+    if is_pipe or options.command in {"bisect", "comment", "ci", "serve"}:
         pytest.skip("it parses, and running it needs the setting of a test of its own")
     if options.command in {"report", "history"}:
         with_runs(words, workplace)
@@ -108,6 +110,8 @@ def test_a_matrix_file_loads(block, tmp_path):
     (tmp_path / "matrix.yaml").write_text(block, encoding="utf-8")
     for folder in re.findall(r"nodes/\w+", block):
         copy_node("connection_per_thread", tmp_path / folder)
+    for name in re.findall(r"\w+\.pipe", block):
+        (tmp_path / name).write_text(json.dumps(pipelines.webhook(("mine", {}))), encoding="utf-8")
     assert select(Selectors(tmp_path / "matrix.yaml")).cells
 
 

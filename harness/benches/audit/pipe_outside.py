@@ -7,7 +7,7 @@ from harness.benches.audit.pipe_file import Entry
 
 NATIVE = {"parse": ("text", "table", "image", "audio", "video"), "hash": ("tags",)}
 """They are part of the engine's executable, and send on these lanes."""
-_RETURNED = "text", "table", "questions", "answers", "documents", "image", "audio", "video"
+_RETURNED = "text", "table", "questions", "answers", "documents", "image", "audio", "video", "json"
 UNWATCHED = {*NATIVE, "response", *(f"response_{lane}" for lane in _RETURNED)}
 """They are local, and run as they are."""
 
