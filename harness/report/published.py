@@ -11,7 +11,7 @@ from harness.judge.reps import Subject
 from harness.judge.summary import Summary
 from harness.report import names, verdicts
 from harness.report.parts import Cells, Entry, Headline, Table, Topic
-from harness.report.wording import verdict_entry
+from harness.report.wording import NOT_JUDGED, verdict_entry
 
 _MOST_COLUMNS = 4
 _Results = Mapping[Subject, Mapping[str, Ruling]]
@@ -68,7 +68,16 @@ def _verdict(results: _Results, summary: Summary) -> str:
         return f"All hold. {counts}"
     titles = text.listed(names.claim(name, summary.rules.shipped[name]) for name in unsettled)
     where = " everywhere" if any(name in own for name in unsettled for own in counted) else ""
+    if unjudged := unjudged_results(summary):
+        titles = text.listed(names.claim(name, summary.rules.shipped[name]) for name in unjudged)
+        return f"Not settled: the matrix file drops or changes {titles}. {counts}"
     return f"Not settled: none is refuted, but these runs do not confirm {titles}{where}. {counts}"
+
+
+def unjudged_results(summary: Summary) -> list[str]:
+    """Their evidence may refute them, so a report can't say that they were not run."""
+    results = summary.published_results
+    return [name for name in results if name not in summary.claims or not summary.is_shipped(name)]
 
 
 def _failures(results: _Results, summary: Summary) -> str:
@@ -117,6 +126,8 @@ def _table(results: _Results, summary: Summary) -> Table:
             stated = claim.published if len(subjects) < _MOST_COLUMNS - 1 else None
             title = Entry((claim.title or name).capitalize(), detail=stated or "")
             cells = (_cell(results[subject].get(name), summary) for subject in subjects)
+            if name in unjudged_results(summary):
+                cells = (NOT_JUDGED for _ in subjects)
             if not has_workload:
                 rows.append([title if name == result else f"↳ {claim.title} (not counted)", *cells])
             elif any(name in own for own in results.values()):

@@ -4,6 +4,7 @@ from harness.judge.claims import Ruling, Verdict
 from harness.judge.comparison import Shift
 from harness.report.parts import Entry
 
+NOT_JUDGED = Entry("not judged", "absent")
 WAIVED = Entry("waived", "absent")
 
 

@@ -1,14 +1,19 @@
 """The example runs are in the formats that were released, so they must always open whole."""
 
 import gzip
+import json
 import re
+import shutil
 
 import pytest
 
 from harness.cli.main import main
+from harness.report import published
+from harness.report.wording import NOT_JUDGED
 from tests.support import ROOT
 from tests.support.cli import findings, summary_in, verdicts
-from tests.support.judged import reps
+from tests.support.judged import judged, reps, summary_of
+from tests.support.runs import CLAIMS
 
 EXAMPLES = ROOT / "runs" / "examples"
 NAMES = ("linux-source-build", "linux-reference", "wine-reference")
@@ -86,3 +91,26 @@ def test_the_standard_example_opens_whole_and_gives_the_answer_of_the_findings(t
     pools = reps(standard, variant="engine", engine="local", conn="module")
     assert [rep["metrics"]["node_errors"] for rep in pools] == [17, 14]
     assert (len(standard["reps"]), standard["missing_reps"]) == (32, [])
+
+
+@pytest.mark.parametrize("claim", [None, CLAIMS["pipes-are-processes"]])
+def test_a_result_that_the_matrix_drops_or_changes_is_not_called_not_run(claim):
+    claims = {name: each for name, each in {**CLAIMS, "safe-by-default": claim}.items() if each}
+    (tally,) = published.tally(summary_of(EXAMPLES / "linux-source-build-standard", claims=claims))
+    assert tally.table.rows[0][1:] == [NOT_JUDGED]
+    assert CLAIMS["safe-by-default"].title in tally.text
+
+
+@pytest.mark.parametrize(("off_s", "is_found"), [(39, False), (1, True)])
+def test_the_sampler_is_not_blamed_against_another_pools_control(tmp_path, off_s, is_found):
+    run = shutil.copytree(EXAMPLES / "linux-source-build-standard", tmp_path / "run")
+    slow = {"scan_ms": 60, "p50_ms": 5000, "wall_s": 40}
+    for pool, metrics in {
+        "thread_local-m8": {"server_lag_ms": 500},
+        "per_call-m8": {"server_lag_ms": 20, "sampler_off_wall_s": off_s},
+    }.items():
+        (path,) = run.glob(f"concurrent-processing/*-engine-local-{pool}/run-01/results.json")
+        results = json.loads(path.read_bytes())
+        results["metrics"] |= slow | metrics
+        path.write_text(json.dumps(results), encoding="utf-8")
+    assert bool(findings(judged(run), "sampler-stalls")) is is_found

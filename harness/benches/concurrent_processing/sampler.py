@@ -70,9 +70,10 @@ def control_times(run: JudgedRun) -> tuple[float, float] | None:
 
 def stall(subject: Subject) -> Stall | None:
     reps = _sampled(subject)
+    slow = [rep for rep in reps if is_slow(rep.metrics)]
     if stalled := [rep for rep in reps if shows_a_stall(rep.metrics, rep.trial.m or 1)]:
-        return _measured(stalled, _control(subject, stalled))
-    return _from_traces([rep for rep in reps if rep.imported and is_slow(rep.metrics)])
+        return _measured(stalled, _control(subject, stalled) or _control(subject, slow))
+    return _from_traces([rep for rep in slow if rep.imported])
 
 
 def finding(subject: Subject) -> Finding | None:
