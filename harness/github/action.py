@@ -16,7 +16,7 @@ from harness import shipped, text
 from harness.errors import BadInput
 from harness.github import workflow
 from harness.github.comment import checked_name
-from harness.plan.selection import UNFORCED_WORKLOAD, Selection, load_matrix, select
+from harness.plan.selection import Selection, load_matrix, select
 from harness.plan.selectors import Audit, Selectors
 from harness.plan.variables import Variables
 from harness.store import disk
@@ -121,8 +121,6 @@ class WorkflowInputs(Inputs):
         if self.name:
             checked_name(self.name)
         selection = select(self.selectors())
-        if selection.leaves_workload_to_chance:
-            raise BadInput(UNFORCED_WORKLOAD)
         if self.engine_version and not any(spec.release for spec in _engines(selection)):
             raise BadInput(
                 "`engine-version` replaces a release, and none is selected, so it would not run. "

@@ -28,10 +28,6 @@ from provision import node_folder
 from provision.engine import EngineSpec
 
 _Trials = Mapping[Cell, tuple[Trial, ...]]
-UNFORCED_WORKLOAD = (
-    "no selected engine forces a change of thread, so a flaw in the `workload` may not show. Add "
-    "`reference-rotating`, or an engine with `dispatch: rotating`."
-)
 
 
 @dataclass(frozen=True)
@@ -87,13 +83,6 @@ class Selection:
         bench, workload = self.matrix.known_benches[trial.bench], self.matrix.workload
         takes_it = workload and bench.variants[trial.variant].takes_workload
         return dataclasses.replace(bench, node=workload) if takes_it else bench
-
-    @property
-    def leaves_workload_to_chance(self) -> bool:
-        """It has a user's workload, and no engine that makes a pipe change thread."""
-        engines = (self.engines[name] for _, name in self.engines_by_os)
-        rotates = any("rotating" in {spec.reference, spec.dispatch} for spec in engines)
-        return bool(self.matrix.workload) and not rotates
 
     def benches(self, cell: Cell) -> list[str]:
         return list(dict.fromkeys(trial.bench for trial in self.cells[cell]))
@@ -222,13 +211,16 @@ def _settings(
 
 def _warnings(selection: Selection, scope: Scope) -> Iterator[str]:
     matrix, variables = selection.matrix, selection.variables
-    engines = (selection.engines[name] for _, name in selection.engines_by_os)
+    engines = [selection.engines[name] for _, name in selection.engines_by_os]
     if variables.release and not any(engine.release for engine in engines):
         yield "RR_ENGINE_VERSION changes nothing, since no selected engine is a `release`."
     if matrix.workload and not _runs_workload(selection):
         yield "this selection does not test the `workload`, since none of its benches runs one."
-    elif selection.leaves_workload_to_chance:
-        yield UNFORCED_WORKLOAD
+    elif matrix.workload and not any("rotating" in {x.reference, x.dispatch} for x in engines):
+        yield (
+            "no selected engine forces a change of thread, so a flaw in the `workload` may not "
+            "show. Add `reference-rotating`, or an engine with `dispatch: rotating`."
+        )
     for part in scope.parts:
         yield from cells.warnings(matrix, part)
         for name in (part.engine or matrix.matrix.engine) if variables.attached else ():

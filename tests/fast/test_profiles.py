@@ -7,7 +7,7 @@ import pytest
 
 from harness import shipped
 from harness.github.action import WorkflowInputs
-from harness.plan.selection import UNFORCED_WORKLOAD, default_profile, select
+from harness.plan.selection import default_profile, select
 from harness.plan.selectors import Selectors
 from tests.support.inputs import refusal, selected, write_matrix
 
@@ -152,12 +152,10 @@ def test_a_version_that_no_selected_engine_takes_is_named(monkeypatch):
 
 
 @pytest.mark.parametrize(("engine", "by_chance"), [("v3.2.1", True), ("reference-rotating", False)])
-def test_a_workload_that_nothing_rotates_is_named_and_a_workflow_refuses_it(engine, by_chance):
+def test_a_workload_that_nothing_rotates_is_named(engine, by_chance):
     filters = (("engine", (engine,)),)
     selection = select(Selectors(profile="pr", filters=filters, workload=shipped.NODE))
-    assert (UNFORCED_WORKLOAD in selection.warnings) is by_chance
-    inputs = WorkflowInputs(engine=engine, workload=str(shipped.NODE))
-    assert refusal(inputs.selection) == UNFORCED_WORKLOAD if by_chance else inputs.selection().cells
+    assert len(selection.warnings) == by_chance
 
 
 @pytest.mark.parametrize(
