@@ -48,10 +48,11 @@ def test_white_space_and_an_empty_output_count():
     assert changes(Result(), result(""))
 
 
-def test_a_pattern_that_would_never_end_is_stopped(monkeypatch):
-    monkeypatch.setattr("harness.benches.audit.expect._PATTERN_S", 0.05)
-    with pytest.raises(TimeoutError):
-        unmet({"text": {"matches": r"^(a|aa)+\1$"}}, {"text": ["a" * 200 + "!"]})
+def test_a_pattern_that_would_never_end_is_stopped():
+    with pytest.MonkeyPatch.context() as patch:  # The mutation run gives no fixtures.
+        patch.setattr("harness.benches.audit.expect._PATTERN_S", 0.05)
+        with pytest.raises(TimeoutError):
+            unmet({"text": {"matches": r"^(a|aa)+\1$"}}, {"text": ["a" * 200 + "!"]})
 
 
 @pytest.mark.parametrize(
