@@ -10,7 +10,9 @@ import faulthandler
 import functools
 import importlib
 import inspect
+import re
 import sys
+import textwrap
 import time
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -129,6 +131,10 @@ def mutants(source, node):
         for kind, _, operator in OPERATORS:
             for mutated in operator(part) if isinstance(part, kind) else ():
                 new = source.tree.code_for_node(mutated)
+                if isinstance(part, cst.Match):  # A whole statement comes back with no indentation.
+                    new = textwrap.indent(
+                        new, re.search(r"(?m)^ *(?=match )", source.text(part))[0]
+                    )
                 yield part, new, source.text(node, part, new)
 
 
