@@ -7,6 +7,7 @@ from harness.benches import delivery
 from harness.drive.rig import doc_name, warm_up_doc
 from harness.errors import Fault
 from harness.model.evidence import Evidence
+from harness.model.trace import NOTE
 from harness.model.trial import Trial
 from tests.support.made_up import assessed, has, is_, line, marker, trace_file, trace_of
 
@@ -489,3 +490,65 @@ def test_an_error_stands_beside_lost_output():
 
 def test_a_crash_that_no_sibling_outlives_needs_only_the_warm_ups_markers():
     is_(crash([*WARM, *HOLDS, *CRASH], all_held=None, siblings_completed=0), "check", "0 of 3")
+
+
+# A user's `workload`, whose markers name no document.
+
+
+def workload_ran(mode="mode"):
+    return {"event": NOTE, "body": {"workload_mode": mode}}
+
+
+@pytest.mark.parametrize(
+    ("counts", "rows", "mode", "status", "lost_and_repeated"),
+    [
+        ((3, 3), 6, "mode", "ok", (0, 0)),
+        ((4, 3), 7, "mode", "check", (0, 1)),
+        ((4, 2), 6, "mode", "check", (0, 1)),
+        ((3, 3), 5, "mode", "check", (1, 0)),
+        ((3, 2), 5, "mode", "check", (1, 0)),
+        ((3, 2), 6, "mode", "invalid", (None, None)),
+        ((3, 3), 6, "sqlite", "invalid", (None, None)),
+        ((0, 0), 0, "mode", "invalid", (None, None)),
+    ],
+)
+def test_a_workloads_documents_are_counted(counts, rows, mode, status, lost_and_repeated):
+    outputs = [workload_ran(mode), *markers([["?"] * count for count in counts])]
+    metrics = {"sqlite_rows": rows, "rows_expected": 6}
+    found = assessed(trial("concurrent-processing", "engine", 2, docs=4), outputs, metrics)
+    assert found.status == status
+    assert tuple(map(found.metrics.get, ("docs_lost", "docs_duplicated_or_leaked"))) == (
+        lost_and_repeated
+    )
+
+
+@pytest.mark.parametrize(
+    ("changes", "status"),
+    [
+        ({}, "ok"),
+        ({"crash_between": [999.9, 1001.0]}, "invalid"),
+        ({"crash_between": [1000.0, 1002.1]}, "invalid"),
+        ({"victim_gone": False}, "invalid"),
+        ({"receipts": 8}, "invalid"),
+        ({"siblings_completed": 2}, "check"),
+    ],
+)
+def test_a_workloads_siblings_must_sleep_through_the_crash(changes, status):
+    warm_ups = [marker("?", pid, at=990) for pid in (1, 2, 3, 4)]
+    sleeping = [marker("?", pid, at=1000, took=2) for pid in (1, 2, 3)]
+    metrics = {"crash_between": [1000.0, 1002.0], "receipts": 7, **changes}
+    found = crash([workload_ran(), *warm_ups, *sleeping, *CRASH], **metrics)
+    assert (found.status, bool(found.metrics.get("crash_confirmed"))) == (
+        status,
+        status != "invalid",
+    )
+
+
+def test_a_pool_has_tested_its_conn_mode_only_if_a_pipe_changed_thread():
+    moved = [
+        *markers([SOUND[0]]),
+        *(marker(x, 2, tid=n, at=1000 + n) for n, x in enumerate(SOUND[1])),
+    ]
+    metrics = {"sqlite_rows": 6, "rows_expected": 6, "missing_rows": [], "extra_rows": []}
+    rotated = assessed(trial("concurrent-processing", "engine", 2, docs=4), moved, metrics)
+    assert (rotated.status, rotated.untested, bool(pool().untested)) == ("ok", None, True)
