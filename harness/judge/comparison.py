@@ -73,9 +73,10 @@ class Comparison:
 
     @functools.cached_property
     def barrier(self) -> Barrier | None:
-        earlier = fingerprints(self.before.subject.reps)
-        if self.over_time and set() < fingerprints(self.after.subject.reps) <= earlier:
-            return Barrier.COPY
+        if self.over_time:
+            earlier, later = (fingerprints(x.subject.reps) for x in (self.before, self.after))
+            if later and later <= earlier:
+                return Barrier.COPY
         if not all(each.reps for each in self.shared):
             return Barrier.OTHER_TRIALS
         return Barrier.OTHER_CONDITIONS if self.other_conditions else None

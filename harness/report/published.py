@@ -66,15 +66,15 @@ def _verdict(results: _Results, summary: Summary) -> str:
     unsettled = [n for n in summary.published_results if not all(n in own for own in counted)]
     if not unsettled:
         return f"All hold. {counts}"
-    titles = text.listed(names.claim(name, summary.rules.shipped[name]) for name in unsettled)
-    where = " everywhere" if any(name in own for name in unsettled for own in counted) else ""
-    if unjudged := unjudged_results(summary):
+    if unjudged := _unjudged(summary):
         titles = text.listed(names.claim(name, summary.rules.shipped[name]) for name in unjudged)
         return f"Not settled: the matrix file drops or changes {titles}. {counts}"
+    titles = text.listed(names.claim(name, summary.rules.shipped[name]) for name in unsettled)
+    where = " everywhere" if any(name in own for name in unsettled for own in counted) else ""
     return f"Not settled: none is refuted, but these runs do not confirm {titles}{where}. {counts}"
 
 
-def unjudged_results(summary: Summary) -> list[str]:
+def _unjudged(summary: Summary) -> list[str]:
     """Their evidence may refute them, so a report can't say that they were not run."""
     results = summary.published_results
     return [name for name in results if name not in summary.claims or not summary.is_shipped(name)]
@@ -115,7 +115,7 @@ def _counts(results: _Results, summary: Summary) -> str:
 
 
 def _table(results: _Results, summary: Summary) -> Table:
-    subjects = _columns(results)
+    subjects, unjudged = _columns(results), _unjudged(summary)
     has_workload = names.workloads(rep for subject in results for rep in subject.engine_reps)
     rows: list[Cells] = []
     for result in summary.published_results:
@@ -126,7 +126,7 @@ def _table(results: _Results, summary: Summary) -> Table:
             stated = claim.published if len(subjects) < _MOST_COLUMNS - 1 else None
             title = Entry((claim.title or name).capitalize(), detail=stated or "")
             cells = (_cell(results[subject].get(name), summary) for subject in subjects)
-            if name in unjudged_results(summary):
+            if name in unjudged:
                 cells = (NOT_JUDGED for _ in subjects)
             if not has_workload:
                 rows.append([title if name == result else f"↳ {claim.title} (not counted)", *cells])
